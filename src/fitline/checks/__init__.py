@@ -1,0 +1,1 @@
+"""One assumption a file. Each check returns a finding, which is data."""

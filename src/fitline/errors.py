@@ -1,0 +1,61 @@
+"""The errors that fitline raises, and the wording that they share."""
+
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class FitlineError(ValueError):
+    """A problem with the data or the settings. The message names the cause and the fix."""
+
+
+class RowError(FitlineError):
+    """A problem at one row of a block, raised before the block's place in the input is known.
+
+    The message reads `before`, the place, `after`. The pass that ran the block fills the place in.
+    """
+
+    def __init__(self, before: str, row: int, after: str) -> None:
+        super().__init__(before, row, after)
+        self.before, self.row, self.after = before, row, after
+
+    def __str__(self) -> str:
+        return str(self.placed(0, ""))
+
+    def placed(self, rows_before: int, source: str) -> FitlineError:
+        """The error as users see it. `row` counts from 0 in the block; users count from 1 in the source."""
+        place = f"row {rows_before + self.row + 1}" + (f" of {printable(source)}" if source else "")
+        return FitlineError(f"{self.before}{place}{self.after}")
+
+
+class SurpriseError(Exception):
+    """A later block contradicts what was guessed from the first. The caller surveys every row and starts again."""
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters written out, so that it cannot steer a terminal."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def quoted(text: object) -> str:
+    """A name or a cell as a message shows it."""
+    shown = printable(str(text))
+    return f'"{shown}"' if len(shown) <= 80 else f'"{shown[:77]}..."'
+
+
+def listed(items: Iterable[str], most: int = 8) -> str:
+    """`a, b and c`, cut short after `most` items."""
+    shown = list(items)
+    if len(shown) > most:
+        shown = [*shown[:most], f"{len(shown) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 row`, `1,200 rows`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def missing_extra(extra: str, purpose: str) -> FitlineError:
+    return FitlineError(f'{purpose} needs the {extra} extra. In fitline\'s folder, run: pip install ".[{extra}]"')

@@ -1,0 +1,1 @@
+"""A result as terminal text, plots and HTML."""

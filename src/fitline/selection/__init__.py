@@ -1,0 +1,1 @@
+"""The choice of degree, penalty and columns."""

@@ -1,0 +1,1 @@
+"""What a solution says: coefficient table, metrics, intervals, influence, importance."""

@@ -1,0 +1,1 @@
+"""The mergeable summary of the rows, and the kernels that compute it."""

@@ -1,0 +1,96 @@
+"""What every source of rows provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitline.errors import FitlineError
+from fitline.passes.outcome import Merge, Outcome, Part, Runner, Step, T
+from fitline.passes.threads import Threads
+
+# A date is a number of days since 1970-01-01. Booleans are text, with the labels "False" and "True".
+Kind = Literal["number", "date", "text", "empty"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read cells. None leaves the matter to the file itself."""
+
+    na: tuple[str, ...] = ()
+    separator: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    # The `decimal` and `dates` of the file that a model was fitted on: the last resort for an ambiguous cell.
+    habits: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Text:
+    """A column of labels. Labels are distinct, and a code of -1 is a missing value."""
+
+    codes: NDArray[np.integer[Any]]
+    labels: Sequence[str]
+
+
+class Block:
+    """The rows of one part. A column is `Text`, or an array of numbers in which NaN is a missing value."""
+
+    def __init__(self, rows: int, columns: Mapping[str, Any]) -> None:
+        self.rows = rows
+        self.columns = columns
+
+    def column(self, name: str) -> Any:
+        return self.columns[name]
+
+    def matrix(self, names: tuple[str, ...]) -> Any | None:
+        """These columns as one 2-D array, where the source holds them so and no copy is needed."""
+        return None
+
+
+class Reader(ABC):
+    """Turns a part's payload into a block. It is small and can be pickled, as it travels to workers."""
+
+    # The wanted columns' kinds. A column that cannot be read arrives as text, and has an entry in `problems`.
+    kinds: Mapping[str, Kind]
+    # What to raise if the model uses the column: a word among numbers, or cells with two readings.
+    problems: Mapping[str, FitlineError] = {}
+    # The `decimal` and `dates` that the cells showed.
+    habits: Mapping[str, str] = {}
+
+    @abstractmethod
+    def __call__(self, payload: Any, names: Sequence[str]) -> Block:
+        """Read `names`, which are among the wanted columns."""
+
+
+class Table(ABC):
+    """Rows in parts, which can be read any number of times."""
+
+    names: tuple[str, ...]
+    # Columns whose header cell is empty, under the names that they were given.
+    unnamed: frozenset[str] = frozenset()
+    # False where every name is made up: arrays, and files with no header.
+    has_header: bool = True
+    # What was read and how, for the summary: 'sales.csv (separator ";", cp1252)'.
+    description: str = ""
+    runner: Runner = Threads()
+
+    @abstractmethod
+    def parts(self) -> Iterable[Part]:
+        """At least one part, and the same ones at every call."""
+
+    @abstractmethod
+    def reader(self, wanted: Mapping[str, Kind | None], *, survey: bool) -> Reader:
+        """Settle how to read the wanted columns: each as the given kind, or as its cells suggest.
+
+        Without `survey` the reader may rest on the first part alone. It then raises `SurpriseError` at any cell
+        that would have led to another reading. With `survey` it never does.
+        """
+
+    def scan(self, step: Step[T], merge: Merge[T]) -> Outcome[T]:
+        return self.runner(self.parts(), step, merge)
