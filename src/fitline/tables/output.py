@@ -1,0 +1,95 @@
+"""Writing a file's rows out again as CSV, with columns added."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow.compute as pc
+
+from fitline.passes.threads import Threads
+from fitline.tables.buffers import Floats, from_numpy, from_strings, matching, to_strings
+from fitline.tables.numerals import NUMBER, plain_numbers
+from fitline.tables.paths import FileTable
+from fitline.tables.table import Block, Reader, Table
+
+_FORMULA = r"(?s:[\t\r].*|\s*[-+=@].*)"
+_HARMLESS = rf"\s*(?:{NUMBER['.']}|{NUMBER[',']}|[-+]*)\s*"
+_NOTHING, _COMMA, _LINE_END, _APOSTROPHE = from_strings(["", ",", "\n", "'"])
+
+
+def write_csv(
+    table: Table,
+    reader: Reader,
+    names: Sequence[str],
+    compute: Callable[[Block], Sequence[Floats]],
+    added: Sequence[str],
+    stream: BinaryIO,
+) -> None:
+    """Write every row of `table`, in order, followed by the `added` columns that `compute` makes from `names`."""
+    if not isinstance(table, FileTable):
+        raise TypeError("Only a table from open_files can be written out again.")
+    load = table.verbatim_loader()
+    header = _escaped(_defused(from_strings([*_input_names(table, added), *added])))
+    # A column that has been read as numbers holds no formula.
+    numeric = {name for name in names if reader.kinds[name] == "number"}
+
+    def step(index: int, payload: Any) -> tuple[int, list[Any]]:
+        block = reader(payload, names)
+        results = [_written(from_numpy(values, ~np.isnan(values))) for values in compute(block)]
+        loaded = load(payload, table.names)
+        cells = {name: _written(loaded[name]) for name in table.names}
+        columns = [_escaped(each if name in numeric else _defused(each)) for name, each in cells.items()] + results
+        columns[-1] = pc.binary_join_element_wise(columns[-1], _LINE_END, _NOTHING)
+        text = _contents(pc.binary_join_element_wise(*columns, _COMMA))
+        return block.rows, [text] if index else [",".join(header.to_pylist()).encode() + b"\n", text]
+
+    def write_earlier(earlier: list[Any], later: list[Any]) -> list[Any]:
+        stream.writelines(earlier)
+        return later
+
+    # Only threads merge in this process, where the stream is.
+    runner = table.runner if isinstance(table.runner, Threads) else Threads()
+    stream.writelines(runner(table.parts(), step, write_earlier).unwrap())
+
+
+def _input_names(table: Table, added: Sequence[str]) -> list[str]:
+    """The input's header. A column that has the name of an added one gives way to it."""
+    reserved = {name.casefold() for name in added}
+    taken = reserved | {name.casefold() for name in table.names}
+    header = []
+    for name in table.names:
+        if name.casefold() in reserved:
+            while name.casefold() in taken:
+                name += "_input"
+            taken.add(name.casefold())
+        header.append("" if name in table.unnamed else name)
+    return header
+
+
+def _written(column: Any) -> Any:
+    strings = to_strings(column)
+    return pc.coalesce(strings, _NOTHING) if strings.null_count else strings
+
+
+def _contents(strings: Any) -> Any:
+    """The bytes of all the strings, end to end."""
+    if not len(strings):
+        return b""
+    _, offsets, data = strings.buffers()
+    start, stop = np.frombuffer(offsets, np.int64)[[strings.offset, strings.offset + len(strings)]].tolist()
+    return memoryview(data)[start:stop]
+
+
+def _defused(strings: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if plain_numbers(strings, ".") is not None or not (risky := matching(strings, _FORMULA)).any():
+        return strings
+    risky = from_numpy((risky & ~matching(strings, _HARMLESS)).view(np.uint8)).cast("bool")
+    return pc.if_else(risky, pc.binary_join_element_wise(_APOSTROPHE, strings, _NOTHING), strings)
+
+
+def _escaped(strings: Any) -> Any:
+    contents = bytes(_contents(strings))
+    if not any(sign in contents for sign in b'",\r\n'):
+        return strings
+    return pc.replace_substring_regex(pc.replace_substring(strings, '"', '""'), r'(?s)^.*[",\r\n].*$', r'"\0"')

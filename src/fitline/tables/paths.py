@@ -1,0 +1,128 @@
+"""Opening files as one table. A file's first bytes tell its format; its name plays no part."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from fitline.errors import FitlineError, listed, quoted
+from fitline.passes.outcome import Part
+from fitline.tables.arrow import ArrowTable, Load
+from fitline.tables.cells import WAYS, Markers
+from fitline.tables.readings import OPTION
+from fitline.tables.shape import Clues
+from fitline.tables.source import Piece, Request, Source
+from fitline.tables.spool import Input, chunks, copied, unzipped
+from fitline.tables.table import ReadOptions, Table
+
+_SIGNATURES = {b"PAR1\x15": "Parquet", b"PK\x03\x04": "a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}
+_APPLIES_TO = {"separator": "text", "encoding": "text", "sheet": "a workbook"}
+
+
+@dataclass(frozen=True)
+class _Opened:
+    file: Input
+    format: str
+    size: int
+    source: Source
+
+
+class FileTable(ArrowTable):
+    def __init__(self, files: Sequence[_Opened], options: ReadOptions) -> None:
+        first = files[0].source
+        self.files, self.options = files, options
+        self.names, self.unnamed, self.has_header = first.shape.names, first.shape.unnamed, first.shape.has_header
+        self.presumed = first.presumed if all(each.source.presumed == first.presumed for each in files) else {}
+        self.description = listed(map(_described, files), most=3)
+
+    def parts(self) -> Iterator[Part]:
+        total = sum(each.size for each in self.files)
+        for each in self.files:
+            for piece, share in each.source.pieces():
+                yield Part(piece, each.file.name, share * each.size / total)
+
+    def loader(self) -> Load:
+        return partial(_load, Request())
+
+    def number_loader(self, marks: Mapping[str, str]) -> Load:
+        return partial(_load, Request(marks, Markers.including(self.options.na).texts))
+
+    def verbatim_loader(self) -> Load:
+        """A loader of the cells as the user would see them."""
+        return partial(_load, Request(verbatim=True))
+
+
+def _load(request: Request, piece: Piece, names: Sequence[str]) -> Mapping[str, Any]:
+    return piece.load(names, request)
+
+
+def _described(opened: _Opened) -> str:
+    details = ", ".join(filter(None, [*opened.source.details, "" if opened.source.shape.has_header else "no header"]))
+    return f"{opened.file.shown} ({details})" if details else opened.file.shown
+
+
+def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, expected: Sequence[str] = ()) -> Table:
+    """The rows of files that have the same columns. "-" is standard input.
+
+    `expected` holds names that the caller will look for. They help to tell a header from a row of data.
+    """
+    if not paths:
+        raise FitlineError("No file was given. Name at least one.")
+    for kind, ways in WAYS.items():
+        if (given := getattr(options, OPTION[kind])) not in (None, *ways):
+            raise FitlineError(f"--{OPTION[kind]} cannot be {quoted(given)}. Give {' or '.join(map(quoted, ways))}.")
+    clues = Clues(Markers.including(options.na), frozenset(name.strip().casefold() for name in expected))
+    files = [_open(os.fsdecode(path), options, clues) for path in paths]
+    for option, format in _APPLIES_TO.items():
+        if getattr(options, option) is not None and all(each.format != format for each in files):
+            raise FitlineError(
+                f"--{option} applies to {format}, but {files[0].file.shown} is {files[0].format}. Leave the option out."
+            )
+    for each in files[1:]:
+        for one, other in ((files[0], each), (each, files[0])):
+            others = set(other.source.shape.names)
+            if lacking := [quoted(name) for name in one.source.shape.names if name not in others]:
+                raise FitlineError(
+                    f"The files' columns differ: {one.file.shown} has {listed(lacking)}, and {other.file.shown} does "
+                    "not. Give files with the same columns."
+                )
+    return FileTable(files, options)
+
+
+def _open(name: str, options: ReadOptions, clues: Clues) -> _Opened:
+    try:
+        file = _regular(name)
+        if file.read(0, 2) == b"\x1f\x8b":
+            file = unzipped(file)
+        opening = file.read(0, 8)
+        format = next((format for start, format in _SIGNATURES.items() if opening.startswith(start)), "text")
+        # Each format's library is loaded only for a file that needs it.
+        if format == "text":
+            from fitline.tables.delimited import open_text as open_source
+        elif format == "Parquet":
+            from fitline.tables.parquet import open_parquet as open_source
+        else:
+            from fitline.tables.workbook import open_workbook as open_source
+        return _Opened(file, format, os.path.getsize(file.path), open_source(file, options, clues))
+    except OSError as error:
+        raise FitlineError(f"Cannot read {quoted(name)}: {error.strerror or error}. Check the path.") from None
+
+
+def _regular(name: str) -> Input:
+    if name == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise FitlineError(
+                '"-" stands for standard input, but nothing is piped in. Pipe a table in, or name a file.'
+            )
+        return copied(Input("standard input", ""), chunks(sys.stdin.buffer))
+    if "\0" in name or "://" in name:
+        raise FitlineError(f"Cannot read {quoted(name)}: it is not a path. Download the file, and give its path.")
+    file = Input(name, os.path.realpath(given := os.path.expanduser(name)))
+    if os.path.isdir(given):
+        raise FitlineError(f"Cannot read {quoted(name)}: it is a folder. Name the files in it.")
+    if os.path.isfile(file.path):
+        return file
+    with open(given, "rb") as stream:
+        return copied(file, chunks(stream))
