@@ -116,6 +116,7 @@ class ArrowTable(Table):
             return judge.readings(wanted)
 
         undecided = [name for name, kind in wanted.items() if kind != "text"]
+        # Each look is wider than the last: the first part, all rows of doubtful columns, then the rest of the file.
         readings = look(undecided, everywhere=survey or is_single)
         doubtful = [name for name, each in readings.items() if each.problem or each.is_open or each.kind == "empty"]
         if doubtful:
@@ -123,7 +124,8 @@ class ArrowTable(Table):
         if any(each.is_open for each in readings.values()):
             readings = look(self.names, everywhere=True)
 
-        marks = {name: each.way for name, each in readings.items() if each.kind == "number" and seen[name].is_plain}
+        marks = {name: each.way for name, each in readings.items() if each.kind == "number"}
+        marks = {name: mark for name, mark in marks.items() if seen[name].parses_with(mark)}
         reader = CellReader(replace(source, load=self.number_loader(marks)), readings, set(undecided) - final)
         reader.habits = {OPTION[kind]: way for kind, way in _habits(judge, readings).items()}
         if held:

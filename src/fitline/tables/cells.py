@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,8 @@ MISSING = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "NaT", "null", "Nu
 WAYS: dict[Kind, tuple[str, str]] = {"number": MARKS, "date": ORDERS}
 
 _BOOLEANS = {"true": "True", "false": "False"}
+# No-break spaces and full-width letters, which differ from the plain ones only in how they were typed.
+_LOOKALIKES = {0xA0: 0x20, 0x202F: 0x20, 0x3000: 0x20} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00(:00(\.0+)?)?$")
 _MAY_BE_RESPELLED = r"(?s:[-+0-9].*|(?i:true|false)|.*[^\x00-\x7f].*)"
 
@@ -46,8 +48,11 @@ class Markers:
     @classmethod
     def including(cls, extra: Sequence[str]) -> "Markers":
         texts = [each.strip() for each in extra]
-        numbers = [shortest(each) for each in texts]
-        return cls((*MISSING, *texts), tuple(float(each) for each in numbers if re.fullmatch(r"-?\d+(\.\d+)?", each)))
+        numbers = []
+        for text in texts:
+            with suppress(ValueError):
+                numbers.append(float(shortest(text)))
+        return cls((*MISSING, *texts), tuple(numbers))
 
     def match(self, values: NDArray[Any]) -> Mask:
         with np.errstate(over="ignore"):
@@ -58,13 +63,8 @@ class Markers:
         return np.where(found, np.nan, values) if self.numbers and (found := self.match(values)).any() else values
 
 
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern)
-
-
 def is_number(cell: str, mark: str) -> bool:
-    return bool(_compiled(NUMBER[mark]).fullmatch(cell))
+    return bool(re.fullmatch(NUMBER[mark], cell))
 
 
 def kind_of(cell: str, markers: Markers) -> Kind:
@@ -77,11 +77,12 @@ def kind_of(cell: str, markers: Markers) -> Kind:
         return "text"
     if any(is_number(cell, mark) for mark in MARKS):
         return "number"
-    return "date" if re.search("[0-9]{2}", cell) and _compiled(DATE).fullmatch(cell) else "text"
+    return "date" if re.search("[0-9]{2}", cell) and re.fullmatch(DATE, cell) else "text"
 
 
 def label(cell: str) -> str:
     """A cell as a category's level. It depends on no other cell, so it is the same in every file."""
+    cell = cell.translate(_LOOKALIKES)
     return _BOOLEANS.get(cell.lower()) or unicodedata.normalize("NFC", shortest(_MIDNIGHT.sub("", cell)))
 
 

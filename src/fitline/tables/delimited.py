@@ -174,6 +174,12 @@ def _head(file: Input, start: int) -> bytes:
     return head
 
 
+def _last_line(file: Input, start: int, end: int, separator: str) -> bytes:
+    length = min(end - start, _HEAD_BYTES)
+    tail = file.read(end - length, length).rstrip(f" \r\n{separator}".encode())
+    return tail[last_line_end(tail) :].decode(errors="replace").encode()
+
+
 def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -> Source:
     opening = file.read(0, _HEAD_BYTES)
     codecs.getincrementaldecoder("utf-8")().decode(opening)
@@ -191,10 +197,7 @@ def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -
     with open(file.path, "rb") as stream:
         runs = list(cut(stream, start, separator, PART_BYTES)) or [Run(start, start)]
     end = runs[-1].stop
-    tail = file.read(max(start, end - _HEAD_BYTES), min(end - start, _HEAD_BYTES)).decode(errors="replace")
-    for last in sample(
-        tail.rstrip(f" \r\n{separator}").replace("\r", "\n").rpartition("\n")[2].encode(), separator
-    ).rows:
+    for last in sample(_last_line(file, start, end, separator), separator).rows:
         refuse_totals(last, found.rows[shape.start :], clues, file.shown)
 
     def pieces() -> Iterator[tuple[Piece, float]]:

@@ -29,7 +29,7 @@ class Evidence:
     # or can be read only in the way that is its key, such as "," or "dmy".
     first: dict[str, Cell] = field(default_factory=dict)
     is_category: bool = False  # by the source's own type
-    is_plain: bool = True  # a CSV parser can read the numbers unaided
+    is_plain: bool = True  # no number has more than digits, a sign, one mark and an exponent
 
     def __add__(self, later: "Evidence") -> "Evidence":
         return Evidence(
@@ -51,6 +51,11 @@ class Evidence:
     def ways(self, kind: Kind) -> list[str]:
         """The ways of reading `kind` that some cell demands."""
         return [way for way in WAYS[kind] if way in self.first]
+
+    def parses_with(self, mark: str) -> bool:
+        """Whether a CSV parser can read the numbers unaided, which it cannot if their mark separates thousands."""
+        either = self.first.get("either number")
+        return self.is_plain and (either is None or mark in either.text)
 
 
 def examine(cells: Values | Strings, part: int) -> Evidence:
@@ -74,24 +79,29 @@ def _of_strings(cells: Strings, part: int) -> Evidence:
     present = cells.count(everything)
     if not present:
         return Evidence()
-    resembling: Counter[Kind] = Counter()
-    shown: dict[str, Mask] = {}
     mark = next((mark for mark in MARKS if plain_numbers(cells.cells, mark) is not None), None)
-    opening = [not is_number(cell, ",") for cell in cells.cells[:16].to_pylist()] if mark == "." else []
-    if any(opening):
-        # The usual column is settled by its first few cells.
-        resembling["number"] = present
-        shown = {".": np.pad(opening, (0, len(everything) - len(opening))), "not date": everything}
+    opening = cells.cells[:16].to_pylist() if mark == "." else []
+    if any(needs_point := [not is_number(cell, ",") for cell in opening]):
+        # The usual column of numbers is settled by its first few cells.
+        numbers, shown = present, {".": np.pad(needs_point, (0, len(everything) - len(opening)))}
     else:
-        for kind, (one, other) in WAYS.items():
-            if resembling["number"] == present and "not number" in shown and not shown["not number"].any():
-                shown["not date"] = everything
-                break
-            (values, fits), (other_values, other_fits) = cells.read(one), cells.read(other)
-            readable = fits | other_fits
-            shown[one], shown[other], shown[f"not {kind}"] = fits & ~other_fits, other_fits & ~fits, ~readable
-            shown[f"either {kind}"] = fits & other_fits & ((values < other_values) | (values > other_values))
-            similar = readable if readable.all() else readable | matching(cells.cells, _LOOKS_LIKE[kind])
-            resembling[kind] = cells.count(similar)
-    first = {key: Cell(part, *found) for key, which in shown.items() if (found := cells.first(which))}
-    return Evidence(present, resembling, first, cells.is_category, mark is not None)
+        numbers, shown = _read_both_ways(cells, "number")
+    dates, shown_as_dates = _read_both_ways(cells, "date") if mark is None else (0, {"not date": everything})
+    first = {
+        key: Cell(part, *found) for key, which in (shown | shown_as_dates).items() if (found := cells.first(which))
+    }
+    return Evidence(present, Counter({"number": numbers, "date": dates}), first, cells.is_category, mark is not None)
+
+
+def _read_both_ways(cells: Strings, kind: Kind) -> tuple[int, dict[str, Mask]]:
+    """How many rows look like `kind`, and which distinct cells show what, by the keys of `Evidence.first`."""
+    one, other = WAYS[kind]
+    (values, fits), (other_values, other_fits) = cells.read(one), cells.read(other)
+    readable = fits | other_fits
+    similar = readable if readable.all() else readable | matching(cells.cells, _LOOKS_LIKE[kind])
+    return cells.count(similar), {
+        one: fits & ~other_fits,
+        other: other_fits & ~fits,
+        f"not {kind}": ~readable,
+        f"either {kind}": fits & other_fits & ((values < other_values) | (values > other_values)),
+    }

@@ -55,7 +55,8 @@ class _Cursor:
                 return self.passed.pop(index)
             batches, self.batches = self.batches, None
             if batches is None or index < self.next:
-                batches, self.next = _open(self.file).iter_batches(self.size, [self.group], list(self.fields)), 0
+                uneven = _open(self.file).iter_batches(self.size, [self.group], list(self.fields))
+                batches, self.next = _evened(uneven, self.size), 0
             while self.next <= index:
                 self.passed[self.next] = next(batches)
                 self.passed.pop(self.next - 2 * (os.cpu_count() or 1), None)
@@ -65,6 +66,19 @@ class _Cursor:
 
 
 _cursor = lru_cache(maxsize=4)(_Cursor)
+
+
+def _evened(batches: Iterator[Any], size: int) -> Iterator[Any]:
+    """Arrow may return fewer rows than it is asked for. These have exactly `size`, but for the last."""
+    waiting: list[Any] = []
+    for batch in batches:
+        table = pa.Table.from_batches([*waiting, batch])
+        if len(table) >= size:
+            yield table.slice(0, size)
+            table = table.slice(size)
+        waiting = [each for each in table.to_batches() if len(each)]
+    if waiting:
+        yield pa.Table.from_batches(waiting)
 
 
 def _open(file: _File) -> Any:

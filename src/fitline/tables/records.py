@@ -6,6 +6,7 @@ quotes. So it is given only tidy text, in which every quote opens a cell, closes
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import BinaryIO
@@ -38,7 +39,7 @@ def _cell(separator: str) -> re.Pattern[bytes]:
     ends = r" \t" if separator == SPACES else re.escape(separator)
     pad = " *+" if separator == "\t" else r"[ \t]*+"
     between = r"[ \t]++(?![\r\n]|\Z)" if separator == SPACES else f"{pad}{ends}"
-    bare = rf'(?:"[^"{ends}\r\n]*+"|(?!"))[^{ends}\r\n]*+'
+    bare = rf'(?:"[^"{ends}\r\n]*+"(?!")|(?!"))[^{ends}\r\n]*+'
     return re.compile(rf'{pad}(?:"((?:[^"]++|"")*+)"|({bare}))(?:({between})|{pad}(?:\r\n?|\n|\Z))'.encode())
 
 
@@ -86,9 +87,9 @@ def cut(stream: BinaryIO, start: int, separator: str, size: int) -> Iterator[Run
         start, asked = start + length, size
 
 
-def last_line_end(data: bytes) -> int:
-    feed = data.rfind(b"\n") + 1
-    return max(feed, data.rfind(b"\r", feed) + 1)
+def last_line_end(data: bytes, stop: int | None = None) -> int:
+    feed = data.rfind(b"\n", 0, stop) + 1
+    return max(feed, data.rfind(b"\r", feed, stop) + 1)
 
 
 def _whole_rows(data: bytes, separator: str, is_last: bool) -> tuple[int, bool]:
@@ -96,22 +97,19 @@ def _whole_rows(data: bytes, separator: str, is_last: bool) -> tuple[int, bool]:
     length = len(data) if is_last else last_line_end(data)
     if data.find(b'"', 0, length) < 0:
         return length, True
-    if separator != SPACES and _has_tidy_quotes(data, length, separator):
-        return length, True
-    whole = 0
-    try:
-        for _, whole in records(data[:length], separator):  # noqa: B007
-            pass
-    except UnclosedQuoteError:
-        pass
-    return whole, separator != SPACES and _has_tidy_quotes(data, whole, separator)
-
-
-def _has_tidy_quotes(data: bytes, length: int, separator: str) -> bool:
     text = np.frombuffer(data, np.uint8, length)
     quotes = np.flatnonzero(text == ord('"'))
     may_touch = np.zeros(256, np.bool_)
     may_touch[list(f'"\r\n{separator}'.encode())] = True
     # Clipping puts a quote at either end of the text next to itself, which is allowed.
-    neighbours = np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])
-    return len(quotes) % 2 == 0 and bool(may_touch[text.take(neighbours, mode="clip")].all())
+    neighbours = text.take(np.concatenate([quotes[::2] - 1, quotes[1::2] + 1]), mode="clip")
+    if separator != SPACES and may_touch[neighbours].all():
+        # A line end that follows an odd number of quotes lies within a cell.
+        while (count := int(quotes.searchsorted(length))) % 2:
+            length = last_line_end(data, int(quotes[count - 1]))
+        return length, True
+    whole = 0
+    with suppress(UnclosedQuoteError):
+        for _, end in records(data[:length], separator):
+            whole = end
+    return whole, False

@@ -62,13 +62,16 @@ def best_sample(head: bytes, clues: Clues) -> Sample:
 
 
 def _sets_values_apart(rows: Sequence[Row], clues: Clues) -> bool:
+    if 2 * sum(any(cell in SEPARATORS for cell in row) for row in rows) > len(rows):
+        return False  # They only pad another separator.
     return usual_width(rows) > 1 and any(clues.has_values(row) or clues.matches(row) > 1 for row in rows)
 
 
 def _is_one_column(lines: Sequence[Row], splitting: Sequence[Sample], clues: Clues) -> bool:
     """One name above cells that only seem split: 2,5 or New York."""
     if len(clues.expected) == 1 and clues.matches(lines[0]):
-        return True
+        # A title may happen to be the name of a column.
+        return not any(clues.matches(row) for each in splitting for row in each.rows if len(row) > 1)
     is_unsplit = all(len(each.rows[0]) == 1 for each in splitting)
     return is_unsplit and all(kind_of(line[0], clues.markers) != "text" for line in lines[1:])
 

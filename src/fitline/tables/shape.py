@@ -72,7 +72,8 @@ def _is_header(row: Row, below: Sequence[Row], clues: Clues) -> bool:
     unlike = sum(under in ("number", "date") and kind != under for kind, under in pairs)
     if not clues.has_values(row):
         made_up = clues.expected and all(re.fullmatch("x[0-9]+", name) for name in clues.expected)
-        return bool(unlike) or (bool(pairs) and not made_up)
+        has_marker = len(pairs) < sum(map(bool, row))
+        return bool(unlike) or not (made_up or has_marker)
     if unlike >= max(1, sum(kind == under != "text" for kind, under in pairs)):
         return True
     # Whole numbers in even steps are names (years, wavelengths, a frame's 0, 1, 2) where the rest looks different.
@@ -104,6 +105,8 @@ def find_shape(rows: Sequence[Row], clues: Clues, source: str, *, quotes_first: 
     width = usual_width(body) if body else len(header)
     if width < len(header) and not any(header[width:]):
         header = header[:width]
+    elif header[0] == "#" and len(header) == width + 1:
+        header = header[1:]  # NumPy writes a header as a comment.
     elif width > len(header) and all(len(row) == width for row in body):
         labels = [row[0] for row in body]
         is_counted = len(labels) > 1 and labels == [str(number + 1) for number in range(len(labels))]

@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from fitline.tables.table import ReadOptions
 LARGEST_BYTES = 200 << 20  # once unpacked
 MOST_CELLS = 10_000_000
 PART_CELLS = 200_000
+_FARTHEST_CELL = re.compile(rb'dimension ref="[A-Z0-9]+:([A-Z]+)([0-9]+)"')
 
 Rows = list[list[Any]]
 
@@ -55,7 +57,7 @@ def _without_mark(number: float) -> str:
 def _shown(cell: Any) -> str:
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
-    return cell.value if isinstance(cell, CellError) else str(cell)
+    return str(cell)
 
 
 def open_workbook(file: Input, options: ReadOptions, clues: Clues) -> Source:
@@ -94,7 +96,7 @@ def _read_sheet(file: Input, asked: str | None, clues: Clues) -> tuple[str, Rows
                 choices = listed(map(quoted, names))
                 raise FitlineError(f"{file.shown} has no sheet {quoted(asked)}. Pass --sheet with one of {choices}.")
             names = [asked] if asked in names else alike
-        filled = {name: rows for name in names if (rows := _rows(book.get_sheet_by_name(name), file))}
+        filled = {name: rows for name in names if (rows := _rows(book, name, file))}
     if not filled:
         where = file.shown if asked is None else f"Sheet {quoted(asked)} of {file.shown}"
         raise FitlineError(f"{where} is empty. Check the file, or name another --sheet.")
@@ -111,21 +113,33 @@ def _is_table(rows: Sequence[Sequence[str]], clues: Clues) -> bool:
     )
 
 
-def _rows(sheet: Any, file: Input) -> Rows:
-    if sheet.height * sheet.width > MOST_CELLS:
-        raise _too_large(file, f"{MOST_CELLS:,} cells in a sheet")
-    rows = sheet.to_python(preserve_errors=True)
-    return [row for row in rows if any(not isinstance(cell, str) or cell.strip() for cell in row)]
+def _rows(book: CalamineWorkbook, name: str, file: Input) -> Rows:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    _refuse_past(file, cells=sheet.height * sheet.width)
+    return [
+        [cell.value if isinstance(cell, CellError) else cell for cell in row]
+        for row in sheet.to_python(preserve_errors=True)
+        if any(not isinstance(cell, str) or cell.strip() for cell in row)
+    ]
 
 
 def _refuse_large(file: Input) -> None:
-    size = os.path.getsize(file.path)
-    if file.read(0, 2) == b"PK":
-        with zipfile.ZipFile(file.path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-    if size > LARGEST_BYTES:
-        raise _too_large(file, f"{LARGEST_BYTES >> 20} MB once unpacked")
+    """The library sets memory aside for every cell up to the farthest, so the stated sizes are checked first."""
+    _refuse_past(file, size=os.path.getsize(file.path))
+    if file.read(0, 2) != b"PK":
+        return
+    with zipfile.ZipFile(file.path) as archive:
+        _refuse_past(file, size=sum(member.file_size for member in archive.infolist()))
+        for member in filter(lambda name: name.startswith("xl/worksheets/"), archive.namelist()):
+            with archive.open(member) as stream:
+                if corner := _FARTHEST_CELL.search(stream.read(4096)):
+                    width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
+                    _refuse_past(file, cells=width * int(corner[2]))
 
 
-def _too_large(file: Input, limit: str) -> FitlineError:
-    return FitlineError(f"{file.shown} is past the limit for a workbook, {limit}. Save it as CSV, which has no limit.")
+def _refuse_past(file: Input, *, size: int = 0, cells: int = 0) -> None:
+    if size > LARGEST_BYTES or cells > MOST_CELLS:
+        raise FitlineError(
+            f"{file.shown} is past the limit for a workbook: {LARGEST_BYTES >> 20} MB unpacked, and {MOST_CELLS:,} "
+            "cells in a sheet, empty ones included. Save it as CSV, which has no limit."
+        )
