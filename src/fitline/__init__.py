@@ -1,1 +1,47 @@
-"""Linear regression."""
+"""Linear regression that reads your file as it is, gets the digits right, and says whether to trust the model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fitline.errors import FitlineError
+from fitline.version import __version__
+
+if TYPE_CHECKING:
+    from fitline.api import fit, load
+    from fitline.estimators.least_squares import (
+        GradientDescentRegressor,
+        LinearRegression,
+        PolynomialRegression,
+        RobustRegression,
+    )
+    from fitline.estimators.penalised import ElasticNet, Lasso, Ridge
+    from fitline.model import Model
+
+__all__ = [
+    "ElasticNet",
+    "FitlineError",
+    "GradientDescentRegressor",
+    "Lasso",
+    "LinearRegression",
+    "Model",
+    "PolynomialRegression",
+    "Ridge",
+    "RobustRegression",
+    "__version__",
+    "fit",
+    "load",
+]
+_HOMES = {"fit": "api", "load": "api", "Model": "model"}
+_HOMES |= dict.fromkeys(("ElasticNet", "Lasso", "Ridge"), "estimators.penalised")
+
+
+def __getattr__(name: str) -> Any:
+    """Names load on first use, so that `fitline --help` need not wait for NumPy."""
+    if name not in __all__:
+        raise AttributeError(f"module 'fitline' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"fitline.{_HOMES.get(name, 'estimators.least_squares')}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

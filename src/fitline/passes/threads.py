@@ -1,15 +1,24 @@
 """Running a pass on this machine's cores."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
 
 from fitline.passes import blas, progress
 from fitline.passes.outcome import Merge, Outcome, Part, Step, T, attempt, combine
+
+_worker = threading.local()
+
+
+def stop_if_abandoned() -> None:
+    """A long step calls this now and then, so that Ctrl-C or an error need not wait for its end."""
+    if getattr(_worker, "abandoned", None) and _worker.abandoned.is_set():
+        raise CancelledError
 
 
 def cores() -> int:
@@ -46,7 +55,8 @@ class Threads:
                 yield part.share, attempt(step, index, part.payload, part.source)
             return
         # The pool lives for one pass, so a forked child inherits no dead threads.
-        pool = ThreadPoolExecutor(workers, thread_name_prefix="fitline")
+        abandoned = threading.Event()
+        pool = ThreadPoolExecutor(workers, "fitline", lambda: setattr(_worker, "abandoned", abandoned))
         waiting: deque[tuple[float, Future[Outcome[T]]]] = deque()
         with blas.single_threaded():
             try:
@@ -59,4 +69,5 @@ class Threads:
                     share, future = waiting.popleft()
                     yield share, future.result()
             finally:
+                abandoned.set()
                 pool.shutdown(cancel_futures=True)

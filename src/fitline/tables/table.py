@@ -15,6 +15,13 @@ from fitline.passes.threads import Threads
 # A date is a number of days since 1970-01-01. Booleans are text, with the labels "False" and "True".
 Kind = Literal["number", "date", "text", "empty"]
 
+PREVIEW_ROWS = 64
+
+
+def spread(total: int, rows: int = PREVIEW_ROWS) -> slice:
+    """About so many rows from all over. The step is odd, so data with an even period is seen in several phases."""
+    return slice(0, total, total // rows | 1)
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -68,8 +75,31 @@ class Reader(ABC):
         """Read `names`, which are among the wanted columns."""
 
 
-class Table(ABC):
+class Source(ABC):
     """Rows in parts, which can be read any number of times."""
+
+    runner: Runner = Threads()
+    # The number of rows, where they are in this machine's memory.
+    resident_rows: int | None = None
+    # Whether the rows came as MLX arrays, so that MLX computes the products.
+    mlx: bool = False
+    # Where the rows are, if they must not be gathered into this process: "a Dask cluster".
+    distant: str = ""
+
+    @abstractmethod
+    def parts(self) -> Iterable[Part]:
+        """At least one part, and the same ones at every call."""
+
+    def preview(self, rows: int = PREVIEW_ROWS) -> Part | None:
+        """The rows at `spread(resident_rows, rows)`, where they are cheap to get."""
+        return None
+
+    def scan(self, step: Step[T], merge: Merge[T]) -> Outcome[T]:
+        return self.runner(self.parts(), step, merge)
+
+
+class Table(Source):
+    """A source with named columns."""
 
     names: tuple[str, ...]
     # Columns whose header cell is empty, under the names that they were given.
@@ -78,11 +108,6 @@ class Table(ABC):
     has_header: bool = True
     # What was read and how, for the summary: 'sales.csv (separator ";", cp1252)'.
     description: str = ""
-    runner: Runner = Threads()
-
-    @abstractmethod
-    def parts(self) -> Iterable[Part]:
-        """At least one part, and the same ones at every call."""
 
     @abstractmethod
     def reader(self, wanted: Mapping[str, Kind | None], *, survey: bool) -> Reader:
@@ -91,6 +116,3 @@ class Table(ABC):
         Without `survey` the reader may rest on the first part alone. It then raises `SurpriseError` at any cell
         that would have led to another reading. With `survey` it never does.
         """
-
-    def scan(self, step: Step[T], merge: Merge[T]) -> Outcome[T]:
-        return self.runner(self.parts(), step, merge)

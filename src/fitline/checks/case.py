@@ -1,0 +1,142 @@
+"""Everything that the checks look at. No check reads the input: they share one pass and a bounded sample."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fitline.checks.finding import NotApplicableError
+from fitline.checks.refit import Refit
+from fitline.devices import Array
+from fitline.errors import FitlineError
+from fitline.extended import rounded
+from fitline.settings import Settings
+from fitline.solvers.solution import Fit
+from fitline.stats.metrics import Metrics
+from fitline.stats.predictor import Predictor
+from fitline.stats.scored import Scored
+from fitline.terms.dataset import Dataset, resident
+from fitline.terms.encoding import Encoding
+from fitline.terms.rows import columns_of, dense
+from fitline.terms.splits import Split
+
+WORTHWHILE = 0.03  # the least share of held-out error that a fix must remove to be called clearly better
+
+
+@dataclass(frozen=True)
+class Case:
+    settings: Settings
+    fit: Fit
+    predictor: Predictor
+    sample: Scored  # of the training rows; all of them, in a small input
+    metrics: Mapping[str, Metrics]
+    watched: Mapping[str, Any]  # what each check's watcher gathered from every row
+    labels: tuple[str, ...]
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.predictor.encoding
+
+    @property
+    def rows(self) -> int:
+        return self.fit.summary.rows
+
+    @cached_property
+    def columns(self) -> Array:
+        """The sample's columns as lines, with categories as codes."""
+        return np.array(columns_of(self.sample.rows.values).T[: len(self.encoding.columns)], np.float64, order="C")
+
+    @cached_property
+    def variables(self) -> Array:
+        return self.columns if self.encoding.plain else np.array(dense(self.sample.rows.values).T, np.float64)
+
+    @cached_property
+    def target(self) -> Array:
+        """In its own units."""
+        target = self.sample.rows.target[:, 0].astype(np.float64)
+        return np.asarray(np.exp(target) if self.encoding.log_target else target)
+
+    @cached_property
+    def used_columns(self) -> list[int]:
+        """The places of the columns that have a term in the model."""
+        kept, terms = self.fit.solution.kept[1:], self.fit.basis.terms.by_column(self.encoding.variables)
+        return [place for place, name in enumerate(self.encoding.names) if kept[terms.get(name, [])].any()]
+
+    @cached_property
+    def linear_terms(self) -> dict[str, list[int]]:
+        """For each column, its variables that are terms on their own. A logarithm counts only in a column's absence."""
+        alone = zip(self.fit.basis.terms.products, self.fit.solution.kept[1:], strict=True)
+        found: dict[str, list[int]] = {}
+        for place in (product[0] for product, kept in alone if kept and len(product) == 1):
+            variable = self.encoding.variables[place]
+            if not (variable.log and variable.column in found):
+                found.setdefault(variable.column, []).append(place)
+        return found
+
+    def require_residuals(self, least: int = 3) -> None:
+        summary = self.fit.summary
+        size = summary.norms[-1] + abs(self.fit.basis.target_shifts[0]) * summary.norms[0]
+        if self.fit.solution.rss[0] ** 0.5 <= 1e-14 * size:
+            raise NotApplicableError("The fit is exact, so its residuals are only rounding.")
+        if self.rows - (self.fit.solution.kept.sum() if self.predictor.uncertainty else 1) < least:
+            raise NotApplicableError("There are too few rows beyond the number of terms.")
+
+    @cached_property
+    def lines(self) -> Array:
+        """The kept working terms of the sample."""
+        return np.asarray(self.fit.basis.expand(self.sample.rows.values)[self.fit.solution.kept])
+
+    @cached_property
+    def refit(self) -> Refit:
+        if len(self.sample) < self.fit.solution.kept.sum() + 3:
+            raise NotApplicableError("There are too few rows beyond the number of terms.")
+        uncertainty = self.predictor.uncertainty
+        lines = (
+            uncertainty.whitened(self.predictor.equation.lines(self.sample.rows.values)) if uncertainty else self.lines
+        )
+        return Refit.of(self.sample, rounded(lines), self.encoding.log_target)
+
+    @cached_property
+    def folded(self) -> Dataset:
+        """The sample with folds of its own."""
+        data = resident(self.sample.rows, self.labels)
+        return replace(data, split=Split.of(data.used_rows(), None, self.settings.seed))
+
+    def allows(self, **changes: Any) -> bool:
+        """Whether these options are new, and go with those in use."""
+        try:
+            return replace(self.settings, **changes) != self.settings
+        except FitlineError:
+            return False
+
+    def is_positive(self, column: int) -> bool:
+        """On every used row, so that advice to take a logarithm cannot fail. Column -1 is the target."""
+        return bool(self.watched["lowest"].values[column] > 0)
+
+    @cached_property
+    def log_trial(self) -> tuple[float, str]:
+        """The share of held-out error that --log-target removes, and a sentence on it. Nothing if it cannot be tried."""
+        if not self.allows(log_target=True) or not self.is_positive(-1) or len(self.sample) < len(self.lines) + 3:
+            return 0.0, ""
+        before, after = self.refit.held_out_rmse(), self.refit.on_logarithms().held_out_rmse()
+        if after < before:
+            return 1 - after / before, f"Use --log-target: {gain(before, after)}."
+        return 0.0, "(--log-target was tried: held-out error got worse.)"
+
+
+def gain(before: float, after: float, measure: str = "RMSE") -> str:
+    share = 1 - after / before
+    percent = f"{share:.0%}" if share >= 0.01 else "under 1%"
+    return f"held-out {measure} falls {'over 99%' if share > 0.99 else percent}, from {_figure(before)} to {_figure(after)}"
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= value < 1e12 else f"{value:.4g}"
+
+
+def typed(option: str, value: str) -> str:
+    """An option as it is typed into a shell."""
+    return f"{option} {shlex.quote(value)}"

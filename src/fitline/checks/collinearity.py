@@ -1,0 +1,85 @@
+"""Do columns overlap so much that their coefficients cannot be told apart?"""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from fitline.checks.case import Case, typed
+from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
+from fitline.checks.overlap import Overlap
+from fitline.checks.refit import Refit
+from fitline.errors import listed, quoted
+
+NAME = "collinearity"
+_INFLATION = 10.0
+
+
+def check(case: Case) -> Finding:
+    if case.settings.penalty and case.settings.alpha != 0:
+        raise NotApplicableError("A penalty shares an effect among overlapping columns by design.")
+    if len(case.linear_terms) < 2:
+        return Finding(
+            NAME,
+            "ok",
+            "With one column there is nothing to overlap.",
+            evidence=evidence("variance inflation factor", 1, None),
+        )
+    overlap = Overlap.of(case)
+    if overlap.df < 3:
+        raise NotApplicableError("There are too few rows beyond the number of terms.")
+    whitener, names = overlap.whitener(), list(overlap.groups)
+    inverse = whitener @ whitener.T
+    # Fox and Monette's generalised factor, for each line: it does not depend on a category's reference level.
+    factors = {}
+    for name, places in overlap.groups.items():
+        own = overlap.lines[places] @ overlap.lines[places].T
+        factors[name] = float(np.exp(np.linalg.slogdet(own @ inverse[np.ix_(places, places)])[1] / len(places)))
+    worst = max(names, key=factors.__getitem__)
+    others, rows = max(len(inverse) - len(overlap.groups[worst]), 1), overlap.lines.shape[1]
+    p = fdtrc(others, rows - others - 1, max(factors[worst] - 1, 0) * (rows - others - 1) / others) * len(names)
+    found = evidence(
+        "largest variance inflation factor, with the F test of that column on the others", factors[worst], p
+    )
+    # Few rows inflate every factor by chance alone.
+    high = [name for name in names if factors[name] * (rows - others - 1) / (rows - 1) >= _INFLATION]
+    if not high or p >= LEVEL:
+        return Finding(NAME, "ok", "The columns are distinct enough to tell their effects apart.", evidence=found)
+
+    high.sort(key=lambda name: -factors[name])
+    partial = np.abs(inverse[overlap.groups[worst]]) / np.sqrt(
+        np.outer(inverse.diagonal()[overlap.groups[worst]], inverse.diagonal())
+    )
+    ties = {name: partial[:, places].max() for name, places in overlap.groups.items() if name != worst}
+    partners = [name for name in sorted(ties, key=lambda name: -ties[name]) if ties[name] >= 0.6 * max(ties.values())]
+    also = [quoted(name) for name in high[1:] if name not in partners]
+    likewise = f"; {listed(also, 4)} {'overlap' if also[1:] else 'overlaps'} with others too" if also else ""
+    widening = np.sqrt(factors[worst])
+    return Finding(
+        NAME,
+        "warn",
+        f"{quoted(worst)} overlaps with {listed(map(quoted, partners), 4)}, which makes its standard error "
+        f"{'over 1,000' if widening > 1000 else f'{widening:.1f}'} times larger (VIF {factors[worst]:.3g})"
+        f"{likewise}. "
+        "Such coefficients cannot be read one by one; predictions do not suffer.",
+        _advice(case, list(dict.fromkeys([*high[:3], *partners[:2]]))),
+        tuple(dict.fromkeys([*high, *partners])),
+        evidence=found,
+    )
+
+
+def _advice(case: Case, suspects: list[str]) -> str:
+    """Try leaving out each suspect that the options do not insist on."""
+    by_column, kept = case.fit.basis.terms.by_column(case.encoding.variables), case.fit.solution.kept
+    before, errors = case.refit.held_out_rmse(), {}
+    for name in suspects if not case.settings.add else ():
+        stays = np.ones(len(kept), dtype=bool)
+        stays[1 + np.array(by_column[name])] = False
+        smaller = Refit.of(
+            case.sample, case.lines[stays[kept]], case.encoding.log_target, case.fit.basis.target_shifts[0]
+        )
+        errors[name] = smaller.held_out_rmse()
+    best = min(errors, key=errors.__getitem__, default=None)
+    if best is None or errors[best] > 1.001 * before:
+        tried = " (Leaving one out was tried: held-out error got worse.)" * bool(errors)
+        return f"Keep them for prediction, and read their coefficients together.{tried}"
+    action = f"Take {quoted(best)} out of --features" if case.settings.features else f"Use {typed('--exclude', best)}"
+    return f"{action}: held-out RMSE is no worse ({errors[best]:.4g} against {before:.4g})."

@@ -1,0 +1,91 @@
+"""Would a curve, an interaction, or a code read as a category fit clearly better?"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import fdtrc
+
+from fitline.checks.candidates import Candidate, Search
+from fitline.checks.case import WORTHWHILE, Case, gain
+from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
+from fitline.checks.refit import Refit
+from fitline.errors import listed
+
+NAME = "linearity"
+_MOST_STEPS = 4
+_STEP_GAIN = 0.01  # of held-out error, for a term to join the advice
+
+
+@dataclass(frozen=True)
+class _Step:
+    candidate: Candidate
+    f: float
+    p: float
+    rmse: float
+
+
+def check(case: Case) -> Finding:
+    case.require_residuals(least=4)
+    refit, search = case.refit, Search(case)
+    before = error = refit.held_out_rmse()
+    steps: list[_Step] = []
+    strongest = None
+    while len(steps) < _MOST_STEPS and refit.rss > 1e-6 * case.refit.rss:
+        tried = [
+            step
+            for each in search.candidates(refit.residuals * refit.roots)
+            if (step := _try(refit, each, search.tests))
+        ]
+        strongest = strongest or min(tried, key=lambda step: step.p, default=None)
+        useful = [step for step in tried if step.p < LEVEL and step.rmse < (1 - _STEP_GAIN) * error]
+        if not useful:
+            break
+        # Among near-equal gains, the fix with the fewest terms is the one to explain.
+        least = min(step.rmse for step in useful)
+        step = min(
+            (step for step in useful if step.rmse <= least + 0.05 * (error - least)),
+            key=lambda step: (len(step.candidate.lines), step.rmse),
+        )
+        steps.append(step)
+        search.take(step.candidate)
+        refit, error = refit.extended_by(refit.new_part(step.candidate.lines)), step.rmse
+    if strongest is None:
+        raise NotApplicableError("The columns allow no curve or interaction that the model lacks.")
+    test = f"F test of the best added term, with p adjusted for {search.tests} candidates"
+    if error > (1 - WORTHWHILE) * before:
+        found = evidence(test, strongest.f, strongest.p)
+        return Finding(NAME, "ok", "No curve, interaction or category would fit clearly better.", evidence=found)
+
+    options = " ".join(option for step in steps for option in step.candidate.options)
+    advice = f"Use {options}: {gain(before, error)}."
+    if case.log_trial[0] >= 1 - error / before:
+        advice = f"{case.log_trial[1]} Or use {options}: {gain(before, error)}."
+    return Finding(
+        NAME,
+        "warn",
+        f"The model misses structure: {listed(dict.fromkeys(step.candidate.description for step in steps))}. "
+        "Predictions are then too high in some ranges and too low in others.",
+        advice,
+        tuple(dict.fromkeys(name for step in steps for name in step.candidate.columns)),
+        evidence=evidence(test, steps[0].f, steps[0].p, rmse_before=before, rmse_after=error),
+    )
+
+
+def _try(refit: Refit, candidate: Candidate, tests: int) -> _Step | None:
+    new = refit.new_part(candidate.lines)
+    df = refit.df - len(new)
+    if not len(new) or df < 3:
+        return None
+    shares = new @ refit.residuals
+    explained = float(shares @ shares)
+    f = explained / len(new) / max((refit.rss - explained) / df, 1e-30 * refit.rss)
+    p = float(fdtrc(len(new), df, f)) * tests
+    if p >= LEVEL:
+        return _Step(candidate, f, p, np.inf)
+    leverage = refit.leverage + np.einsum("ij,ij->j", new, new)
+    # A term that merely lets one row fit itself has learned nothing.
+    if ((leverage > 0.9999) & (refit.leverage < 0.999)).any():
+        return _Step(candidate, f, p, np.inf)
+    return _Step(
+        candidate, f, p, replace(refit, residuals=refit.residuals - shares @ new, leverage=leverage).held_out_rmse()
+    )

@@ -1,0 +1,150 @@
+"""Do any rows lie far from the fit, or pull it on their own? Every row is looked at."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr
+
+from fitline.checks.case import WORTHWHILE, Case, gain
+from fitline.checks.finding import LEVEL, Finding, evidence
+from fitline.devices import AnyArray, Array, namespace, where_true
+from fitline.errors import FitlineError, listed
+from fitline.selection.robust import huber_folds
+from fitline.solvers.exact import Exact
+from fitline.solvers.solution import Fit
+from fitline.stats.scored import SELF_FITTED, Scored, joined_scores
+from fitline.terms.splits import FOLDS
+
+NAME = "outliers"
+MOST_ROWS = 1000
+_LONE = 0.995  # a leverage from which the fit must pass through a row, wherever it lies
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What a row's residual and leverage are measured against."""
+
+    rss: float
+    rows: int
+    rank: int
+
+    @staticmethod
+    def of(fit: Fit) -> "Scale":
+        rank = 1 if fit.solution.whitener is None else int(fit.solution.kept.sum())
+        return Scale(float(fit.solution.rss[0]), fit.summary.rows, rank)
+
+    def shares(self, scored: Scored) -> tuple[AnyArray, AnyArray]:
+        """Each row's squared standardised residual, and its Cook's distance. Both are 0 if it fits itself."""
+        xp = namespace(scored.residuals)
+        slack = xp.where(scored.leverage < SELF_FITTED, 1 - scored.leverage, xp.inf)
+        squares = scored.weighted**2 / slack * (max(self.rows - self.rank, 1) / (self.rss or np.inf))
+        return squares, squares * scored.leverage / slack / max(self.rank, 1)
+
+    def suspects(self, _: Scored, fitted: Scored) -> "Suspects":
+        squares, pulls = self.shares(fitted)
+        odd = (squares > (4 if self.rows < 20_000 else 16)) | (pulls > 0.5) | (fitted.leverage > _LONE)
+        return Suspects(self, fitted.take(where_true(odd)).on_host()).trimmed()
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """The rows that might be outliers: the worst of them, if there are many."""
+
+    scale: Scale
+    scored: Scored
+
+    def __add__(self, other: "Suspects") -> "Suspects":
+        return Suspects(self.scale, joined_scores([self.scored, other.scored])).trimmed()
+
+    def trimmed(self) -> "Suspects":
+        squares, pulls = self.scale.shares(self.scored)
+        severity = np.maximum(squares, 50 * np.maximum(pulls, self.scored.leverage > _LONE))
+        return Suspects(self.scale, self.scored.take(np.argsort(-severity, kind="stable")[:MOST_ROWS]))
+
+    def far(self) -> tuple[Array, float, float]:
+        """Which lie far from the fit; then the largest studentised residual and its adjusted p-value.
+
+        Each is studentised without the worse ones, so that several outliers cannot hide each other.
+        """
+        squares, scale = self.scale.shares(self.scored)[0], self.scale
+        order = np.argsort(-squares, kind="stable")[: max(min(scale.rows // 10, (scale.rows - scale.rank) // 4), 1)]
+        df = scale.rows - scale.rank - np.arange(1, len(order) + 1)
+        others = np.maximum(scale.rows - scale.rank - np.cumsum(squares[order]), 1e-12) / df
+        t = np.sqrt(squares[order] / others)
+        chances = 2 * stdtr(df, -t) * scale.rows * np.where(np.arange(len(t)) == 0, 1.2, 20)
+        beyond = np.flatnonzero(chances < LEVEL)
+        far = np.zeros(len(squares), dtype=bool)
+        far[order[: beyond[-1] + 1 if len(beyond) else 0]] = True
+        return far, float(t.max(initial=0.0)), float(chances.min(initial=1.0))
+
+
+def check(case: Case) -> Finding:
+    case.require_residuals()
+    suspects: Suspects = case.watched[NAME]
+    scored, scale = suspects.scored, suspects.scale
+    far, t, p = suspects.far()
+    squares, pulls = scale.shares(scored)
+    df = scale.rows - scale.rank
+    unlikely = 2 * stdtr(df - 1, -np.sqrt(squares * (df - 1) / np.maximum(df - squares, 1e-12))) < LEVEL / 2
+    pulling = (pulls > 1) & unlikely & (case.settings.loss != "huber")
+    lone = scored.leverage > (_LONE if scale.rows > 4 * scale.rank else SELF_FITTED)
+    if not len(scored):
+        t = float(np.sqrt(scale.shares(case.sample)[0].max()))
+    found = evidence(
+        "largest studentised residual, with Bonferroni's p",
+        t,
+        p,
+        cooks_distance=max(pulls.max(initial=0.0), scale.shares(case.sample)[1].max()),
+    )
+    numbers = scored.rows.numbers
+    if not (far | pulling | lone).any():
+        return Finding(NAME, "ok", "No row lies far from the fit or pulls it on its own.", evidence=found)
+
+    def named(mask: Array, one: str, many: str) -> str:
+        rows = listed(map(str, numbers[mask]), 5) + " at least" * bool(mask.sum() >= MOST_ROWS)
+        return "" if not mask.any() else f"Row {rows} {one} " if mask.sum() == 1 else f"Rows {rows} {many} "
+
+    reach = f"from the fit ({'over 100' if t > 100 else f'{t:.1f}'} SDs{' at most' * bool(far.sum() > 1)})"
+    message = (
+        named(
+            far,
+            f"lies far {reach}, which widens the intervals and can tilt the fit.",
+            f"lie far {reach}, which widens the intervals and can tilt the fit.",
+        )
+        + named(pulling, "moves the coefficients on its own.", "each move the coefficients on their own.")
+        + named(
+            lone,
+            "is unlike any other (leverage 1), so it alone decides part of the fit.",
+            "are unlike any other (leverage 1), so each alone decides part of the fit.",
+        )
+    )
+    advice = "Check those rows for mistakes." if (far | pulling | lone).sum() > 1 else "Check that row for a mistake."
+    advice += " If the data are right, add similar rows or merge a rare level." * bool(lone.any())
+    advice += _huber_trial(case) if (far | pulling).any() else ""
+    return Finding(NAME, "warn", message.strip(), advice, (), tuple(numbers[far | pulling | lone].tolist()), found)
+
+
+def _huber_trial(case: Case) -> str:
+    """MAE is the measure, since no fit can predict the outliers, and they would swamp a squared error."""
+    if case.settings.loss == "huber":
+        return " --loss huber already limits their effect."
+    if (
+        not case.allows(loss="huber")
+        or len(case.sample) < max(FOLDS, 1.3 * len(case.lines) + 3)
+        or len(case.lines) > 200
+    ):
+        return ""
+    rows = case.folded.hold(0, "")
+    basis = case.fit.basis
+    try:
+        plain, robust = huber_folds(lambda _: rows, 1, Exact(basis, rows.take(slice(64)), case.labels))
+    except FitlineError:
+        return ""
+    lines, groups = basis.expand(rows.values, rows.target), np.asarray(rows.groups)
+    before, after = (
+        case.refit.error_of(lines[-1] - np.einsum("ij,ij->j", each[:, groups], lines[:-1]), 1)
+        for each in (plain, robust)
+    )
+    if after < (1 - WORTHWHILE / 3) * before:
+        return f" If the data are right, use --loss huber: {gain(before, after, 'MAE')}."
+    return " (--loss huber was tried: held-out error was no better.)"

@@ -1,0 +1,82 @@
+"""Is the error on held-out rows clearly worse than in training?"""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from fitline.checks.case import WORTHWHILE, Case, gain
+from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
+from fitline.checks.refit import Refit
+from fitline.selection.alpha import choose_alpha
+from fitline.selection.folds import Trial
+from fitline.solvers.penalised import raw_basis
+from fitline.solvers.problem import Penalty
+from fitline.terms.splits import FOLDS
+
+NAME = "overfit"
+_RATIO = 1.25  # of the two RMSEs
+_HELD_OUT = {"test": "the test rows", "validation": "the validation rows", "cross_validated": "held-out rows"}
+
+
+def check(case: Case) -> Finding:
+    part = next((name for name in _HELD_OUT if name in case.metrics and case.metrics[name].mse is not None), None)
+    if part is None:
+        if case.predictor.uncertainty and case.predictor.uncertainty.df < 1:
+            message = "The model has as many coefficients as rows, so it fits them exactly whatever they hold."
+            return Finding(
+                NAME,
+                "warn",
+                message,
+                "Use more rows or fewer terms.",
+                evidence=evidence("residual degrees of freedom", 0, None),
+            )
+        raise NotApplicableError("No row could be held out. Use --split.")
+    train, held = case.metrics["train"], case.metrics[part]
+    size = abs(case.target).max()
+    if (held.rmse or 0.0) <= 1e-11 * size:
+        raise NotApplicableError("The fit is exact, on held-out rows too.")
+    ratio = (held.mse or 0.0) / max(train.mse or 0.0, (1e-15 * size) ** 2)
+    found = evidence(
+        f"F test of the MSE on {_HELD_OUT[part]} over that in training", ratio, p := fdtrc(held.rows, train.rows, ratio)
+    )
+    if p >= LEVEL or ratio < _RATIO**2:
+        return Finding(
+            NAME, "ok", f"The error on {_HELD_OUT[part]} is not clearly worse than in training.", evidence=found
+        )
+    times = "over 100" if ratio > 1e4 else f"{ratio**0.5:.1f}"
+    return Finding(
+        NAME,
+        "warn",
+        f"The error on {_HELD_OUT[part]} is {times} times that in training (RMSE {held.rmse:.4g} against "
+        f"{train.rmse:.4g}): the model has learned noise, and R² flatters it.",
+        _advice(case),
+        evidence=found,
+    )
+
+
+def _advice(case: Case) -> str:
+    fallback = "Trust the held-out figure. More rows or fewer columns would narrow the gap."
+    if case.settings.penalty or len(case.sample) < max(FOLDS, len(case.lines) + 3):
+        return fallback
+    errors, basis, sample = {}, case.fit.basis, case.sample
+    degrees = np.append(0, (basis.terms.factors >= 0).sum(axis=1))[case.fit.solution.kept]
+    for degree in range(1, 0 if case.settings.add else degrees.max()):
+        lower = Refit.of(sample, case.lines[degrees <= degree], case.encoding.log_target, basis.target_shifts[0])
+        errors[f"--degree {degree}"] = lower.held_out_rmse()
+    if case.allows(penalty="ridge"):
+        rows = case.folded.hold(0, "")
+        raw = raw_basis(basis.terms, rows, basis.intercept)
+        folds = choose_alpha(Trial(case.folded, rows), raw, Penalty(0.0), automatic=True).scores.coefficients[:, :, 0]
+        lines = raw.expand(rows.values, rows.target)
+        errors["--penalty ridge"] = case.refit.error_of(
+            lines[-1] - np.einsum("ji,ij->j", folds[rows.groups], lines[:-1])
+        )
+    before = case.refit.held_out_rmse()
+    better = sorted((each for each in errors if errors[each] < (1 - WORTHWHILE) * before), key=errors.__getitem__)
+    if not better:
+        return fallback + " (--penalty ridge was tried: held-out error was no better.)" * ("--penalty ridge" in errors)
+    ridge = (
+        f" Or use --penalty ridge: {gain(before, errors['--penalty ridge'])}."
+        if "--penalty ridge" in better[1:]
+        else ""
+    )
+    return f"Use {better[0]}: {gain(before, errors[better[0]])}.{ridge}"

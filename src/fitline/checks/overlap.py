@@ -1,0 +1,40 @@
+"""The correlations of the columns as they are, without their powers and products."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.checks.case import Case
+from fitline.devices import Array
+
+
+@dataclass(frozen=True)
+class Overlap:
+    groups: dict[str, list[int]]  # each column's lines: one for a number, one for each level of a category
+    lines: Array  # centred, weighted and of norm 1
+    target: Array  # likewise
+
+    @staticmethod
+    def of(case: Case) -> "Overlap":
+        owners = [name for name, places in case.linear_terms.items() for _ in places]
+        raw = np.vstack([case.variables[[place for each in case.linear_terms.values() for place in each]], case.target])
+        weights = np.ones(raw.shape[1]) if case.sample.rows.weights is None else case.sample.rows.weights
+        raw -= raw[:, :1].copy()
+        raw -= (raw @ weights / weights.sum())[:, None]
+        raw *= np.sqrt(weights)
+        norms = np.sqrt(np.einsum("ij,ij->i", raw, raw))
+        raw /= np.where(norms > 0, norms, 1.0)[:, None]
+        varying = np.flatnonzero(norms[:-1])
+        groups: dict[str, list[int]] = {}
+        for place, line in enumerate(varying):
+            groups.setdefault(owners[line], []).append(place)
+        return Overlap(groups, raw[varying], raw[-1])
+
+    @property
+    def df(self) -> int:
+        return int(self.lines.shape[1] - self.lines.shape[0] - 1)
+
+    def whitener(self) -> Array:
+        """W such that W W' inverts the lines' correlations, or comes as near as float64 allows."""
+        values, vectors = np.linalg.eigh(self.lines @ self.lines.T)
+        return np.asarray(vectors / np.sqrt(values.clip(min=1e-14)))

@@ -1,0 +1,49 @@
+"""Running all the checks."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fitline.checks import (
+    collinearity,
+    continuous,
+    independence,
+    leakage,
+    linearity,
+    normality,
+    outliers,
+    overfit,
+    variance,
+)
+from fitline.checks.case import Case
+from fitline.checks.finding import Finding, NotApplicableError
+from fitline.checks.lowest import Lowest
+from fitline.errors import printable
+from fitline.solvers.solution import Fit
+from fitline.stats.residuals import Watcher
+
+_CHECKS = (continuous, linearity, outliers, variance, normality, independence, collinearity, leakage, overfit)
+
+
+def watchers(fit: Fit) -> dict[str, Watcher]:
+    """What the checks need from every row."""
+    return {
+        outliers.NAME: outliers.Scale.of(fit).suspects,
+        independence.NAME: independence.Neighbours.of,
+        "lowest": Lowest.of,
+    }
+
+
+def run(case: Case) -> tuple[Finding, ...]:
+    with np.errstate(all="ignore"):
+        return tuple(_guarded(module.NAME, module.check, case) for module in _CHECKS)
+
+
+def _guarded(name: str, check: Callable[[Case], Finding], case: Case) -> Finding:
+    """A check that cannot be computed must not cost the user their fit."""
+    try:
+        return check(case)
+    except NotApplicableError as reason:
+        return Finding(name, "skipped", str(reason))
+    except Exception as error:
+        return Finding(name, "skipped", f"It could not be computed ({type(error).__name__}: {printable(str(error))}).")

@@ -1,0 +1,144 @@
+"""Does the errors' spread change with the prediction or with a feature?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from fitline.checks.case import Case
+from fitline.checks.finding import LEVEL, Finding, evidence
+from fitline.devices import Array
+from fitline.errors import quoted
+
+NAME = "variance"
+_RATIO = 1.5  # the least ratio of the widest spread to the narrowest that matters
+
+
+@dataclass(frozen=True)
+class _Trend:
+    column: str | None  # None is the prediction
+    shape: str  # "along", "from the middle" or "by level"
+    statistic: float
+    p: float
+    ratio: float  # of the spread at the high end to that at the low end
+
+
+def check(case: Case) -> Finding:
+    case.require_residuals(least=8)
+    sample = case.sample
+    scaled = np.nan_to_num(sample.weighted / np.sqrt(sample.slack))
+    # Capped, so that a few wild rows, which are the outlier check's business, cannot pass for a trend.
+    sizes = np.minimum(np.abs(scaled), 4.5 * np.mean(np.abs(scaled)))
+    numeric = [place for place in case.used_columns if case.encoding.columns[place].kind != "text"]
+    names = [None, *(case.encoding.names[place] for place in numeric)]
+    trends = _trends(np.vstack([sample.fitted, case.columns[numeric]]), names, sizes)
+    trends += [_by_level(case, place, sizes) for place in case.used_columns if place not in numeric]
+    # A plain trend is the usual fault, so it gets most of the budget.
+    count = len(case.used_columns) + 1
+    chance = {trend: trend.p * count * (5 if trend.shape == "from the middle" else 1.25) for trend in trends}
+    faults = [each for each in trends if chance[each] < LEVEL and max(each.ratio, 1 / each.ratio) >= _RATIO]
+    overall = _breusch_pagan(case)
+    if not faults:
+        strongest = min(trends, key=chance.__getitem__)
+        found = (
+            evidence("studentised Breusch-Pagan on the model's terms", *overall)
+            if overall
+            else evidence(_test(strongest), strongest.statistic, chance[strongest])
+        )
+        return Finding(NAME, "ok", "The errors' spread is about even.", evidence=found)
+
+    worst = min(faults, key=lambda each: (each.p, -each.statistic))
+    more = {"breusch_pagan": overall[0], "breusch_pagan_p": overall[1]} if overall else {}
+    of_columns = sorted((each for each in faults if each.column), key=lambda each: -each.statistic)
+    return Finding(
+        NAME,
+        "warn",
+        f"{_sentence(worst)}, so {'prediction intervals' if case.settings.robust_errors else 'the standard errors and intervals'} mislead.",
+        _advice(case),
+        tuple(dict.fromkeys(str(each.column) for each in of_columns[:3])),
+        evidence=evidence(_test(worst), worst.statistic, chance[worst], ratio=worst.ratio, **more),
+    )
+
+
+def _trends(lines: Array, names: list[str | None], sizes: Array) -> list[_Trend]:
+    rows = len(sizes)
+    ordered = np.sort(lines[:, :: rows // 2000 | 1], axis=1)
+    least, low, middle, high, most = (
+        ordered[:, int(share * (ordered.shape[1] - 0.5))] for share in (0.005, 0.05, 0.5, 0.95, 0.995)
+    )
+    along = lines.clip(least[:, None], most[:, None]) - middle[:, None]
+    # A 0/1 column that is rarely 1 has equal quantiles; its two values are its ends.
+    low, high = (np.where(low < high, inner, outer) - middle for inner, outer in ((low, least), (high, most)))
+    power = sizes**1.5  # between the efficiency of squares and the robustness of absolute values
+    centred = power - power.mean()
+    trends = []
+    for shape, values, ends in (
+        ("along", along, (low, high)),
+        ("from the middle", np.abs(along), (0.0, np.maximum(high, -low))),
+    ):
+        means = values.mean(axis=1)
+        squares = np.einsum("ij,ij->i", values, values) - rows * means**2 + 1e-300
+        statistics = rows * (values @ centred) ** 2 / squares / (centred @ centred)
+        slopes = (values @ sizes - rows * means * sizes.mean()) / squares
+        at_low, at_high = (np.maximum(sizes.mean() + slopes * (end - means), 0.1 * sizes.mean()) for end in ends)
+        figures = zip(names, statistics, chdtrc(1, statistics), at_high / at_low, strict=True)
+        trends += (_Trend(name, shape, *numbers) for name, *numbers in figures if np.isfinite(numbers).all())
+    return trends
+
+
+def _by_level(case: Case, place: int, sizes: Array) -> _Trend:
+    codes = case.columns[place].astype(np.int64)
+    counts, totals = np.bincount(codes), np.bincount(codes, sizes)
+    common = counts >= max(5, 0.01 * len(codes))
+    if common.sum() < 2:
+        return _Trend(case.encoding.names[place], "by level", 0.0, 1.0, 1.0)
+    means = totals[common] / counts[common]
+    statistic = counts[common] @ (means - np.average(means, weights=counts[common])) ** 2 / sizes.var()
+    ratio = means.max() / max(means.min(), 0.01 * means.max())
+    return _Trend(case.encoding.names[place], "by level", statistic, chdtrc(common.sum() - 1, statistic), ratio)
+
+
+def _breusch_pagan(case: Case) -> tuple[float, float] | None:
+    """Koenker's form, as in R's bptest."""
+    if len(case.sample) < len(case.lines) + 3 or case.sample.rows.weights is not None or not case.settings.intercept:
+        return None
+    squares = case.sample.residuals**2
+    squares -= squares.mean()
+    statistic = len(squares) * np.sum((case.refit.basis @ squares) ** 2) / (squares @ squares)
+    return float(statistic), float(chdtrc(max(len(case.refit.basis) - 1, 1), statistic))
+
+
+def _subject(trend: _Trend) -> str:
+    return "the prediction" if trend.column is None else quoted(trend.column)
+
+
+def _test(trend: _Trend) -> str:
+    regressor = {"along": "", "from the middle": "the distance from the median of ", "by level": "the levels of "}
+    return f"Glejser's test of the residuals' size on {regressor[trend.shape]}{_subject(trend)}, with Bonferroni's p"
+
+
+def _sentence(trend: _Trend) -> str:
+    times, grows = f"{max(trend.ratio, 1 / trend.ratio):.1f} times wider", trend.ratio > 1
+    if trend.shape == "by level":
+        return f"Errors differ between the levels of {_subject(trend)} (up to {times})"
+    if trend.shape == "along":
+        return f"Errors {'grow' if grows else 'shrink'} with {_subject(trend)} ({times} at one end than the other)"
+    return f"Errors are {times} {'at the ends' if grows else 'in the middle'} of the range of {_subject(trend)}"
+
+
+def _advice(case: Case) -> str:
+    share, on_logs = case.log_trial
+    robust = ""
+    if case.allows(robust_errors=True) and len(case.sample) >= len(case.lines) + 3:
+        refit = case.refit
+        # Each row's effect on each coefficient.
+        effects = (
+            np.linalg.pinv((case.lines * refit.roots / np.linalg.norm(case.lines, axis=1)[:, None]) @ refit.basis.T).T
+            @ refit.basis
+        )
+        effects = effects[int(case.settings.intercept) :] ** 2
+        inflated = (refit.residuals / np.maximum(1 - refit.leverage, 1e-4)) ** 2
+        changes = np.abs(np.sqrt(effects @ inflated / (effects.sum(axis=1) * refit.rss / refit.df)) - 1)
+        robust = f"Use --robust-errors: it corrects the standard errors by up to {np.nanmax(changes, initial=0.0):.0%}."
+    advice = " ".join(filter(None, (on_logs, robust) if share else (robust, on_logs)))
+    return advice if share or robust else f"If you know each row's precision, give it as --weights. {advice}".strip()

@@ -1,0 +1,97 @@
+"""Results as terminal text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from fitline.errors import counted, listed, quoted
+from fitline.render import wording
+from fitline.render.layout import filled, paragraph, table
+from fitline.render.wording import number, p_value, share
+from fitline.result import Result
+from fitline.stats.metrics import Metrics
+
+_MOST_TERMS, _MOST_COLUMNS, _MOST_LEFT_OUT = 40, 10, 8
+
+
+def summary(result: Result) -> str:
+    sections = [
+        [*paragraph(wording.heading(result)), *filled(wording.equation_pieces(result), "  ", "      ")],
+        metrics_table({wording.part_label(name, each): each for name, each in result.metrics.items()}),
+        _degrees(result),
+        _coefficients(result),
+        _importance(result),
+        _checks(result),
+        _reading(result),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def metrics_table(metrics: Mapping[str, Metrics], title: str = "Error") -> list[str]:
+    rows = (
+        (label, f"{each.rows:,}", *map(number, (each.mae, each.mse, each.rmse)), share(each.r2))
+        for label, each in metrics.items()
+    )
+    return table((title, "rows", "MAE", "MSE", "RMSE", "R²"), rows)
+
+
+def history_lines(history: Sequence[float]) -> Iterator[str]:
+    return (f"epoch {epoch}: cost {cost:.12g}\n" for epoch, cost in enumerate(history, 1))
+
+
+def _degrees(result: Result) -> list[str]:
+    rows = [
+        (f"{degree}{' (chosen)' * (degree == result.degree)}", str(terms), number(train), number(held_out))
+        for degree, terms, train, held_out in result.degrees
+    ]
+    return table(("Degree", "terms", "training RMSE", "held-out RMSE"), rows) if rows else []
+
+
+def _coefficients(result: Result) -> list[str]:
+    tested = any(each.std_error is not None for each in result.coefficients)
+    shown = [each for each in result.coefficients if tested or each.estimate][:_MOST_TERMS]
+    rows = [
+        (term, number(estimate, 6), number(error), number(t, 3), p_value(p), f"{number(low)} to {number(high)}")
+        for term, estimate, error, t, p, low, high in shown
+    ]
+    width = 6 if tested else 2
+    lines = table(("Term", "estimate", "std error", "t", "p", "95% interval")[:width], (row[:width] for row in rows))
+    if hidden := len(result.coefficients) - len(shown):
+        zeros = 0 if tested else sum(not each.estimate for each in result.coefficients)
+        lines.append(f"  and {counted(hidden, 'more term')}{f', {zeros:,} of them 0' * bool(zeros)}; --json lists all")
+    remarks = filter(None, (wording.statistics_line(result), result.statistics.undefined))
+    return [*lines, *(line for remark in remarks for line in paragraph(remark, "  "))]
+
+
+def _importance(result: Result) -> list[str]:
+    rows = [
+        (column, share(loss), wording.DIRECTIONS[direction], "-" if correlation is None else f"{correlation:+.2f}")
+        for column, loss, direction, correlation in result.importance[:_MOST_COLUMNS]
+    ]
+    hidden = len(result.importance) - len(rows)
+    more = [f"  and {counted(hidden, 'more column')}"] * bool(hidden)
+    return [*table(("Importance", "R² lost without it", "effect", "correlation"), rows), *more] if rows else []
+
+
+def _checks(result: Result) -> list[str]:
+    if not result.checks:
+        return []
+    lines = paragraph(wording.verdict(result), "Checks: ", "  ")
+    skipped: dict[str, list[str]] = {}
+    for finding in result.checks:
+        if finding.status == "warn":
+            lines += paragraph(f"{finding.message} {finding.advice}", f"! {finding.name:<13}")
+        elif finding.status == "skipped":
+            skipped.setdefault(finding.message, []).append(finding.name)
+    for reason, names in skipped.items():
+        lines += paragraph(f"{listed(names, 9)}: {reason}", f"  {'skipped':<13}")
+    return lines
+
+
+def _reading(result: Result) -> list[str]:
+    reasons: dict[str, list[str]] = {}
+    for name, reason in result.left_out:
+        reasons.setdefault(reason, []).append(quoted(name))
+    left_out = [f"Left out {listed(names)} ({reason})." for reason, names in reasons.items()]
+    if len(left_out) > _MOST_LEFT_OUT:
+        left_out[_MOST_LEFT_OUT:] = [f"Left out more terms, {len(result.left_out):,} in all; --json lists them."]
+    texts = [f"{wording.rows_line(result)} {wording.method(result)}", *left_out, *result.notes]
+    return [line for text in texts for line in paragraph(text, "", "  ")]

@@ -1,0 +1,90 @@
+"""Numbers and phrases as the terminal and the report both show them."""
+
+from fitline.errors import counted, listed, quoted
+from fitline.result import Result
+from fitline.stats.metrics import Metrics
+from fitline.terms.terms import INTERCEPT
+
+DIRECTIONS = {"up": "raises it", "down": "lowers it", "varies": "varies", "by level": "by level", "none": "none"}
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """At least so many significant digits, and no exponent for everyday sizes."""
+    if value is None:
+        return "-"
+    return f"{value:.0f}" if 10**digits - 0.5 <= abs(value) < 1e10 else f"{value:.{digits}g}"
+
+
+def share(value: float | None) -> str:
+    """An R² or a correlation. One just short of 1 does not round up to it."""
+    if value is None or abs(value) >= 100:
+        return number(value)
+    return f"{value:.4f}" if not 0.99995 <= value < 1 - 1e-12 else f"{value:.12f}".rstrip("0")[: 4 + _nines(value)]
+
+
+def _nines(value: float) -> int:
+    digits = f"{value:.12f}"[2:]
+    return len(digits) - len(digits.lstrip("9"))
+
+
+def p_value(value: float | None) -> str:
+    return "-" if value is None else "<0.0001" if value < 1e-4 else f"{value:.4f}"
+
+
+def equation_pieces(result: Result, most: int = 12) -> list[str]:
+    """The left side, then each term with its sign. A long equation is cut short."""
+    shown = [each for each in result.coefficients if each.estimate or each.term == INTERCEPT]
+    pieces = []
+    for term, estimate, *_ in shown if len(shown) <= most else shown[: most - 2]:
+        sign = ("- " if estimate < 0 else "+ ") if pieces else "-" * (estimate < 0)
+        pieces.append(sign + number(abs(estimate)) + ("" if term == INTERCEPT else f" × {term}"))
+    rest = [f"+ {len(shown) - len(pieces):,} more terms"] * (len(shown) > len(pieces))
+    return [f"log({result.target}) =" if result.log_target else f"{result.target} =", *(pieces or ["0"]), *rest]
+
+
+def heading(result: Result) -> str:
+    default = ", the last column (choose another with --target)" if result.target_by_default else ""
+    return f"Predicting {quoted(result.target)}{default}"
+
+
+def method(result: Result) -> str:
+    degree = f", degree {result.degree}" * (result.degree > 1 or bool(result.degrees))
+    return f"Fitted by {result.method}{degree}{' (chosen by held-out error)' * bool(result.degrees)}."
+
+
+def part_label(name: str, metrics: Metrics) -> str:
+    label = f"unseen ({metrics.method})" if name == "cross_validated" else name
+    return label + ", also made the choice" * metrics.made_choice
+
+
+def statistics_line(result: Result) -> str:
+    found = result.statistics
+    pieces = {
+        f"{'Uncentred R²' if found.r2_kind == 'uncentred' else 'R²'} {share(found.r2)}": found.r2,
+        f"adjusted {share(found.adjusted_r2)}": found.adjusted_r2,
+        f"residual SD {number(found.residual_sd)} on {found.df_residual or 0:,} df": found.residual_sd,
+        f"F {number(found.f)} (p {p_value(found.f_p)})": found.f,
+        f"AIC {number(found.aic, 5)}": found.aic,
+        f"BIC {number(found.bic, 5)}": found.bic,
+    }
+    return ", ".join(text for text, value in pieces.items() if value is not None)
+
+
+def verdict(result: Result) -> str:
+    if not result.checks:
+        return "The assumptions were not checked."
+    warned = [finding.name for finding in result.checks if finding.status == "warn"]
+    ran = sum(finding.status != "skipped" for finding in result.checks)
+    if warned:
+        return f"{counted(len(warned), 'warning')} from {counted(ran, 'check')}: {listed(warned, 9)}."
+    return f"No warning from {counted(ran, 'check')}."
+
+
+def rows_line(result: Result) -> str:
+    rows, source = result.rows, f" from {result.source}" if result.source else ""
+    if not rows.dropped:
+        return f"Read {counted(rows.read, 'row')}{source}, and used all."
+    reason = "a missing value" + " or a weight of 0" * any(
+        note.startswith("Rows are weighted") for note in result.notes
+    )
+    return f"Read {counted(rows.read, 'row')}{source}; used {rows.used:,} and dropped {rows.dropped:,} with {reason}."

@@ -1,0 +1,82 @@
+"""Choosing a penalty's strength: the one with the least held-out error."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitline.devices import Array
+from fitline.selection.folds import Folds, Scores, Trial
+from fitline.solvers import active_set
+from fitline.solvers.penalised import hold_wide, is_wide
+from fitline.solvers.problem import Penalty, Problem, RowsProblem, SummaryProblem
+from fitline.summary.summary import Summary
+from fitline.terms.basis import Basis
+from fitline.terms.splits import FOLDS, TRAIN, VALIDATION
+
+
+@dataclass(frozen=True)
+class Penalised:
+    alpha: float
+    scores: Scores  # of that alpha alone
+    summary: Summary | None  # of the training rows, unless they were held
+
+
+def choose_alpha(
+    trial: Trial, basis: Basis, penalty: Penalty, automatic: bool, folds: Folds | None = None
+) -> Penalised:
+    """Without `automatic`, the penalty's own alpha is scored."""
+    if folds is None and is_wide(trial.data, basis.terms, trial.glimpse):
+        alphas, scores = _on_rows(trial, basis, penalty, automatic)
+    else:
+        folds = folds or Folds.of(trial, basis)
+        alphas = _grid(SummaryProblem(folds.total, basis.intercept, True), penalty) if automatic else [penalty.alpha]
+        scores = folds.score(lambda each: _path(SummaryProblem(each, basis.intercept, True), penalty, alphas))
+    best = scores.best()
+    chosen = Scores(scores.squared[:, [best]], scores.weights, scores.coefficients[:, :, [best]])
+    return Penalised(alphas[best], chosen, folds.total if folds else None)
+
+
+def _grid(problem: Problem, penalty: Penalty) -> list[float]:
+    """Round numbers, five to a decade, from where the slopes all but vanish to where the penalty no longer acts."""
+    size = len(problem.diagonal)
+    if penalty.l1_ratio is None or not penalty.l1_ratio:
+        top, decades = 100.0 * size * (problem.weight if penalty.l1_ratio is None else 1), 12 + np.log10(size)
+    else:
+        top = np.abs(problem.correlations).max() / problem.weight / penalty.l1_ratio or 1.0
+        decades = (2.5 if size > problem.rows else 6) - np.log10(penalty.l1_ratio)
+    first = np.ceil(5 * np.log10(top))
+    return [float(f"{10 ** (step / 5):.2g}") for step in np.arange(first, first - 5 * decades, -1)]
+
+
+def _path(problem: Problem, penalty: Penalty, alphas: list[float]) -> Array:
+    """Working coefficients for each alpha."""
+    l1, l2 = np.array([replace(penalty, alpha=alpha).strengths(problem.weight) for alpha in alphas]).T
+    if not l1.any():
+        values, vectors = problem.spectrum(np.arange(len(problem.diagonal)))
+        shrunk = (problem.correlations @ vectors)[:, None] / np.maximum(
+            values[:, None] + l2, 1e-14 * values.max() + 1e-300
+        )
+        return problem.working(vectors @ shrunk)
+    return problem.working(active_set.path(problem, l1, l2))
+
+
+def _on_rows(trial: Trial, basis: Basis, penalty: Penalty, automatic: bool) -> tuple[list[float], Scores]:
+    held = [hold_wide(data, basis.terms, trial.glimpse, (TRAIN, VALIDATION)) for data in trial.datasets()[:1]]
+    alphas = _grid(RowsProblem(held[0].part(TRAIN), basis, True), penalty) if automatic else [penalty.alpha]
+    datasets, errors, weights, paths = trial.datasets(), [], [], []
+    for fold, group in enumerate(trial.held_groups):
+        rows = held[0] if len(datasets) == 1 else hold_wide(datasets[fold], basis.terms, trial.glimpse)
+        groups = np.asarray(rows.groups)
+        unseen = rows.take(np.flatnonzero(groups == group))
+        if not len(unseen):
+            continue
+        if paths and trial.validated:
+            paths.append(paths[0])
+        else:
+            seen = rows.take(np.flatnonzero((groups < FOLDS) & (groups != group)))
+            paths.append(_path(RowsProblem(seen, basis, True), penalty, alphas))
+        lines = basis.expand(unseen.values, unseen.target)
+        row_weights = np.ones(len(unseen)) if unseen.weights is None else unseen.weights
+        errors.append((lines[-1] - paths[-1].T @ lines[:-1]) ** 2 @ row_weights)
+        weights.append(row_weights.sum())
+    return alphas, Scores(np.array(errors), np.array(weights), np.array(paths))

@@ -1,0 +1,73 @@
+"""How many digits a solution has lost, and how much rounding the data itself carries."""
+
+import numpy as np
+
+from fitline.devices import Array
+from fitline.extended import rounded
+from fitline.solvers.solution import Solution
+from fitline.summary.summary import Precision, Summary
+from fitline.terms.basis import Basis
+from fitline.terms.rows import Rows, dense
+
+_TINY = 1e-300
+
+
+def tolerance(summary: Summary, careful: bool) -> float:
+    """The relative error that a pass may keep. It tightens for small inputs, which can afford another pass."""
+    cells = summary.rows * summary.size
+    if summary.precision is Precision.SINGLE:
+        return 4e-6
+    if careful and cells <= 100_000 and summary.size <= 200:
+        return 2e-14
+    return min(max(cells * 2e-16, 1e-13), 3e-11)
+
+
+def errors(summary: Summary, basis: Basis, solution: Solution) -> Array:
+    """First-order estimates of the relative error: of each raw coefficient or its standard error, then of the RSS.
+
+    Each cross-product is off by about the precision times the norms D of its factors. With V the inverse of the
+    cross-products and v the coefficients and -1, the coefficients then move by about |V D| |D v|, and the residual
+    sum of squares by |D v|². A coefficient that is 0 within its standard error is judged against that error.
+    """
+    size, norms, extended = summary.size, summary.norms, summary.precision is Precision.EXTENDED
+    whitener, working = rounded(solution.whitener), rounded(solution.coefficients)
+    raw = basis.to_raw(np.concatenate((whitener, working), axis=1))
+    rank = whitener.shape[1]
+    raw[0, rank:] += basis.target_shifts
+    spread = raw[:, :rank] @ (whitener.T * norms[:size])
+    spread = np.sqrt(np.einsum("ij,ij->i", spread, spread))[:, None]
+    root_variance = np.sqrt(np.einsum("ij,ij->i", raw[:, :rank], raw[:, :rank]))[:, None] + _TINY
+    reach = (norms[:size] ** 2) @ working**2 + norms[size:] ** 2
+    # An exact fit has no standard errors to judge by; the last resort asks for absolute accuracy there.
+    rss = np.maximum(solution.rss, 1e-10 * norms[size:] ** 2) if extended else solution.rss
+    yardstick = np.maximum(np.abs(raw[:, rank:]), root_variance * np.sqrt(rss / min(summary.rows, 100_000)))
+    each = np.maximum(
+        (spread * np.sqrt(reach) / (yardstick + _TINY)).max(axis=1), (spread / root_variance)[:, 0] ** 2 / 2
+    )
+    return summary.precision.value * np.append(each, 0.0 if extended else (reach / (2 * rss + _TINY)).max())
+
+
+def barely_varies(summary: Summary, basis: Basis) -> bool:
+    """Whether some term's spread is so small beside its level that it may be the data's own rounding."""
+    norms = summary.norms[1 : summary.size]
+    return bool((np.abs(basis.levels) * (summary.norms[0] * 1e-10) * (norms > 0) > norms).any())
+
+
+def data_noise(summary: Summary, basis: Basis, glimpse: Rows) -> Array:
+    """The rounding error that each term's values may carry from how they were computed, relative to its norm."""
+    values = np.abs(dense(glimpse.values))
+    whole = ((values == np.rint(values)) & (values < (2.0**53 if values.itemsize <= 8 else np.inf))).all(axis=0)
+    single = values.astype(np.float32)
+    # Values that need all of float32's digits and no more were once rounded to it.
+    was_single = (single == values).all(axis=0) & (single.view(np.uint32) & 3 != 0).any(axis=0)
+    terms, norms = basis.terms, summary.norms[1 : summary.size]
+
+    def magnified(levels: Array) -> Array:
+        return np.asarray(np.hypot(1.0, levels * summary.norms[0] / np.where(norms > 0, norms, np.inf)))
+
+    linear = (terms.factors[:, 1:] < 0).all(axis=1)
+    growth = np.ones(terms.variables)
+    growth[terms.factors[linear, 0]] = magnified(basis.shifts[terms.factors[:, 0]])[linear]
+    # Float32 noise is capped, so that a column is never lost merely for being stored coarsely.
+    each = np.where(whole, 0.0, np.where(was_single, np.minimum(2.0**-23 * growth, 1e-4), 2.0**-49 * growth))
+    return np.append(0.0, np.append(each, 0.0)[terms.factors].sum(axis=1) * magnified(basis.offsets))

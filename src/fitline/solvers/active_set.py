@@ -1,0 +1,94 @@
+"""Lasso, elastic net and non-negative least squares by an active-set method.
+
+Once the signs of the slopes are fixed, the cost is a quadratic. Each round admits the terms that most violate the
+optimality conditions, and moves to that quadratic's minimum, releasing any term that reaches 0 on the way. The cost
+falls in every round, and the end is the exact optimum however correlated the terms are.
+"""
+
+import numpy as np
+
+from fitline.devices import Array
+from fitline.errors import FitlineError
+from fitline.solvers.cholesky import whitener_of
+from fitline.solvers.problem import Problem
+
+MOST_ROUNDS = 1000
+
+
+def minimise(
+    problem: Problem,
+    l1: float,
+    l2: float,
+    positive: bool = False,
+    start: Array | None = None,
+    rounds: int = MOST_ROUNDS,
+) -> tuple[Array, int]:
+    """The slopes, and the number of rounds taken."""
+    slopes = np.zeros(len(problem.diagonal)) if start is None else start.copy()
+    norms = np.sqrt(np.abs(problem.diagonal) + l2)
+    norms[norms == 0] = 1.0
+    for done in range(rounds + 1):
+        signs = np.sign(slopes)
+        downhill = problem.downhill(slopes) - l2 * slopes
+        excess = (downhill if positive else np.abs(downhill)) - l1
+        excess = np.where(signs, np.abs(downhill - l1 * signs), excess) / norms
+        slack = 1e-13 * (np.sqrt(abs(problem.total)) + np.abs(slopes) @ norms)
+        if excess.max(initial=0.0) <= slack:
+            return slopes, max(done, 1)
+        places, entering = np.flatnonzero(signs), np.flatnonzero((excess > slack) & (signs == 0))
+        # A lasso keeps no more terms than there are rows, so admitting many more is wasted work.
+        room = max(32, len(places) if l2 else min(len(places), problem.rows - len(places)))
+        if len(entering) > room:
+            entering = entering[np.argpartition(-excess[entering], room)[:room]]
+        signs[entering] = np.sign(downhill[entering])
+        places = np.concatenate([places, entering])
+        scales = 1 / norms[places]
+        curvature = problem.block(places) * scales * scales[:, None]
+        # The trace of damping makes dependent terms solvable; the next round removes its effect.
+        curvature.flat[:: len(places) + 1] = 1 + 1e-15 * (len(places) + 50)
+        pull = (downhill - l1 * signs)[places] * scales
+        slopes[places] = _within_signs(curvature, pull, slopes[places] / scales, signs[places]) * scales
+    raise FitlineError(
+        f"The penalised fit did not converge in {rounds:,} rounds. Allow more of them, use a larger --alpha, "
+        "or lower --degree."
+    )
+
+
+def _within_signs(curvature: Array, pull: Array, point: Array, signs: Array) -> Array:
+    """Head for the quadratic's minimum. A slope that would change sign is held at 0, and the rest go on."""
+    whitener = _damped_whitener(curvature)
+    projections = pull @ whitener
+    held = np.empty((0, len(point)))  # orthonormal directions that would move a held slope
+    free = np.ones(len(point), dtype=bool)
+    while True:
+        step = (whitener @ projections) * free
+        crossing = np.flatnonzero((point + step) * signs < 0)
+        if not len(crossing):
+            return np.asarray(point + step)
+        shares = -point[crossing] / step[crossing]
+        first = crossing[np.lexsort(((step * signs)[crossing], shares))[0]]
+        point = point + shares.min() * step
+        point[(point * signs < 0)] = point[first] = 0.0
+        free[first] = False
+        direction = whitener[first] - (held @ whitener[first]) @ held
+        direction -= (held @ direction) @ held
+        direction /= np.sqrt(direction @ direction)
+        held = np.vstack([held, direction])
+        projections = (1 - shares.min()) * (projections - direction * (direction @ projections))
+
+
+def _damped_whitener(curvature: Array) -> Array:
+    for damping in (0.0, 1e-11, 1e-8):
+        try:
+            return whitener_of(curvature + damping * np.eye(len(curvature)) if damping else curvature)
+        except np.linalg.LinAlgError:
+            continue
+    raise FitlineError("The terms are too nearly constant for a penalised fit. Centre them, or lower --degree.")
+
+
+def path(problem: Problem, l1: Array, l2: Array) -> Array:
+    """A column of slopes for each pair of strengths, from the strongest down. Each starts from the last."""
+    columns = [np.zeros(len(problem.diagonal))]
+    for strengths in zip(l1, l2, strict=True):
+        columns.append(minimise(problem, *strengths, start=columns[-1])[0])
+    return np.array(columns[1:]).T

@@ -1,0 +1,44 @@
+"""Least squares from a summary by LAPACK's Cholesky factorisation: quick, and for terms of full rank."""
+
+import numpy as np
+
+from fitline.devices import Array
+from fitline.extended import rounded
+from fitline.solvers.solution import Solution
+from fitline.summary.summary import Summary
+
+
+def whitener_of(gram: Array) -> Array:
+    """The upper triangular W with W' gram W = I. Raises `LinAlgError` unless `gram` is positive definite."""
+    return _inverse(np.linalg.cholesky(gram).T)
+
+
+def _inverse(upper: Array) -> Array:
+    """By halves, since NumPy's inverse does not know that the matrix is triangular."""
+    if len(upper) <= 40:
+        return np.asarray(np.linalg.inv(upper))
+    half = len(upper) // 2
+    inverse = np.zeros(upper.shape)
+    inverse[:half, :half] = top = _inverse(upper[:half, :half])
+    inverse[half:, half:] = bottom = _inverse(upper[half:, half:])
+    inverse[:half, half:] = -(top @ upper[:half, half:]) @ bottom
+    return inverse
+
+
+def solve(summary: Summary, candidates: Array) -> Solution | None:
+    """None where the candidates are too nearly dependent to factorise. Terms that are 0 on every row are left out."""
+    gram, size = rounded(summary.sums), summary.size
+    kept = candidates & (gram.diagonal()[:size] > 0)
+    null = None
+    try:
+        if kept.all():
+            whitener = whitener_of(gram[:size, :size])
+        else:
+            whitener = np.zeros((size, kept.sum()))
+            whitener[kept] = whitener_of(gram[:size, :size][np.ix_(kept, kept)])
+            null = np.eye(size)[:, candidates & ~kept]
+    except np.linalg.LinAlgError:
+        return None
+    projections = whitener.T @ gram[:size, size:]
+    rss = np.maximum(gram.diagonal()[size:] - (projections * projections).sum(axis=0), 0.0)
+    return Solution(whitener @ projections, kept, rss, whitener, projections, null)

@@ -1,0 +1,57 @@
+"""Least squares from a summary by symmetric elimination, at the summary's own precision. It finds dependent terms.
+
+Eliminating the rows of [gram | identity] in order turns the right half into the combinations of terms that leave each
+term's residual on the earlier ones. For a target that combination is the solution; for a dependent term, the
+dependency.
+"""
+
+import numpy as np
+
+from fitline.devices import Array
+from fitline.extended import each_part, inverse_root, like, rounded
+from fitline.solvers.solution import Solution
+from fitline.summary.summary import Summary
+
+PANEL = 48  # rows eliminated one by one before a matrix product updates the rest
+_UNRESOLVED = 512  # a pivot within this many rounding errors of 0 is 0
+
+
+def solve(summary: Summary, candidates: Array, noise: Array | None = None) -> Solution:
+    """`noise` is each term's rounding error in the data, relative to its norm: a residual within it is a dependency."""
+    size, width, scales = summary.size, summary.size + summary.targets, summary.scales()
+    work = like(summary.gram, np.eye(width, 2 * width, width))
+    work[:, :width] = each_part(summary.gram, lambda part: part * scales[:, None] * scales)
+    norms = summary.norms * scales
+    blur = np.zeros(width) if noise is None else np.append(noise, np.zeros(summary.targets)) * norms
+    kept = np.zeros(size, dtype=bool)
+    for start in range(0, size, PANEL):
+        end = min(start + PANEL, size)
+        # The last panel carries the targets along, which spares a small problem the matrix product.
+        last = width if end == size and summary.targets <= PANEL else end
+        for row in filter(candidates.__getitem__, range(start, end)):
+            pivot, combination = rounded(work)[row, row], np.abs(rounded(work)[row, width:])
+            floor = _UNRESOLVED * summary.precision * np.sum((combination * norms) ** 2)
+            if pivot > max(floor, (combination @ blur) ** 2):
+                kept[row] = True
+                live = slice(row, width + row + 1)
+                work[row, live] = line = work[row, live] * inverse_root(work[row, row])
+                work[row + 1 : last, live] -= line[1 : last - row, None] * line[None, :]
+        if last < width:
+            panel = work[start + np.flatnonzero(kept[start:end]), end : width + end]
+            work[end:, end : width + end] -= panel[:, : width - end].T @ panel
+
+    combinations = (work[:, width : width + size] * scales[:size]).T
+    rss = rounded(work).diagonal()[size:]
+    reach = np.sum((rounded(work)[size:, width:] * norms) ** 2, axis=1)
+    dependent = np.flatnonzero(candidates & ~kept)
+    # What a dependency takes from unrelated terms is rounding error.
+    shares = np.abs(rounded(work)[dependent, width : width + size].T)
+    faint = shares <= np.maximum(1e-10, 100 * blur @ np.abs(rounded(work)[dependent, width:]).T).clip(max=1e-3)
+    return Solution(
+        coefficients=-combinations[:, size:] * (1 / scales[size:]),
+        kept=kept,
+        rss=np.where(rss > 4 * summary.precision * reach, rss, 0.0) / scales[size:] ** 2,
+        whitener=combinations[:, np.flatnonzero(kept)],
+        projections=work[np.flatnonzero(kept), size:width] * (1 / scales[size:]),
+        null=np.where(faint, 0.0, rounded(combinations)[:, dependent]) / scales[dependent],
+    )

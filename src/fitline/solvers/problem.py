@@ -1,0 +1,152 @@
+"""A penalised problem: centred terms, scaled as the penalty sees them, from a summary or from held rows."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitline.devices import Array, is_sparse
+from fitline.extended import rounded
+from fitline.summary.summary import Summary
+from fitline.terms.basis import Basis
+from fitline.terms.rows import Rows
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """With an `l1_ratio`, alpha means what it does in scikit-learn's ElasticNet. With None, in its Ridge."""
+
+    alpha: float
+    l1_ratio: float | None = None
+    standardise: bool = True
+    positive: bool = False
+
+    def strengths(self, weight: float) -> tuple[float, float]:
+        """l1 and l2 in RSS / 2 + l1 |slopes| + l2 |slopes|² / 2."""
+        if self.l1_ratio is None:
+            return 0.0, self.alpha
+        return self.alpha * weight * self.l1_ratio, self.alpha * weight * (1 - self.l1_ratio)
+
+
+class Problem(ABC):
+    """Half the RSS of slopes x is total / 2 - correlations' x + x' G x / 2."""
+
+    rows: int
+    weight: float
+    centres: Array  # of the working terms; 0 without an intercept
+    target_centre: float
+    scales: Array
+    diagonal: Array  # of G
+    correlations: Array
+    total: float
+
+    @abstractmethod
+    def block(self, places: Array) -> Array:
+        """These rows and columns of G."""
+
+    @abstractmethod
+    def downhill(self, slopes: Array) -> Array:
+        """correlations - G slopes."""
+
+    def spectrum(self, places: Array) -> tuple[Array, Array]:
+        """Eigenvalues and eigenvectors of that block of G. Those left out have the value 0."""
+        values, vectors = np.linalg.eigh(self.block(places))
+        return values.clip(min=0), vectors
+
+    def working(self, slopes: Array) -> Array:
+        """Each column of slopes as coefficients on the working basis."""
+        slopes = slopes / self.scales[:, None]
+        return np.vstack([self.target_centre - self.centres @ slopes, slopes])
+
+
+def _scales(centred: Array, squares: Array, weight: float, standardise: bool) -> Array:
+    """Population SDs, or 1 for a term that is constant to rounding."""
+    varies = (centred > 1e-14 * squares) & standardise
+    return np.where(varies, np.sqrt(np.abs(centred) / weight), 1.0)
+
+
+def scales_of(summary: Summary, standardise: bool) -> Array:
+    terms = slice(1, summary.size)
+    return _scales(summary.centred(terms).diagonal(), summary.norms[terms] ** 2, summary.weight, standardise)
+
+
+class SummaryProblem(Problem):
+    def __init__(self, summary: Summary, intercept: bool, standardise: bool) -> None:
+        cross = summary.centred() if intercept else rounded(summary.sums)[1:, 1:]
+        means = summary.means * intercept
+        self.rows, self.weight = summary.rows, summary.weight
+        self.centres, self.target_centre = means[:-1], float(means[-1])
+        self.scales = scales_of(summary, standardise)
+        live = cross.diagonal()[:-1] > 1e-14 * summary.norms[1:-1] ** 2
+        factors = live / self.scales
+        self.gram = cross[:-1, :-1] * factors * factors[:, None]
+        self.diagonal, self.correlations, self.total = self.gram.diagonal(), cross[:-1, -1] * factors, cross[-1, -1]
+
+    def block(self, places: Array) -> Array:
+        return self.gram.take(places, axis=0).take(places, axis=1)
+
+    def downhill(self, slopes: Array) -> Array:
+        return np.asarray(self.correlations - self.gram @ slopes)
+
+
+class RowsProblem(Problem):
+    """For more terms than rows. Sparse rows stay sparse: their centring is carried as a correction of rank one."""
+
+    def __init__(self, rows: Rows, basis: Basis, standardise: bool) -> None:
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        self.rows, self.weight, self.roots = len(rows), float(weights.sum()), np.sqrt(weights)
+        self.sparse = is_sparse(rows.values) and basis.terms.plain
+        lines: Any = rows.values.T.tocsr().astype(np.float64) if self.sparse else basis.expand(rows.values)[1:]
+        means = lines @ weights / self.weight
+        self.centres = means * basis.intercept
+        if self.sparse:
+            from scipy.sparse import csr_array
+
+            lines = csr_array(csr_array(lines).multiply(self.roots))
+            squares = np.asarray(lines.multiply(lines).sum(axis=1))
+            uncentred = squares
+        else:
+            lines -= self.centres[:, None]
+            if rows.weights is not None:
+                lines *= self.roots
+            squares = np.einsum("ij,ij->i", lines, lines)
+            uncentred = squares + self.weight * self.centres**2
+        # What the lines still hold of the centres, and of the means.
+        self.pending = self.centres * self.sparse
+        centred = squares - self.weight * (means - self.centres + self.pending) ** 2
+        self.scales = _scales(centred, uncentred, self.weight, standardise)
+        diagonal = squares - self.weight * self.pending**2
+        self.factors = (diagonal > 1e-14 * uncentred) / self.scales
+        self.lines, self.diagonal = lines, diagonal * self.factors**2
+        self.aim_at(rows.target[:, 0] - basis.target_shifts[0], basis.intercept)
+
+    def aim_at(self, target: Array, intercept: bool) -> None:
+        self.target_centre = float(self.roots**2 @ target) / self.weight * intercept
+        self.target = np.asarray((target - self.target_centre) * self.roots, dtype=np.float64)
+        self.correlations, self.total = self.transposed(self.target), float(self.target @ self.target)
+
+    def fitted(self, slopes: Array) -> Array:
+        slopes = slopes * self.factors
+        return np.asarray(self.lines.T @ slopes - self.roots * (self.pending @ slopes))
+
+    def transposed(self, residuals: Array) -> Array:
+        return np.asarray((self.lines @ residuals - self.pending * (self.roots @ residuals)) * self.factors)
+
+    def downhill(self, slopes: Array) -> Array:
+        return self.transposed(self.target - self.fitted(slopes))
+
+    def block(self, places: Array) -> Array:
+        lines, pending, factors = self.lines[places], self.pending[places], self.factors[places]
+        gram = (
+            (lines @ lines.T).toarray() - self.weight * np.outer(pending, pending) if self.sparse else lines @ lines.T
+        )
+        return np.asarray(gram * factors * factors[:, None])
+
+    def spectrum(self, places: Array) -> tuple[Array, Array]:
+        if len(places) <= self.rows or self.sparse:
+            return super().spectrum(places)
+        lines = self.lines[places] * self.factors[places, None]
+        values, vectors = np.linalg.eigh(lines.T @ lines)
+        real = values > 1e-13 * values[-1]
+        return values[real], lines @ (vectors[:, real] / np.sqrt(values[real]))

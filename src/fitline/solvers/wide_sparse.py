@@ -1,0 +1,32 @@
+"""Ridge and minimum-norm least squares for sparse rows too wide for a summary: conjugate gradients on the rows."""
+
+import numpy as np
+
+from fitline.devices import Array
+from fitline.errors import FitlineError
+from fitline.solvers.problem import RowsProblem
+
+MOST_STEPS = 20_000
+
+
+def solve(problem: RowsProblem, l2: float, steps: int = MOST_STEPS) -> tuple[Array, int]:
+    """The slopes, and the number of steps taken. This is CGLS (Hestenes and Stiefel, 1952)."""
+    norms = np.sqrt(np.where(problem.diagonal > 0, problem.diagonal, 1.0) + l2)
+    # Scaling the steps would move the answer off the minimum norm, unless a penalty makes it unique.
+    scaling = norms**-2 if l2 else 1.0
+    slopes, residuals = np.zeros(len(norms)), problem.target.copy()
+    direction, last = np.zeros(len(norms)), np.inf
+    for step in range(steps + 1):
+        downhill = problem.transposed(residuals) - l2 * slopes
+        # Each term is judged on its own scale, so one in small units is not forgotten.
+        if np.abs(downhill / norms).max() <= 1e-14 * (np.sqrt(problem.total) + np.linalg.norm(slopes * norms)):
+            return slopes, max(step, 1)
+        size = downhill @ (scaling * downhill)
+        direction, last = scaling * downhill + size / last * direction, size
+        image = problem.fitted(direction)
+        length = size / (image @ image + l2 * (direction @ direction))
+        slopes, residuals = slopes + length * direction, residuals - length * image
+    raise FitlineError(
+        f"The sparse fit did not converge in {steps:,} steps. Bring the columns to similar scales, or use a "
+        "ridge penalty."
+    )

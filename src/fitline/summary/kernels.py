@@ -1,0 +1,318 @@
+"""Compiled loops for the summary of large inputs. Importing this module loads numba.
+
+Rows are copied a tile at a time into a buffer that stays in the cache, one line of it for each term. Cross-products
+are then dot products of lines, taken four by four so that each load serves four sums.
+"""
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic, register_jitable
+
+from fitline import extended
+from fitline.devices import Array
+from fitline.extended import Extended, add, leading, multiply, square_root
+from fitline.passes.progress import explain_pause
+from fitline.terms.basis import Basis
+from fitline.terms.rows import Rows, dense
+
+F = TypeVar("F", bound=Callable[..., Any])
+_index = np.uint64  # an unsigned index spares numba the test for a negative one, which blocks vector code
+_compiling = threading.Lock()
+
+for _function in (extended.two_sum, extended._halves, extended._tidy, add, multiply, square_root, leading):
+    register_jitable(_function)
+
+
+def _exact(function: F) -> F:
+    """Compiled with IEEE rules: reordering would destroy the error terms of extended precision."""
+    return register_jitable(error_model="numpy", fastmath=False)(function)  # type: ignore[no-any-return]
+
+
+def _reordered(function: F) -> F:
+    """Compiled with leave to reorder sums and fuse products, which vector code needs. NaN still spreads."""
+    return register_jitable(fastmath={"reassoc", "contract"})(function)  # type: ignore[no-any-return]
+
+
+def _define_prefetch(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
+        return context.get_dummy_value()
+
+    return types.void(types.intp), generate
+
+
+# A hint to fetch an address into the second-level cache. It never faults, whatever the address.
+_prefetch = intrinsic(_define_prefetch)
+
+
+@_exact
+def _load(source: Array, shifts: Array, lines: Array) -> None:
+    """Transpose rows into lines, less their shifts, while the next tile is fetched."""
+    rows, columns = source.shape
+    down, across = source.strides
+    ahead = np.intp(source.ctypes.data) + rows * down
+    done = 0
+    if columns > 4 and down > across:
+        done = rows // 8 * 8
+        for first in range(0, done, 8):
+            for column in range(columns):
+                _prefetch(ahead + first * down + column * 8 * across)
+                line, shift = lines[_index(column)], shifts[column]
+                for row in range(8):
+                    line[_index(first + row)] = source[_index(first + row), column] - shift
+    for column in range(columns):
+        line, shift = lines[column], shifts[column]
+        if not done:
+            start = ahead + column * (rows * across if down > across else across)
+            for step in range(0, rows * min(down, across) if columns > 1 else rows * source.itemsize, 64):
+                _prefetch(start + step)
+        for row in range(rows - done):
+            line[_index(done + row)] = source[_index(done + row), column] - shift
+
+
+@_reordered
+def _products(left: Array, right: Array, rows: int, out: Array, upper: bool) -> None:
+    """Add the dot product of each pair of lines to `out`; if `upper`, skip the 4 × 4 tiles below the diagonal."""
+    for i in range(0, len(left), 4):
+        a0, a1, a2, a3 = left[i], left[i + 1], left[i + 2], left[i + 3]
+        for j in range(i if upper else 0, len(right), 4):
+            b0, b1, b2, b3 = right[j], right[j + 1], right[j + 2], right[j + 3]
+            s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
+            for row in range(rows):
+                x0, x1, x2, x3 = a0[row], a1[row], a2[row], a3[row]
+                y0, y1, y2, y3 = b0[row], b1[row], b2[row], b3[row]
+                s00, s01, s02, s03 = s00 + x0 * y0, s01 + x0 * y1, s02 + x0 * y2, s03 + x0 * y3
+                s10, s11, s12, s13 = s10 + x1 * y0, s11 + x1 * y1, s12 + x1 * y2, s13 + x1 * y3
+                s20, s21, s22, s23 = s20 + x2 * y0, s21 + x2 * y1, s22 + x2 * y2, s23 + x2 * y3
+                s30, s31, s32, s33 = s30 + x3 * y0, s31 + x3 * y1, s32 + x3 * y2, s33 + x3 * y3
+            sums = (s00, s01, s02, s03, s10, s11, s12, s13, s20, s21, s22, s23, s30, s31, s32, s33)
+            for place in range(16):
+                out[_index(i + place // 4), _index(j + place % 4)] += sums[place]
+
+
+@_reordered
+def _norm(line: Array, rows: int) -> Any:
+    total = 0.0
+    for row in range(rows):
+        total += line[row] * line[row]
+    return np.sqrt(total)
+
+
+@_exact
+def _fill(line: Array, value: float, rows: int) -> None:
+    for row in range(rows):
+        line[row] = value
+
+
+def _ordinary(
+    values: Array, target: Array, weights: Array, shifts: Array, factors: Array, offsets: Array, work: Array, out: Array
+) -> None:
+    """`offsets` are those of the terms and then of the targets. With no `factors` the terms are the variables."""
+    width, tile = out.shape[1], work.shape[1] - 8
+    lines, variables = work[:width], work[width:]
+    terms = len(offsets) - target.shape[1]
+    _fill(lines[0], 1.0, tile)
+    for start in range(0, len(values), tile):
+        rows = min(tile, len(values) - start)
+        _load(values[start : start + rows], shifts, variables if len(factors) else lines[1:])
+        _load(target[start : start + rows], offsets[terms:], lines[1 + terms :])
+        for term in range(len(factors)):
+            line = lines[1 + term]
+            _fill(line, 1.0, rows)
+            for factor in factors[term]:
+                if factor >= 0:
+                    variable = variables[factor]
+                    for row in range(rows):
+                        line[row] *= variable[row]
+            if offset := offsets[term]:
+                for row in range(rows):
+                    line[row] -= offset
+        if len(weights):
+            roots, part = lines[0], weights[start : start + rows]
+            for row in range(rows):
+                roots[row] = np.sqrt(part[row])
+            for term in range(len(offsets)):
+                line = lines[1 + term]
+                for row in range(rows):
+                    line[row] *= roots[row]
+        _products(lines, lines, rows, out[0], True)
+
+
+@_exact
+def _subtract(high: Array, low: Array, shift: float, rows: int) -> None:
+    for row in range(rows):
+        high[row], low[row] = add(high[row], low[row], -shift, 0.0)
+
+
+@_exact
+def _scale(high: Array, low: Array, by_high: Array, by_low: Array, rows: int) -> None:
+    for row in range(rows):
+        high[row], low[row] = multiply(high[row], low[row], by_high[row], by_low[row])
+
+
+@_exact
+def _slice(high: Array, low: Array, first: Array, second: Array, rows: int) -> None:
+    """`Slices.of` in place: `high` becomes what follows the first slice, and `low` what follows the second."""
+    norm = _norm(high, rows)
+    for row in range(rows):
+        first[row] = leading(high[row], norm)
+        high[row] -= first[row]
+    norm = _norm(high, rows)
+    for row in range(rows):
+        rest, tail = high[row], low[row]
+        second[row] = leading(rest, norm)
+        high[row], low[row] = rest + tail, (rest - second[row]) + tail
+
+
+@_exact
+def _carry(tile: Array, high: Array, low: Array) -> None:
+    """Move a tile's exact sums into a running extended total."""
+    for i in range(len(tile)):
+        for j in range(len(tile)):
+            high[i, j], low[i, j] = add(high[i, j], low[i, j], tile[i, j], 0.0)
+            tile[i, j] = 0.0
+
+
+def _extended(
+    values: Array, target: Array, weights: Array, shifts: Array, factors: Array, offsets: Array, work: Array, out: Array
+) -> None:
+    """`out` gets the high and low parts of the symmetric products (upper triangle), then those of the others."""
+    width, tile, count = out.shape[1], work.shape[1] - 8, len(shifts)
+    high, low, first, second = (
+        work[:width],
+        work[width : 2 * width],
+        work[2 * width : 3 * width],
+        work[3 * width : 4 * width],
+    )
+    raw_high = work[4 * width : 4 * width + count] if len(factors) else high[1:]
+    raw_low = work[4 * width + count :] if len(factors) else low[1:]
+    terms, zeros = len(offsets) - target.shape[1], np.zeros(width + count)
+    for start in range(0, len(values), tile):
+        rows = min(tile, len(values) - start)
+        for line in range(width):
+            _fill(low[line], 0.0, rows)
+        _fill(high[0], 1.0, rows)
+        _load(values[start : start + rows], zeros, raw_high)
+        _load(target[start : start + rows], zeros, high[1 + terms :])
+        for variable in range(count):
+            _fill(raw_low[variable], 0.0, rows)
+            _subtract(raw_high[variable], raw_low[variable], shifts[variable], rows)
+        for term in range(len(factors)):
+            _fill(high[1 + term], 1.0, rows)
+            for factor in factors[term]:
+                if factor >= 0:
+                    _scale(high[1 + term], low[1 + term], raw_high[factor], raw_low[factor], rows)
+        if len(weights):
+            for row in range(rows):
+                high[0, row], low[0, row] = square_root(weights[start + row], 0.0)
+        for line in range(len(offsets), -1, -1):
+            if line and offsets[line - 1]:
+                _subtract(high[line], low[line], offsets[line - 1], rows)
+            if line and len(weights):
+                _scale(high[line], low[line], high[0], low[0], rows)
+            _slice(high[line], low[line], first[line], second[line], rows)
+        for left, right, place in ((first, first, 0), (first, second, 2), (high, high, 0), (first, low, 2)):
+            _products(left, right, rows, out[4], place == 0)
+            _carry(out[4], out[place], out[place + 1])
+
+
+def _sparse(starts: Array, columns: Array, values: Array, target: Array, weights: Array, out: Array) -> None:
+    """Add each row's products, for a CSR matrix with sorted columns, to the upper triangle of `out`."""
+    end = len(out) - target.shape[1]
+    for row in range(len(target)):
+        weight = weights[row] if len(weights) else 1.0
+        out[0, 0] += weight
+        for k in range(target.shape[1]):
+            out[0, end + k] += weight * target[row, k]
+            for m in range(k, target.shape[1]):
+                out[end + k, end + m] += weight * target[row, k] * target[row, m]
+        for i in range(_index(starts[row]), _index(starts[row + 1])):
+            column, value = _index(columns[i] + 1), weight * values[i]
+            out[0, column] += value
+            for j in range(i, _index(starts[row + 1])):
+                out[column, _index(columns[j] + 1)] += value * values[j]
+            for k in range(target.shape[1]):
+                out[column, _index(end + k)] += value * target[row, k]
+
+
+@cache
+def _dispatcher(function: Callable[..., None]) -> Any:
+    try:
+        return njit(function, nogil=True, cache=True)
+    except RuntimeError:  # no folder can be written, so each process compiles anew
+        return njit(function, nogil=True)
+
+
+@cache
+def _entry(function: Callable[..., None], layout: tuple[tuple[str, int, str, bool], ...]) -> Any:
+    """Machine code for arrays of these types, from the disk's cache or compiled now."""
+    from numba import from_dtype
+    from numba.core import event
+
+    class Notice(event.Listener):  # type: ignore[misc]
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                explain_pause("compiling the loops for large inputs, which takes a few seconds the first time")
+            self.said = True
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    signature = tuple(types.Array(from_dtype(np.dtype(kind)), *rest) for kind, *rest in layout)
+    with _compiling, event.install_listener("numba:compile", Notice()):
+        return _dispatcher(function).compile(signature)
+
+
+def _run(function: Callable[..., None], inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
+    """Inputs are typed as read-only with any strides, so one compilation serves every memory order."""
+    layout = [(array.dtype.str, array.ndim, "A" if array.ndim == 2 else "C", True) for array in inputs]
+    layout += [(array.dtype.str, array.ndim, "C", False) for array in outputs]
+    packed = (array if array.ndim == 2 else np.ascontiguousarray(array) for array in inputs)
+    _entry(function, tuple(layout))(*packed, *outputs)
+
+
+def _mirrored(upper: Array) -> Array:
+    return np.asarray(np.triu(upper) + np.triu(upper, 1).T)
+
+
+def dense_products(basis: Basis, rows: Rows, precise: bool) -> Array | Extended:
+    size = 1 + len(basis.terms) + rows.target.shape[1]
+    width, tile = -(-size // 4) * 4, 256
+    lines = (width * 4 + 2 * basis.terms.variables) if precise else width + basis.terms.variables
+    # Lines start on cache lines, and are longer than a tile so that they do not compete for the same cache sets.
+    memory = np.zeros(lines * (tile + 8) + 8)
+    work = memory[-memory.ctypes.data % 64 // 8 :][: lines * (tile + 8)].reshape(lines, tile + 8)
+    out = np.zeros((5 if precise else 1, width, width))
+    inputs = (
+        dense(rows.values),
+        rows.target.astype(np.float64, copy=False),
+        np.empty(0) if rows.weights is None else rows.weights,
+        basis.shifts,
+        basis.terms.factors[: 0 if basis.terms.plain else None],
+        np.concatenate([basis.offsets, basis.target_shifts]),
+    )
+    _run(_extended if precise else _ordinary, inputs, (work, out))
+    out = out[:, :size, :size]
+    if not precise:
+        return _mirrored(out[0])
+    others = Extended(out[2], out[3])
+    return Extended(_mirrored(out[0]), _mirrored(out[1])) + others + others.T
+
+
+def sparse_products(matrix: Any, target: Array, weights: Array | None) -> Array:
+    size = 1 + matrix.shape[1] + target.shape[1]
+    out = np.zeros((size, size))
+    inputs = (matrix.indptr, matrix.indices, matrix.data, target, np.empty(0) if weights is None else weights)
+    _run(_sparse, inputs, (out,))
+    return _mirrored(out)

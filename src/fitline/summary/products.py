@@ -1,0 +1,100 @@
+"""The cross-products of one run of rows, by the means that suits where they live and how many they are."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fitline.devices import AnyArray, Array, is_sparse, on_device
+from fitline.extended import Extended, Real, Slices, moved_to_host
+from fitline.summary.summary import Precision
+from fitline.terms.basis import Basis
+from fitline.terms.rows import Coded, Rows, columns_of
+
+COMPILED_WIDTH = 260  # past this a tile leaves the cache, and BLAS is quicker
+
+
+def block_rows(rows: Rows, width: int) -> int:
+    """How many rows to expand at a time: a cache's worth on the host, far more on a device."""
+    if on_device(rows.target):
+        return max(min(len(rows) * rows.values.shape[1], 2**27), 2**20) // width + 1
+    return max(2**16 // width, min(4 * width, 2048))
+
+
+def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: bool) -> Real:
+    width = 1 + len(basis.terms) + rows.target.shape[1]
+    precise = precision is Precision.EXTENDED
+    if is_sparse(rows.values) and basis.terms.plain and not basis.shifts.any():
+        return _sparse(basis, rows, precise, compiled)
+    if precision is Precision.SINGLE:
+        from fitline.summary.mlx import single_products
+
+        return _total(single_products(weighted_lines(basis, block)) for block in rows.blocks(2**20 // width + 1))
+    if compiled and width <= COMPILED_WIDTH and _compilable(columns_of(rows.values)) and _compilable(rows.target):
+        from fitline.summary.kernels import dense_products
+
+        size = 2**18 // width if isinstance(rows.values, Coded) else min(2**31 // width**2, 2**18)
+        return _total(dense_products(basis, block, precise) for block in rows.blocks(size))
+    if on_device(rows.target) and not precise:
+        from fitline.summary.device import device_products
+
+        return device_products(basis, rows, block_rows(rows, width))
+    size = block_rows(rows, width) // (8 if on_device(rows.target) else 1)
+    blocks = (_dense(basis, block, precise) for block in rows.blocks(size + 1))
+    return moved_to_host(_total(blocks) if precise or width < 64 else reduce(np.add, blocks))
+
+
+def _total(pieces: Any) -> Real:
+    return reduce(lambda total, piece: Extended.of(total) + piece, pieces)
+
+
+def _compilable(array: AnyArray) -> bool:
+    return type(array) is np.ndarray and array.itemsize <= 8 and array.flags.aligned
+
+
+def weighted_lines(basis: Basis, rows: Rows, precise: bool = False) -> Real:
+    """The working values, each row scaled by the root of its weight."""
+    lines = basis.expand(rows.values, rows.target, extended=precise)
+    if rows.weights is not None:
+        lines *= _roots(rows.weights, precise)
+    return lines
+
+
+def _roots(weights: AnyArray, precise: bool) -> Real:
+    return Extended.of(weights).sqrt() if precise else weights**0.5
+
+
+def _dense(basis: Basis, rows: Rows, precise: bool) -> Real:
+    lines = weighted_lines(basis, rows, precise)
+    return Slices.of_rows(lines).gram() if precise else lines @ lines.T
+
+
+def _sparse(basis: Basis, rows: Rows, precise: bool, compiled: bool) -> Real:
+    from scipy import sparse
+
+    if compiled and not precise and rows.values.has_canonical_format:
+        from fitline.summary.kernels import sparse_products
+
+        return sparse_products(rows.values, rows.target - basis.target_shifts, rows.weights)
+    # Ones hold the targets' places, so that a target of 0 is stored and shifted like any other.
+    blocks = [np.ones((len(rows), 1)), rows.values, np.ones(rows.target.shape)]
+    lines = sparse.hstack([sparse.csr_array(each) for each in blocks], format="csr", dtype=np.float64)
+    lines.sum_duplicates()
+    lines.data[lines.indices > len(basis.terms)] = rows.target.ravel()
+    shifts = np.concatenate([np.zeros(1 + len(basis.terms)), basis.target_shifts])[lines.indices]
+    counts = np.diff(lines.indptr)
+
+    def matrix(data: Array) -> Any:
+        shaped = sparse.csr_array((data, lines.indices, lines.indptr), shape=lines.shape, copy=True)
+        shaped.eliminate_zeros()
+        return shaped
+
+    def product(left: Array, right: Array) -> Any:
+        return (matrix(left).T @ matrix(right)).toarray()
+
+    values = (Extended.of(lines.data) if precise else lines.data) - shifts
+    if rows.weights is not None:
+        values *= _roots(np.repeat(rows.weights, counts), precise)
+    if not precise:
+        return product(values, values)
+    return Slices.of(values, lambda data: np.sqrt(np.bincount(lines.indices, data * data))[lines.indices]).gram(product)

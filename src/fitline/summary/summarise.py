@@ -1,0 +1,101 @@
+"""The pass that reduces rows to summaries."""
+
+import operator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitline import limits
+from fitline.devices import Array, is_sparse, namespace
+from fitline.errors import FitlineError, RowError, listed, quoted
+from fitline.extended import rounded
+from fitline.passes.threads import Threads
+from fitline.summary.products import block_rows, cross_products
+from fitline.summary.summary import Precision, Summary
+from fitline.terms.basis import Basis
+from fitline.terms.dataset import Dataset
+from fitline.terms.rows import NotFiniteError, Rows, dense, first_cell
+from fitline.terms.splits import TRAIN
+
+# Sums of squares outside this range leave extended precision no room for its second float.
+LARGEST, SMALLEST = 1e290, 1e-260
+# Rows × terms from which the compiled loops are loaded: for rows in memory, and for rows that must be read.
+COMPILED_CELLS, COMPILED_CELLS_READ = 2_000_000, 100_000_000
+
+
+def summarise(data: Dataset, basis: Basis, precision: Precision) -> Summary:
+    """The summary of the training rows."""
+    step = _Step.of(data, basis, precision)
+    summary = _narrowed(data, basis).reduce(lambda rows: step(rows.part(TRAIN)), operator.add, screen=False)
+    return step.vetted(summary)
+
+
+def summarise_groups(data: Dataset, basis: Basis, precision: Precision, groups: range) -> list[Summary]:
+    """A summary for each of these groups of the split."""
+    step = _Step.of(data, basis, precision)
+    summaries = _narrowed(data, basis).reduce(
+        lambda rows: [step(rows.take(np.flatnonzero(rows.groups == group))) for group in groups],
+        lambda left, right: list(map(operator.add, left, right)),
+    )
+    return [step.vetted(summary) for summary in summaries]
+
+
+def _narrowed(data: Dataset, basis: Basis) -> Dataset:
+    """Each worker holds a summary of its own, so a very wide one is left to one worker and BLAS's threads."""
+    wide = len(basis.terms) > 2500 and isinstance(data.table.runner, Threads)
+    return replace(data, runner=Threads(1)) if wide else data
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    basis: Basis
+    precision: Precision
+    compiled_width: float  # the cells in a row from which the pass is worth compiling
+    labels: tuple[str, ...]
+
+    @staticmethod
+    def of(data: Dataset, basis: Basis, precision: Precision) -> "_Step":
+        limits.check_terms(len(basis.terms))
+        resident = data.table.resident_rows
+        cells = COMPILED_CELLS / max(resident, 1) if resident else COMPILED_CELLS_READ / max(sum(data.counts.used), 1)
+        return _Step(basis, precision, cells, data.labels)
+
+    def __call__(self, rows: Rows) -> Summary:
+        sparse = is_sparse(rows.values) and self.basis.terms.plain
+        width = rows.values.nnz / max(len(rows), 1) if sparse else len(self.basis.terms)
+        with np.errstate(all="ignore"):
+            sums = cross_products(self.basis, rows, self.precision, compiled=width + 2 >= self.compiled_width)
+            # NaN and infinity reach the diagonal, so finding them needs no pass of its own.
+            if not rounded(sums).trace() < LARGEST:
+                raise self._overflow(rows, rounded(sums).diagonal()) if rows.screened else NotFiniteError
+        log_weights = 0.0 if rows.weights is None else float(namespace(rows.weights).log(rows.weights).sum())
+        return Summary(len(rows), sums, self.precision, rows.target.shape[1], log_weights)
+
+    def vetted(self, summary: Summary) -> Summary:
+        gram = rounded(summary.sums)
+        if gram.diagonal().min() < SMALLEST:
+            vanishing = np.flatnonzero((gram.diagonal() < SMALLEST) & gram.any(axis=0))
+            if len(vanishing):
+                raise FitlineError(
+                    f"The values of {self._columns(int(vanishing[0]))} are so small that their squares or powers "
+                    "vanish in floating point. Give them in a smaller unit, or lower --degree."
+                )
+        return summary
+
+    def _columns(self, place: int) -> str:
+        """What stands at this place of a summary. The constant's sum is that of the weights."""
+        terms = self.basis.terms
+        sources = (-1,) if place == 0 else terms.products[place - 1] if place <= len(terms) else (-2,)
+        return listed(quoted(self.labels[source]) for source in dict.fromkeys(sources))
+
+    def _overflow(self, rows: Rows, diagonal: Array) -> FitlineError:
+        cause = "that their squares or powers overflow. Give them in a larger unit, or lower --degree."
+        for block in map(Rows.on_host, rows.blocks(block_rows(rows, len(diagonal)))):
+            weights = np.ones(len(block)) if block.weights is None else block.weights
+            lines = np.vstack([self.basis.terms.multiply(dense(block.values).T.astype(float)), block.target.T])
+            squares = np.vstack([weights**2, lines**2 * np.maximum(weights, 1)])
+            if cell := first_cell(~(squares.T < LARGEST)):
+                before = f"The values of {self._columns(cell[1])}, first in "
+                return RowError(before, int(block.places[cell[0]]), f", are so large {cause}")
+        place = int(np.nan_to_num(diagonal, nan=np.inf).argmax())
+        return FitlineError(f"The values of {self._columns(place)} are so large {cause}")

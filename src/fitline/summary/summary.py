@@ -1,0 +1,108 @@
+"""The summary: all that a squared-loss solver needs to know of the rows."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+
+import numpy as np
+
+from fitline.devices import Array
+from fitline.extended import Extended, Real, like, rounded
+
+
+class Precision(float, Enum):
+    """The typical rounding error of a cross-product, relative to the norms of its two factors."""
+
+    SINGLE = 2.0**-24
+    DOUBLE = 2.0**-52
+    EXTENDED = 2.0**-102
+
+    @staticmethod
+    def first_for(mlx: bool) -> "Precision":
+        return Precision.SINGLE if mlx else Precision.DOUBLE
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Summary:
+    """Weighted cross-products of the constant, the working terms and the shifted targets.
+
+    The basis has moved every column near its mean, so summaries on one basis merge by plain addition.
+    """
+
+    rows: int
+    sums: Real  # merges keep their rounding error here, whatever the precision of the parts
+    precision: Precision
+    targets: int = 1
+    log_weights: float = 0.0  # the sum of the weights' logarithms, for the likelihood
+
+    def __add__(self, other: "Summary") -> "Summary":
+        return Summary(
+            self.rows + other.rows,
+            Extended.of(self.sums) + other.sums,
+            max(self.precision, other.precision),
+            self.targets,
+            self.log_weights + other.log_weights,
+        )
+
+    @property
+    def gram(self) -> Real:
+        return self.sums if self.precision is Precision.EXTENDED else rounded(self.sums)
+
+    @property
+    def size(self) -> int:
+        """The constant and the terms."""
+        return int(self.sums.shape[0]) - self.targets
+
+    @property
+    def weight(self) -> float:
+        return float(rounded(self.sums)[0, 0])
+
+    @property
+    def norms(self) -> Array:
+        return np.asarray(np.sqrt(rounded(self.sums).diagonal()))
+
+    @property
+    def means(self) -> Array:
+        """Of the working terms and shifted targets."""
+        return np.asarray(rounded(self.sums)[0, 1:] / self.weight)
+
+    def centred(self, places: slice | Array = slice(1, None)) -> Array:
+        """Cross-products about the means."""
+        gram = self.gram
+        sums = gram[0, places]
+        share = Extended.of(gram[0, 0]).reciprocal() if isinstance(gram, Extended) else 1 / gram[0, 0]
+        return np.asarray(rounded(gram[places][:, places] - sums[:, None] * (sums * share)[None, :]))
+
+    def total_squares(self) -> float:
+        """Of the first target about its mean. What rounding alone could leave counts as 0."""
+        total = float(self.centred(slice(self.size, self.size + 1))[0, 0])
+        return total if total > 16 * self.precision * self.norms[self.size] ** 2 else 0.0
+
+    def subset(self, keep: Array, target: int | None = None) -> "Summary":
+        """The summary of the terms in the mask `keep`, and of one target or all."""
+        targets = np.arange(self.targets) if target is None else np.array([target])
+        places = np.concatenate([[0], 1 + np.flatnonzero(keep), self.size + targets])
+        return replace(self, sums=self.sums[np.ix_(places, places)], targets=len(targets))
+
+    def quadratic(self, vectors: Real) -> Array:
+        """The weighted sum over the rows of (v · z)², for each column v, where z is a row's working values."""
+        gram = self.gram[: vectors.shape[0], : vectors.shape[0]]
+        if not isinstance(gram, Extended):
+            vectors = rounded(vectors)
+            return np.asarray(np.maximum(np.einsum("ij,ij->j", gram @ vectors, vectors), 0.0))
+        # An extended matrix product is accurate relative to norms, so the units are taken out first.
+        scales = self.scales()[: vectors.shape[0], None]
+        scaled = Extended.of(vectors) * (1 / scales)
+        terms = ((gram * (scales * scales.T)) @ scaled) * scaled
+        return np.asarray(np.maximum((np.ones((1, len(scales))) @ terms).high[0], 0.0))
+
+    def squared_errors(self, coefficients: Real) -> Array:
+        """The residual sum of squares of each column of working coefficients: all for one target, or one for each."""
+        count = coefficients.shape[1]
+        vectors = like(coefficients, np.zeros((self.size + self.targets, count)))
+        vectors[: self.size] = coefficients
+        vectors[self.size :] = -np.ones(count) if self.targets == 1 else -np.eye(count)
+        return self.quadratic(vectors)
+
+    def scales(self) -> Array:
+        """Powers of two that bring each norm near 1, and so round nothing."""
+        return np.asarray(np.ldexp(1.0, -np.frexp(self.norms)[1]))

@@ -1,0 +1,98 @@
+"""Data frames and dicts of columns as a table."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from fitline.devices import is_a, on_device, to_host
+from fitline.errors import FitlineError, quoted
+from fitline.passes.outcome import Part
+from fitline.tables.arrays import row_ranges
+from fitline.tables.arrow import ArrowTable, Load
+from fitline.tables.table import PREVIEW_ROWS, ReadOptions, spread
+
+
+def names_of(labels: Sequence[Any]) -> tuple[str, ...]:
+    names = tuple(str(label).strip() for label in labels)
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise FitlineError(f"Two columns are named {quoted(repeated)}. Rename one of them.")
+    return names
+
+
+def cells(column: Any) -> Any:
+    """A series, an array or a list as plain numbers where it holds them, and as an Arrow array otherwise."""
+    if on_device(column):
+        column = to_host(column.detach() if hasattr(column, "detach") else column)
+    if is_a(column, "polars", "Series"):
+        plain = (column.dtype.is_float() or column.dtype.is_integer()) and not column.null_count()
+        return column.to_numpy() if plain else column.to_arrow()
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not np.ma.isMaskedArray(column):
+        return np.asarray(column)
+    import pyarrow
+
+    if isinstance(column, pyarrow.Array | pyarrow.ChunkedArray):
+        return column
+    try:
+        return pyarrow.array(column, from_pandas=True)
+    except (pyarrow.ArrowException, OverflowError, TypeError):
+        # Cells of mixed types are read as the text that they print as, like those of a file.
+        return pyarrow.array([None if cell is None or str(cell) in ("<NA>", "NaT") else str(cell) for cell in column])
+
+
+def frame_columns(frame: Any) -> dict[str, Any] | None:
+    """The columns of a frame, a dict of columns or a list of records, by name. None for anything else."""
+    if isinstance(frame, list) and frame and all(isinstance(row, Mapping) for row in frame):
+        frame = {key: [row.get(key) for row in frame] for key in {key: None for row in frame for key in row}}
+    if isinstance(frame, Mapping):
+        labels, columns = list(frame), [each if _has_rows(each) else [each] for each in frame.values()]
+    elif is_a(frame, "pandas", "DataFrame"):
+        labels, columns = list(frame.columns), [column for _, column in frame.items()]
+    elif hasattr(frame, "columns") or hasattr(frame, "collect_schema"):
+        import narwhals
+
+        wrapped = narwhals.from_native(frame, pass_through=True)
+        if wrapped is frame:
+            return None
+        wrapped = wrapped.collect() if isinstance(wrapped, narwhals.LazyFrame) else wrapped
+        labels, columns = wrapped.columns, [column.to_native() for column in wrapped.iter_columns()]
+    else:
+        return None
+    return dict(zip(names_of(labels), columns, strict=True))
+
+
+def _has_rows(column: Any) -> bool:
+    return hasattr(column, "__len__") and not isinstance(column, str | bytes) and getattr(column, "ndim", 1) > 0
+
+
+class FrameTable(ArrowTable):
+    """A payload is a slice of the rows. A column is converted when it is first read, so an unused one never is."""
+
+    def __init__(self, columns: Mapping[str, Any], options: ReadOptions) -> None:
+        if not columns:
+            raise FitlineError("The table has no columns.")
+        self.names, self.options = tuple(columns), options
+        self.unnamed = frozenset(name for name in columns if not name)
+        self.rows = self.resident_rows = len(columns[self.names[0]])
+        for name, column in columns.items():
+            if len(column) != self.rows or getattr(column, "ndim", 1) != 1:
+                raise FitlineError(
+                    f"Column {quoted(name)} has the shape {np.shape(column)}, but {quoted(self.names[0])} has "
+                    f"{self.rows:,} rows. Give each column one value for each row."
+                )
+        self.column: Callable[[str], Any] = cache(lambda name: cells(columns[name]))
+
+    def parts(self) -> Iterator[Part]:
+        ranges = list(row_ranges(self.rows, len(self.names)))
+        return (Part(each, share=1 / len(ranges)) for each in ranges)
+
+    def preview(self, rows: int = PREVIEW_ROWS) -> Part | None:
+        # The reader of a table with one part holds that part, whatever it is asked for.
+        return Part(spread(self.rows, rows)) if len(list(self.parts())) > 1 else None
+
+    def loader(self) -> Load:
+        return lambda rows, names: {name: self.column(name)[rows] for name in names}

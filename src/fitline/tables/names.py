@@ -1,0 +1,62 @@
+"""Finding the column that a user means."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from fitline.errors import FitlineError, listed, quoted
+
+
+class Names:
+    """An exact name wins. Otherwise letter case and outer spaces do not matter, unless two columns then match."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self.exact = frozenset(names)
+
+    @cached_property
+    def _loose(self) -> dict[str, list[str]]:
+        loose: dict[str, list[str]] = {}
+        for name in self.names:
+            loose.setdefault(_fold(name), []).append(name)
+        return loose
+
+    def find(self, given: str) -> str | None:
+        if given in self.exact:
+            return given
+        matches = self._loose.get(_fold(given), [])
+        if len(matches) > 1:
+            raise FitlineError(f"{quoted(given)} matches {listed(map(quoted, matches))}. Type the name exactly.")
+        return matches[0] if matches else None
+
+    def require(self, given: str, purpose: str) -> str:
+        found = self.find(given)
+        if found is not None:
+            return found
+        from difflib import get_close_matches
+
+        nearest = get_close_matches(_fold(given), self._loose, n=1)
+        nearest = nearest or [name for name in self._loose if _fold(given) and _fold(given) in name]
+        hint = f" Did you mean {quoted(self._loose[nearest[0]][0])}?" if nearest else ""
+        raise FitlineError(
+            f"There is no column {quoted(given)} ({purpose}).{hint} "
+            f"The columns are {listed(map(quoted, self.names), 20)}."
+        )
+
+    def require_all(self, given: Iterable[str], purpose: str) -> list[str]:
+        """Each entry is a name, or names between commas. A name that holds a comma is taken whole."""
+        found: dict[str, None] = {}
+        for entry in given:
+            pieces = entry.split(",")
+            while pieces:
+                ends = range(len(pieces), 1, -1)
+                end = next((end for end in ends if self.find(",".join(pieces[:end])) is not None), 1)
+                if end > 1 or pieces[0].strip():
+                    found[self.require(",".join(pieces[:end]), purpose)] = None
+                pieces = pieces[end:]
+        return list(found)
+
+
+def _fold(name: str) -> str:
+    from unicodedata import normalize
+
+    return normalize("NFC", name).strip().casefold()

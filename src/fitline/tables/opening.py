@@ -1,0 +1,129 @@
+"""From whatever the caller gave to a table."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from fitline.devices import is_a, is_mlx, is_sparse, on_device
+from fitline.errors import FitlineError, SurpriseError, quoted
+from fitline.tables.arrays import TARGET, WEIGHTS, ArrayTable
+from fitline.tables.table import ReadOptions, Table
+
+R = TypeVar("R")
+
+
+def paths_in(data: Any) -> list[str | os.PathLike[str]]:
+    given = list(data) if isinstance(data, list | tuple) else [data]
+    return given if all(isinstance(each, str | os.PathLike) for each in given) else []
+
+
+def as_texts(given: Any) -> tuple[str, ...]:
+    """One name or marker, or any number of them."""
+    if given is None:
+        return ()
+    return tuple(map(str, [given] if isinstance(given, str) or not isinstance(given, Iterable) else given))
+
+
+def read_options(*, na: Any = (), **others: str | None) -> ReadOptions:
+    options = ReadOptions(as_texts(na), **others)  # type: ignore[arg-type]
+    for name, choices in (("decimal", (".", ",")), ("dates", ("dmy", "mdy"))):
+        if getattr(options, name) not in (None, *choices):
+            wanted = " or ".join(map(quoted, choices))
+            raise FitlineError(f"--{name} must be {wanted}, but it is {quoted(getattr(options, name))}.")
+    return options
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def array_table(X: Any, y: Any = None, weights: Any = None, features: Sequence[str] | None = None) -> ArrayTable:
+    if not is_dask(X):
+        if is_dask(y) or is_dask(weights):
+            raise FitlineError(
+                "y or the weights are a Dask collection, but X is not. Give all as Dask arrays, or none."
+            )
+        return ArrayTable(X, y, weights, features)
+    from fitline.tables.distributed import DaskArrayTable
+
+    return DaskArrayTable(X, y, weights, features)
+
+
+def open_table(
+    data: Any,
+    options: ReadOptions,
+    beside: dict[str, Any],
+    expected: Sequence[str] = (),
+    name_arrays: Callable[[Any], tuple[Any, Sequence[str] | None]] = lambda X: (X, None),
+    *,
+    as_cells: bool = False,
+) -> Table:
+    """`beside` holds a target and weights that were given as arrays, in that order, under the names to give them.
+
+    `name_arrays` may reshape a plain array and name its columns. With `as_cells` its values follow the rules for cells.
+    """
+    if paths := paths_in(data):
+        if beside:
+            raise FitlineError("With a file, give the target and the weights as the names of its columns.")
+        from fitline.tables.paths import open_files
+
+        return open_files(paths, options, expected)
+    for option in ("separator", "encoding", "sheet"):
+        if getattr(options, option) is not None:
+            raise FitlineError(f"--{option} applies only to files. Leave it out.")
+    if is_a(data, "dask.dataframe", "DataFrame"):
+        from fitline.tables.distributed import DaskFrameTable
+
+        return DaskFrameTable(data.assign(**_unclashing(beside, data.columns)) if beside else data, options)
+    if hasattr(data, "keys") or hasattr(data, "columns") or hasattr(data, "collect_schema") or isinstance(data, list):
+        from fitline.tables.frames import FrameTable, frame_columns
+
+        if (columns := frame_columns(data)) is not None:
+            return FrameTable({**columns, **_unclashing(beside, columns)}, options)
+    X, features = name_arrays(data)
+    y, weights = (*beside.values(), None, None)[:2]
+    table = array_table(X, y, weights, features)
+    if is_sparse(X):
+        raise FitlineError("Sparse matrices are for the estimators, such as fitline.LinearRegression().fit(X, y).")
+    if table.y is not None and table.y.ndim == 2 and table.y.shape[1] != 1:
+        raise FitlineError("A model has one target. For several, use fitline.LinearRegression().fit(X, y).")
+    table.rename_beside(list(beside))
+    if not (as_cells or options.na or options.decimal or options.dates):
+        return table
+    if is_dask(X) or on_device(X) or is_mlx(X):
+        raise FitlineError("--categorical, --na, --decimal and --dates need a data frame or a NumPy array.")
+    from fitline.tables.frames import FrameTable
+
+    arrays = [*table.X.T, *(each.ravel() for each in (table.y, table.weights) if each is not None)]
+    return FrameTable(dict(zip(table.names, arrays, strict=True)), options)
+
+
+def _unclashing(beside: dict[str, Any], names: Any) -> dict[str, Any]:
+    for name in beside:
+        if name in names:
+            raise FitlineError(
+                f"The frame has a column {quoted(name)}, and so has the array given beside it. "
+                "Give the column's name in place of the array, or drop the column."
+            )
+    return {
+        name: each[:, 0] if getattr(each, "shape", ())[1:] == (1,) and not hasattr(each, "columns") else each
+        for name, each in beside.items()
+    }
+
+
+def arrays_beside(target: Any, weights: Any) -> dict[str, Any]:
+    """Those of a target and weights that are arrays and not names. A series keeps its own name."""
+    named = {}
+    for value, default in ((target, TARGET), (weights, WEIGHTS)):
+        if value is not None and not isinstance(value, str | int):
+            name = getattr(value, "name", None) if hasattr(value, "to_frame") else None
+            named[name.strip() if isinstance(name, str) and name.strip() and default == TARGET else default] = value
+    return named
+
+
+def surveying_if_surprised(job: Callable[[bool], R]) -> R:
+    """Run a job on what the first rows suggest. If a later row disagrees, run it again after a survey of all."""
+    try:
+        return job(False)
+    except SurpriseError:
+        return job(True)

@@ -1,0 +1,161 @@
+"""Rows as numbers, ready for a model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitline.devices import AnyArray, Array, as_real, beside, is_sparse, namespace, to_host, where_true
+from fitline.errors import RowError, quoted
+from fitline.passes.threads import stop_if_abandoned
+from fitline.terms.splits import FOLDS, TRAIN
+
+
+class NotFiniteError(Exception):
+    """A step met NaN or infinity in rows that were not screened for them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Coded:
+    """A matrix of variables in which each category is still one column of codes, whatever its number of levels."""
+
+    columns: AnyArray
+    sources: Array  # for each variable, its column
+    levels: Array  # for each variable, the code at which it is 1; or -1 for the column as it is
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.columns.shape[0], len(self.sources)
+
+    def __getitem__(self, rows: slice | AnyArray) -> "Coded":
+        return Coded(self.columns[rows], self.sources, self.levels)
+
+    def toarray(self) -> AnyArray:
+        lines = self.columns.T[beside(self.columns, self.sources)]
+        for variable in np.flatnonzero(self.levels >= 0).tolist():
+            lines[variable] = lines[variable] == int(self.levels[variable])
+        return lines.T
+
+
+def dense(values: AnyArray) -> AnyArray:
+    """A plain matrix from one that may be coded or sparse. Call it on a block, not on a whole input."""
+    return values.toarray() if hasattr(values, "toarray") else values
+
+
+def columns_of(values: AnyArray) -> AnyArray:
+    """The encoding's columns, which a coded matrix holds first."""
+    return values.columns if isinstance(values, Coded) else values
+
+
+@dataclass(slots=True)
+class Rows:
+    values: AnyArray  # rows × variables: plain, coded or sparse
+    target: AnyArray  # rows × targets
+    weights: AnyArray | None
+    places: range | Array  # where each row stood in its block
+    groups: Array | None = None  # each row's part and fold, where there is a split
+    screened: bool = True
+    start: int = 0  # the rows of the input before the block
+    used_before: int = 0  # those of them that are used
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def numbers(self) -> Array:
+        """The rows' numbers in the input, from 1."""
+        places = self.places
+        return self.start + 1 + (np.arange(places.start, places.stop, places.step) if type(places) is range else places)  # type: ignore[operator]
+
+    def take(self, which: slice | Array) -> "Rows":
+        there, places = which, self.places
+        if isinstance(which, slice):
+            places = places[which]
+        else:
+            there = beside(self.target, which)
+            places = places.start + which * places.step if isinstance(places, range) else places[which]
+        return Rows(
+            self.values[there],
+            self.target[there],
+            None if self.weights is None else self.weights[there],
+            places,
+            None if self.groups is None else self.groups[which],
+            self.screened,
+            self.start,
+            self.used_before,
+        )
+
+    def weighed(self) -> "Rows":
+        """A row of weight 0 is the same as no row."""
+        if self.weights is None or namespace(self.weights).all(self.weights):
+            return self
+        return self.take(where_true(self.weights > 0))
+
+    def part(self, part: int) -> "Rows":
+        if self.groups is None:
+            return self if part == TRAIN else self.take(slice(0))
+        chosen = np.flatnonzero(self.groups // FOLDS == part)
+        return self if len(chosen) == len(self) else self.take(chosen)
+
+    def blocks(self, size: int) -> Iterator["Rows"]:
+        """At least one block, even of no rows."""
+        if len(self) <= size:
+            yield self
+            return
+        for start in range(0, len(self), size):
+            stop_if_abandoned()
+            yield self.take(slice(start, start + size))
+
+    def on_host(self) -> "Rows":
+        if type(self.target) is np.ndarray:
+            return self
+        weights = None if self.weights is None else to_host(self.weights)
+        values = to_host(columns_of(self.values))
+        coded = replace(self.values, columns=values) if isinstance(self.values, Coded) else values
+        return replace(self, values=coded, target=to_host(self.target), weights=weights)
+
+
+def joined(pieces: Sequence[Rows]) -> Rows:
+    """Rows from several blocks as one block that starts at the start of the input."""
+    first = pieces[0]
+    if len(pieces) == 1:
+        return replace(first, places=first.numbers - 1, start=0)
+
+    def join(arrays: list[AnyArray]) -> AnyArray:
+        if isinstance(arrays[0], Coded):
+            return replace(arrays[0], columns=join([each.columns for each in arrays]))
+        if is_sparse(arrays[0]):
+            from scipy.sparse import vstack
+
+            return vstack(arrays, format="csr")
+        return None if arrays[0] is None else namespace(arrays[0]).concat(arrays)
+
+    columns = [[each.values, each.target, each.weights, each.numbers - 1, each.groups] for each in pieces]
+    return Rows(*(join(list(arrays)) for arrays in zip(*columns, strict=True)))
+
+
+def checked_weights(weights: AnyArray, name: str) -> AnyArray:
+    xp = namespace(weights)
+    weights = xp.asarray(as_real(weights), dtype=xp.float64)
+    if len(weights) and not (xp.min(weights) >= 0 and xp.max(weights) < np.inf):
+        row = int(where_true(~((weights >= 0) & (weights < np.inf)))[0])
+        held = "is missing" if xp.isnan(weights[row]) else f"holds {float(weights[row]):g}"
+        raise RowError(
+            f"Weights must be finite and not negative, but in {quoted(name)} ",
+            row,
+            f" {held}. Fix the value; a weight of 0 leaves the row out.",
+        )
+    return weights
+
+
+def all_finite(array: AnyArray) -> bool:
+    """A quick screen. A sum that overflows also fails it, so the caller then looks at each value."""
+    array = array.data if is_sparse(array) else array
+    with np.errstate(all="ignore"):
+        return bool(namespace(array).isfinite(array.sum()))
+
+
+def first_cell(mask: AnyArray) -> tuple[int, int] | None:
+    """The row and column of the first true cell."""
+    rows = where_true(namespace(mask).any(mask, axis=1))
+    return (int(rows[0]), int(where_true(mask[int(rows[0])])[0])) if len(rows) else None

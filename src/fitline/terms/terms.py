@@ -1,0 +1,128 @@
+"""A model's terms, each a product of variables."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import combinations_with_replacement, groupby
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline import limits
+from fitline.devices import Array, beside
+from fitline.extended import Real, rounded
+
+INTERCEPT = "(intercept)"
+
+# The variables that a term multiplies, by index and in ascending order. A power repeats its variable.
+Product = tuple[int, ...]
+
+
+class Variable(NamedTuple):
+    """A number for each row: a column, its logarithm, or 1 where a category has this level."""
+
+    column: str
+    level: str | None = None
+    log: bool = False
+
+    @property
+    def name(self) -> str:
+        if self.level is not None:
+            return f"{self.column}={self.level}"
+        return f"log({self.column})" if self.log else self.column
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    variables: int  # how many there are; a term need not use each
+    factors: Array  # a row for each term, in order of degree: its product, padded with -1
+
+    @staticmethod
+    def of(variables: int, products: Iterable[Product]) -> "Terms":
+        ordered = sorted(dict.fromkeys(products), key=len)
+        depth = len(ordered[-1]) if ordered else 1
+        padded = [product + (-1,) * (depth - len(product)) for product in ordered]
+        return Terms(variables, np.array(padded, dtype=np.int64).reshape(len(ordered), depth))
+
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def complete(variables: int, degree: int) -> "Terms":
+        if degree == 1:
+            return Terms(variables, np.arange(variables)[:, None])
+        return Terms.of(variables, polynomial(range(variables), [], degree, limits.SUMMARY_TERMS))
+
+    def __len__(self) -> int:
+        return len(self.factors)
+
+    @cached_property
+    def products(self) -> list[Product]:
+        return [tuple(factor for factor in row if factor >= 0) for row in self.factors.tolist()]
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether the terms are just the variables, in order."""
+        return self.factors.shape == (self.variables, 1) and bool((self.factors[:, 0] == np.arange(len(self))).all())
+
+    def subset(self, keep: Array) -> "Terms":
+        factors = self.factors[keep]
+        return Terms(self.variables, factors[:, : max(int((factors >= 0).any(axis=0).sum()), 1)])
+
+    def multiply(self, variables: Real) -> Real:
+        """From a row for each variable to a row for each term."""
+        home = rounded(variables)
+        values = variables[beside(home, self.factors[:, 0])]
+        for column in self.factors.T[1:]:
+            start = int((column < 0).sum())
+            values[start:] *= variables[beside(home, column[start:])]
+        return values
+
+    def shiftable(self) -> Array:
+        """The variables that can be shifted without changing what the terms and an intercept can fit."""
+        allowed = np.ones(self.variables, dtype=bool)
+        if self.factors.shape[1] > 1:
+            present = {(), *self.products}
+            for product in self.products:
+                for variable in set(product):
+                    allowed[variable] &= without(product, variable) in present
+        return allowed
+
+    def names(self, variables: Sequence[Variable]) -> list[str]:
+        return [product_name(product, variables) for product in self.products]
+
+    def by_column(self, variables: Sequence[Variable]) -> dict[str, list[int]]:
+        """For each column, the terms that it takes part in."""
+        places: dict[str, list[int]] = {}
+        for place, product in enumerate(self.products):
+            for column in dict.fromkeys(variables[variable].column for variable in product):
+                places.setdefault(column, []).append(place)
+        return places
+
+
+def without(product: Product, variable: int) -> Product:
+    """The product with one power of `variable` less."""
+    place = product.index(variable)
+    return product[:place] + product[place + 1 :]
+
+
+def product_name(product: Product, variables: Sequence[Variable]) -> str:
+    if len(product) == 1:
+        return variables[product[0]].name
+    numbers_first = sorted(product, key=lambda variable: variables[variable].level is not None)
+    powers = [(variables[variable].name, len(list(run))) for variable, run in groupby(numbers_first)]
+    return "*".join(name if power == 1 else f"{name}^{power}" for name, power in powers)
+
+
+def polynomial_size(numbers: int, levels: int, degree: int) -> int:
+    return comb(numbers + degree, degree) - 1 + levels * comb(numbers + degree - 1, degree - 1)
+
+
+def polynomial(numbers: Sequence[int], levels: Sequence[int], degree: int, most: int) -> list[Product]:
+    """Every product up to `degree` in which at most one factor is a category's level."""
+    limits.check_terms(polynomial_size(len(numbers), len(levels), degree), most)
+    products: list[Product] = [(variable,) for variable in sorted([*numbers, *levels])]
+    for power in range(2, degree + 1):
+        products += combinations_with_replacement(numbers, power)
+        lower = combinations_with_replacement(numbers, power - 1)
+        products += (tuple(sorted((*product, level))) for product in lower for level in levels)
+    return products
