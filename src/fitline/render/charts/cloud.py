@@ -1,0 +1,110 @@
+"""The rows behind a plot: which are drawn, which are marked, and what each stands for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fitline.devices import Array
+from fitline.errors import FitlineError
+from fitline.render.charts.chart import Layer
+from fitline.result import Fitted
+from fitline.stats.scored import Scored
+from fitline.terms.rows import Rows, columns_of, dense
+
+_MOST_MARKED, _MOST_TAGGED = 100, 6
+_FEWEST_FOR_TREND = 25
+
+
+def sample_of(fitted: Fitted) -> Scored:
+    if fitted.sample is None:
+        raise FitlineError(
+            "This plot needs rows, and the model holds none: they are never saved, nor fetched from a cluster. "
+            'Pass them with rows=, as in model.plot("residuals", rows="data.csv").'
+        )
+    if not len(fitted.sample):
+        raise FitlineError("No row has a value in every column that the model uses. Pass others with rows=.")
+    return fitted.sample.on_host()
+
+
+@dataclass(frozen=True)
+class Cloud:
+    rows: Rows
+    total: int  # the rows that these were drawn from
+    most: int  # the rows to draw
+    outliers: tuple[int, ...] = ()  # row numbers, worst first
+
+    @staticmethod
+    def of(fitted: Fitted, most: int) -> "Cloud":
+        result = fitted.result
+        outliers = tuple(row for finding in result.checks if finding.name == "outliers" for row in finding.rows)
+        return Cloud(sample_of(fitted).rows, result.metrics["train"].rows, most, outliers)
+
+    @cached_property
+    def named(self) -> Array:
+        """The places of the outliers, worst first."""
+        places = {number: place for place, number in enumerate(self.rows.numbers.tolist())}
+        return np.array([places[number] for number in self.outliers if number in places], dtype=np.int64)
+
+    @cached_property
+    def ordinary(self) -> Array:
+        return np.setdiff1d(np.arange(len(self.rows)), self.named)
+
+    @cached_property
+    def stands_for(self) -> Array:
+        """A sample holds every outlier, so an outlier stands for itself and any other row for many."""
+        counts = np.ones(len(self.rows))
+        counts[self.ordinary] = max((self.total - len(self.named)) / max(len(self.ordinary), 1), 1.0)
+        return counts
+
+    @cached_property
+    def _drawn(self) -> Array:
+        """A random choice, since evenly spaced rows could fall in step with a season."""
+        room = self.most - len(self._marked)
+        return np.sort(np.random.default_rng(0).permutation(self.ordinary)[:room])
+
+    @property
+    def _marked(self) -> Array:
+        return self.named[:_MOST_MARKED]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        shown, total = len(self._drawn) + len(self._marked), max(self.total, len(self.rows))
+        return (f"Shows a sample: {shown:,} of {total:,} rows.",) * (shown < total)
+
+    def column(self, place: int) -> Array:
+        return np.asarray(dense(columns_of(self.rows.values)[:, place : place + 1]), dtype=np.float64)[:, 0]
+
+    def target(self, log_target: bool) -> Array:
+        """In its own units."""
+        values = np.asarray(self.rows.target[:, 0], dtype=np.float64)
+        return np.exp(values) if log_target else values
+
+    def dots(self, x: Array, y: Array, label: str = "") -> tuple[Layer, Layer]:
+        """The ordinary rows, then the outliers. Rows with no place on the axes are left out."""
+        placed = np.isfinite(x) & np.isfinite(y)
+        drawn, marked = (places[placed[places]] for places in (self._drawn, self._marked))
+        tags = tuple(map(str, self.rows.numbers[marked[:_MOST_TAGGED]]))
+        return (
+            Layer("dots", x[drawn], y[drawn], label),
+            Layer("marked", x[marked], y[marked], "outlier, by row", tags=tags),
+        )
+
+    def trend(self, x: Array, y: Array) -> Layer:
+        """Local straight lines through the nearest half of the ordinary rows (Cleveland, 1979)."""
+        usable = self.ordinary[np.isfinite(x + y)[self.ordinary]]
+        x, y = x[usable], y[usable]
+        if len(x) < _FEWEST_FOR_TREND or len(np.unique(x)) < 8:
+            return Layer("trend", x[:0], y[:0])
+        grid = np.linspace(np.quantile(x, 0.01), np.quantile(x, 0.99), 30)
+        offsets = (x - grid[:, None]) / np.ptp(x)
+        distances = np.abs(offsets)
+        reach = np.maximum(np.median(distances, axis=1, keepdims=True) * 1.001, 0.05)
+        near = np.minimum(distances / reach, 1.0)
+        weights = 1 - near * near * near
+        weights *= weights * weights
+        weights /= weights.sum(axis=1, keepdims=True)
+        centres = (weights * offsets).sum(axis=1)
+        offsets -= centres[:, None]
+        slopes = (weights * offsets) @ y / ((weights * offsets**2).sum(axis=1) + 1e-3 * reach[:, 0] ** 2)
+        return Layer("trend", grid, weights @ y - slopes * centres, "trend")

@@ -1,0 +1,45 @@
+"""The kinds of plot, by name."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fitline.errors import FitlineError, listed, quoted
+from fitline.render.charts import features, residuals, results
+from fitline.render.charts.chart import Chart, Detail
+from fitline.result import Fitted
+
+KINDS: dict[str, Callable[[Fitted, Detail], Chart]] = {
+    "features": features.features,
+    "fit": features.fit,
+    "predicted": residuals.predicted,
+    "residuals": residuals.residuals,
+    "order": residuals.order,
+    "spread": residuals.spread,
+    "quantiles": residuals.quantiles,
+    "influence": residuals.influence,
+    "cost": results.cost,
+    "importance": results.importance,
+    "degrees": results.degrees,
+}
+_ALIASES = {
+    "features": ("feature", "scatter", "data"),
+    "fit": ("fitted", "line", "curve"),
+    "predicted": ("prediction", "predictions", "actual", "predicted-vs-actual"),
+    "residuals": ("residual", "linearity"),
+    "order": ("independence",),
+    "spread": ("scale-location", "variance"),
+    "quantiles": ("quantile", "qq", "q-q", "normal", "normality"),
+    "influence": ("leverage", "cook", "cooks", "outliers"),
+    "cost": ("history", "loss", "descent", "convergence"),
+    "degrees": ("degree",),
+}
+
+
+def chart(fitted: Fitted, kind: str, detail: Detail) -> Chart:
+    name = str(kind).strip().lower().replace("_", "-").replace(" ", "-")
+    name = next((known for known, aliases in _ALIASES.items() if name in aliases), name)
+    if name not in KINDS:
+        raise FitlineError(f"There is no plot {quoted(kind)}. The kinds are {listed(KINDS, len(KINDS))}.")
+    with np.errstate(all="ignore"):
+        return KINDS[name](fitted, detail)

@@ -1,0 +1,68 @@
+"""The plots that need no rows."""
+
+import numpy as np
+
+from fitline.errors import FitlineError
+from fitline.render.charts.chart import Axis, Chart, Detail, Layer, Panel
+from fitline.render.wording import share
+from fitline.result import Fitted
+
+_MOST_BARS = 15
+_EPOCH_STEPS = 300
+
+
+def cost(fitted: Fitted, _: Detail) -> Chart:
+    history = fitted.result.history
+    if not history:
+        raise FitlineError('Only gradient descent has a cost by epoch. Fit with --solver gd (solver="gd").')
+    # Most of the fall comes early, so the first epochs are all kept.
+    steps = (space(1, len(history), _EPOCH_STEPS).round() for space in (np.linspace, np.geomspace))
+    epochs = np.union1d(*steps)
+    costs = np.array([history[int(epoch) - 1] for epoch in epochs], dtype=np.float64)
+    layers = [Layer("line", epochs, costs), *[Layer("dots", epochs, costs)] * (len(epochs) <= 30)]
+    x = Axis("Epoch", "log" if len(history) > 2000 else "count")
+    return Chart(
+        "Cost by epoch",
+        "Healthy: the cost falls, then levels off. If it is still falling at the end, descent stopped early.",
+        (Panel(x, Axis("Cost", "log" if 0 < 100 * costs.min() < costs.max() else "number"), tuple(layers)),),
+        (f"Drawn through {len(epochs):,} of {len(history):,} epochs.",) * (len(epochs) < len(history)),
+    )
+
+
+def importance(fitted: Fitted, _: Detail) -> Chart:
+    known = [each for each in fitted.result.importance if each.r2_loss is not None]
+    if not known:
+        raise FitlineError(
+            "This model has no importance to plot: that needs a target that varies, a column in the model, and a "
+            'fit that converged. Plot "fit" or "residuals".'
+        )
+    shown = known[:_MOST_BARS]
+    losses = np.array([each.r2_loss for each in shown], dtype=np.float64)
+    bars = Layer("bars", losses, np.arange(len(shown)), tags=tuple(share(each.r2_loss) for each in shown))
+    return Chart(
+        "Importance",
+        "Healthy: the columns you expect come first. Columns that overlap cover for each other, so each looks small.",
+        (Panel(Axis("R² lost without the column"), Axis("", levels=tuple(each.column for each in shown)), (bars,)),),
+        (f"These are the first {len(shown)} of {len(known):,} columns.",) * (len(shown) < len(known)),
+    )
+
+
+def degrees(fitted: Fitted, _: Detail) -> Chart:
+    result = fitted.result
+    if not result.degrees:
+        raise FitlineError('No degrees were compared for this model. Fit with --degree auto (degree="auto").')
+    tried, _terms, train, held_out = np.array(result.degrees, dtype=np.float64).T
+    errors = np.append(train, held_out)
+    errors = errors[np.isfinite(errors)]
+    wide = bool(len(errors)) and 0 < 30 * errors.min() < errors.max()
+    chosen = tried == result.degree
+    layers = (
+        Layer("line", tried, train, "training"),
+        Layer("trend", tried, held_out, "held out"),
+        Layer("marked", tried[chosen], held_out[chosen], "chosen"),
+    )
+    return Chart(
+        "Error by degree",
+        "Healthy: held-out error stops falling at the chosen degree. A gap that widens beyond it is overfitting.",
+        (Panel(Axis("Degree", "count"), Axis("RMSE", "log" if wide else "number"), layers),),
+    )

@@ -1,0 +1,46 @@
+"""An axis's range and ticks."""
+
+from datetime import UTC
+
+import numpy as np
+from matplotlib import dates, ticker
+from matplotlib.axis import Axis as Drawn
+
+from fitline.devices import Array
+from fitline.render.charts.chart import Axis
+
+_FIRST_DAY, _LAST_DAY = -700_000, 2_900_000  # safely within the years 1 to 9999
+
+
+def limits(axis: Axis, values: Array) -> tuple[float, float]:
+    if axis.levels:
+        return -0.6, len(axis.levels) - 0.4
+    with np.errstate(all="ignore"):
+        values = np.log10(values) if axis.scale == "log" else values
+    values = values[np.isfinite(values)]
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+    margin = 0.05 * (high - low)
+    if margin <= 1e-15 * abs(high):
+        margin = (0.1 * abs(high) if axis.scale == "number" else 0.0) or 1.0
+    low, high = low - margin, high + margin
+    return (10**low, 10**high) if axis.scale == "log" else (low, high)
+
+
+def set_ticks(drawn: Drawn, axis: Axis, most: int) -> list[str]:
+    """Give an axis whose range is set about `most` ticks, and return their labels."""
+    low, high = drawn.get_view_interval()
+    locator: ticker.Locator
+    formatter: ticker.Formatter = ticker.ScalarFormatter()
+    if axis.scale == "date" and low > _FIRST_DAY and high < _LAST_DAY:
+        locator = dates.AutoDateLocator(UTC, minticks=2, maxticks=max(most + 1, 6))  # type: ignore[no-untyped-call]
+        formatter = dates.ConciseDateFormatter(locator, UTC)  # type: ignore[no-untyped-call]
+    elif axis.scale == "log":
+        locator, formatter = ticker.LogLocator(numticks=most + 1), ticker.StrMethodFormatter("{x:g}")
+        drawn.set_minor_locator(ticker.NullLocator())
+    else:
+        locator = ticker.MaxNLocator(
+            most, steps=[1, 2, 5, 10], integer=axis.scale == "count", min_n_ticks=1 if axis.scale == "count" else 2
+        )
+    drawn.set_major_locator(locator)
+    drawn.set_major_formatter(formatter)
+    return formatter.format_ticks(list(locator()))
