@@ -18,7 +18,7 @@ from fitline.version import __version__
 _DETAIL = Detail(panels=6, points=1200, points_among_many=600)
 _LONGEST_NAME, _LONGEST_TEXT = 160, 2000
 
-_ALONE, _AMONG_MANY, _WIDE = (4.3, 3.0), (3.5, 2.6), (5.0, 3.2)  # inches; the page scales them
+_ALONE, _AMONG_MANY, _WIDE = (4.0, 2.7), (3.5, 2.6), (4.6, 3.0)  # inches; the page scales them
 _PLOT_OF_CHECK = {
     "continuous": "predicted",
     "linearity": "residuals",

@@ -10,7 +10,7 @@ from fitline.errors import FitlineError
 from fitline.render.charts.chart import Layer
 from fitline.result import Fitted
 from fitline.stats.scored import Scored
-from fitline.terms.rows import Rows, columns_of, dense
+from fitline.terms.rows import Rows, columns_of
 
 _MOST_MARKED, _MOST_TAGGED = 100, 6
 _FEWEST_FOR_TREND = 25
@@ -19,7 +19,7 @@ _FEWEST_FOR_TREND = 25
 def sample_of(fitted: Fitted) -> Scored:
     if fitted.sample is None:
         raise FitlineError(
-            "This plot needs rows, and the model holds none: they are never saved, nor fetched from a cluster. "
+            "This plot needs rows, and a model from a file, an estimator or a cluster holds none. "
             'Pass them with rows=, as in model.plot("residuals", rows="data.csv").'
         )
     if not len(fitted.sample):
@@ -73,7 +73,7 @@ class Cloud:
         return (f"Shows a sample: {shown:,} of {total:,} rows.",) * (shown < total)
 
     def column(self, place: int) -> Array:
-        return np.asarray(dense(columns_of(self.rows.values)[:, place : place + 1]), dtype=np.float64)[:, 0]
+        return np.asarray(columns_of(self.rows.values)[:, place], dtype=np.float64)
 
     def target(self, log_target: bool) -> Array:
         """In its own units."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.devices import Array, is_sparse
+from fitline.devices import Array
 from fitline.errors import FitlineError
 from fitline.render.charts.chart import Axis, Chart, Detail, Layer, Panel, Style
 from fitline.render.charts.cloud import Cloud, sample_of
@@ -28,7 +28,8 @@ class _Feature:
     @staticmethod
     def of(column: Column, values: Array) -> "_Feature":
         if column.kind != "text":
-            return _Feature(Axis(column.name, column.kind), values)
+            whole = column.kind == "number" and bool((values == values.round()).all())
+            return _Feature(Axis(column.name, "count" if whole else column.kind), values)
         counts = np.bincount(values.astype(np.int64), minlength=len(column.levels))
         codes = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, np.count_nonzero(counts))])
         places = np.full(len(counts), np.nan)
@@ -96,7 +97,8 @@ def fit(fitted: Fitted, detail: Detail) -> Chart:
     varied: list[int | None] = [*shown] or [None]
     panels = tuple(_fit_panel(fitted, cloud, typical, place, partial) for place in varied)
 
-    healthy = f"Healthy: the points scatter evenly around the line{', 95% inside the pale band' * _has_bands(fitted)}."
+    band = ", 95% inside the pale band" * _has_bands(fitted)
+    healthy = f"When healthy: the points scatter evenly around the line{band}."
     notes = [*_cut(len(shown), len(places), "most important"), *cloud.notes]
     if not _has_bands(fitted):
         notes.insert(0, "This fit has no intervals, so there are no bands.")
@@ -119,7 +121,7 @@ def _scatter(encoding: Encoding, cloud: Cloud, places: list[int], detail: Detail
         panels.append(Panel(feature.axis, Axis(encoding.target), layers))
     return Chart(
         "Each feature against the target",
-        "Healthy: a straight or flat cloud. A bend asks for a curve, and a lone point for a second look.",
+        "When healthy: a straight or flat cloud. A bend asks for a curve, and a lone point for a second look.",
         tuple(panels),
         (*_cut(len(panels), len(places), ranking), *cloud.notes),
     )
@@ -166,9 +168,7 @@ def _has_bands(fitted: Fitted) -> bool:
 
 
 def _typical_row(encoding: Encoding, rows: Rows) -> Array:
-    """Medians, and each category's commonest level. Sparse columns take their means."""
-    if is_sparse(rows.values):
-        return np.asarray(rows.values.mean(axis=0), dtype=np.float64).ravel()
+    """Medians, and each category's commonest level."""
     columns = columns_of(rows.values)[:, : len(encoding.columns)]
     step = 1 + columns.size // 2_000_000
     typical = np.asarray(np.median(columns[::step], axis=0), dtype=np.float64)

@@ -62,7 +62,7 @@ def predicted(fitted: Fitted, detail: Detail) -> Chart:
     layers = (*cloud.dots(x, y), _straight(np.append(x, y), slope=1, label="perfect prediction"))
     return Chart(
         "Predicted against actual",
-        "Healthy: the points hug the diagonal, with no stripes and no pile at either end.",
+        "When healthy: the points hug the diagonal, with no stripes and no pile at either end.",
         (Panel(Axis(f"Predicted {encoding.target}"), Axis(f"Actual {encoding.target}"), layers),),
         cloud.notes,
     )
@@ -72,7 +72,7 @@ def residuals(fitted: Fitted, detail: Detail) -> Chart:
     errors = _Errors.of(fitted, detail)
     return errors.chart(
         "Residuals",
-        "Healthy: a shapeless band around 0, with a flat trend. A bend means a missing curve.",
+        "When healthy: a shapeless band around 0, with a flat trend. A bend means a missing curve.",
         Panel(errors.predicted_axis, errors.residual_axis, errors.about_zero(errors.predicted, errors.residuals)),
     )
 
@@ -82,7 +82,7 @@ def order(fitted: Fitted, detail: Detail) -> Chart:
     numbers = errors.cloud.rows.numbers.astype(np.float64)
     return errors.chart(
         "Residuals in row order",
-        "Healthy: no waves, runs or drift. Each error says nothing about the next.",
+        "When healthy: no waves, runs or drift. Each error says nothing about the next.",
         Panel(Axis("Row", "count"), errors.residual_axis, errors.about_zero(numbers, errors.residuals)),
     )
 
@@ -92,7 +92,7 @@ def spread(fitted: Fitted, detail: Detail) -> Chart:
     x, y = errors.predicted, np.sqrt(np.abs(errors.standardised))
     return errors.chart(
         "Spread of the errors",
-        "Healthy: a flat trend. A slope means that some predictions are less certain than others.",
+        "When healthy: a flat trend. A slope means that some predictions are less certain than others.",
         Panel(
             errors.predicted_axis,
             Axis("√|standardised residual|"),
@@ -117,7 +117,7 @@ def quantiles(fitted: Fitted, detail: Detail) -> Chart:
         layers.append(_straight(x[ranked], (high - low) / (2 * quartile), (high + low) / 2, "normal errors"))
     return errors.chart(
         "Normal quantiles",
-        "Healthy: the points follow the line. Ends that peel away mean skew or heavy tails.",
+        "When healthy: the points follow the line. Ends that peel away mean skew or heavy tails.",
         Panel(Axis("Normal quantile"), Axis(_STANDARDISED), tuple(layers)),
         *errors.omitted,
     )
@@ -130,7 +130,7 @@ def influence(fitted: Fitted, detail: Detail) -> Chart:
         x = errors.cloud.rows.numbers.astype(np.float64)
         return errors.chart(
             "Influence",
-            "Healthy: nearly all points lie between −3 and 3.",
+            "When healthy: nearly all points lie between −3 and 3.",
             Panel(Axis("Row", "count"), Axis(_STANDARDISED), (*errors.cloud.dots(x, y), _straight(x, slope=0))),
             "This fit has no leverage, so the rows stand in their order.",
         )
@@ -143,7 +143,7 @@ def influence(fitted: Fitted, detail: Detail) -> Chart:
         layers += (Layer("guide", leverage, sign * limit, "Cook's distance 1") for sign in (1, -1))
     return errors.chart(
         "Influence",
-        "Healthy: no point is both far to the right and far from 0, where it would pull the fit on its own.",
+        "When healthy: no point is both far to the right and far from 0, where it would pull the fit on its own.",
         Panel(Axis("Leverage"), Axis(_STANDARDISED), tuple(layers)),
         *("Rows of leverage 1 have no standardised residual, and are drawn at 0.",) * bool(errors.omitted),
     )

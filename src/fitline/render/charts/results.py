@@ -23,7 +23,7 @@ def cost(fitted: Fitted, _: Detail) -> Chart:
     x = Axis("Epoch", "log" if len(history) > 2000 else "count")
     return Chart(
         "Cost by epoch",
-        "Healthy: the cost falls, then levels off. If it is still falling at the end, descent stopped early.",
+        "When healthy: the cost falls, then levels off. A fall at the end means that descent stopped early.",
         (Panel(x, Axis("Cost", "log" if 0 < 100 * costs.min() < costs.max() else "number"), tuple(layers)),),
         (f"Drawn through {len(epochs):,} of {len(history):,} epochs.",) * (len(epochs) < len(history)),
     )
@@ -41,7 +41,7 @@ def importance(fitted: Fitted, _: Detail) -> Chart:
     bars = Layer("bars", losses, np.arange(len(shown)), tags=tuple(share(each.r2_loss) for each in shown))
     return Chart(
         "Importance",
-        "Healthy: the columns you expect come first. Columns that overlap cover for each other, so each looks small.",
+        "When healthy: the columns you expect come first. Columns that overlap each look small.",
         (Panel(Axis("R² lost without the column"), Axis("", levels=tuple(each.column for each in shown)), (bars,)),),
         (f"These are the first {len(shown)} of {len(known):,} columns.",) * (len(shown) < len(known)),
     )
@@ -63,6 +63,6 @@ def degrees(fitted: Fitted, _: Detail) -> Chart:
     )
     return Chart(
         "Error by degree",
-        "Healthy: held-out error stops falling at the chosen degree. A gap that widens beyond it is overfitting.",
+        "When healthy: held-out error stops falling at the chosen degree. A widening gap is overfitting.",
         (Panel(Axis("Degree", "count"), Axis("RMSE", "log" if wide else "number"), layers),),
     )

@@ -23,6 +23,7 @@ _STROKES: dict[Style, dict[str, Any]] = {
     "trend": {"linewidth": 1.8, "zorder": 5},
     "guide": {"linewidth": 1.1, "linestyle": (0, (4, 3)), "zorder": 4},
 }
+_BACKING = {"boxstyle": "square,pad=0.1", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
 
 
 class Cell(NamedTuple):
@@ -84,7 +85,7 @@ def _vertical_ticks(axes: Axes, panel: Panel, cell: Cell, lettering: Lettering) 
         axes.set_yticks(range(len(labels)), labels, fontproperties=lettering.font(_TICK), color=INK)
         axes.yaxis.grid(False)
     else:
-        labels = set_ticks(axes.yaxis, panel.y, 6)
+        labels = set_ticks(axes.yaxis, panel.y, round(2.3 * cell.height))
     return max(lettering.width(label, _TICK) for label in labels)
 
 
@@ -144,6 +145,7 @@ def _draw_tags(axes: Axes, layer: Layer) -> None:
                     va="center_baseline",
                     size=_TICK,
                     color=MUTED if bars else COLOURS[layer.style],
+                    bbox=None if bars else _BACKING,
                     zorder=7,
                 )
                 break

@@ -21,7 +21,7 @@ def limits(axis: Axis, values: Array) -> tuple[float, float]:
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
     margin = 0.05 * (high - low)
     if margin <= 1e-15 * abs(high):
-        margin = (0.1 * abs(high) if axis.scale == "number" else 0.0) or 1.0
+        margin = (0.1 * abs(high) if axis.scale in ("number", "count") else 0.0) or 1.0
     low, high = low - margin, high + margin
     return (10**low, 10**high) if axis.scale == "log" else (low, high)
 
@@ -35,7 +35,7 @@ def set_ticks(drawn: Drawn, axis: Axis, most: int) -> list[str]:
         locator = dates.AutoDateLocator(UTC, minticks=2, maxticks=max(most + 1, 6))  # type: ignore[no-untyped-call]
         formatter = dates.ConciseDateFormatter(locator, UTC)  # type: ignore[no-untyped-call]
     elif axis.scale == "log":
-        locator, formatter = ticker.LogLocator(numticks=most + 1), ticker.StrMethodFormatter("{x:g}")
+        locator, formatter = ticker.LogLocator(numticks=most + 1), ticker.StrMethodFormatter("{x:.8g}")
         drawn.set_minor_locator(ticker.NullLocator())
     else:
         locator = ticker.MaxNLocator(
