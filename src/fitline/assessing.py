@@ -6,6 +6,8 @@ from functools import partial, reduce
 
 import numpy as np
 
+from fitline.checks import run as checks
+from fitline.checks.case import Case
 from fitline.checks.finding import Finding
 from fitline.selection.choice import Choice, makes_choice, trial_of
 from fitline.selection.robust import huber_folds
@@ -14,7 +16,7 @@ from fitline.solvers import huber
 from fitline.solvers.equation import Equation
 from fitline.solvers.exact import Exact
 from fitline.solvers.solution import Fit
-from fitline.solving import Solved
+from fitline.solvers.solved import Solved
 from fitline.stats import residuals
 from fitline.stats.metrics import Metrics
 from fitline.stats.predictor import Predictor
@@ -48,8 +50,8 @@ def assess(design: Design, choice: Choice, solved: Solved, settings: Settings) -
     if settings.log_target:
         predictor = residuals.with_smearing(data, predictor)
     if not (settings.checks or settings.split or settings.robust_errors or settings.log_target):
-        sample = None if data.table.distant else data.sample(min(sample_size(len(fit.basis.terms)), 2000))
-        return Assessment(predictor, {"train": summary_metrics(fit)}, (), sample and Scored.of(predictor, sample))
+        few = None if data.table.distant else Scored.of(predictor, data.sample(sample_size(len(fit.basis.terms)) // 4))
+        return Assessment(predictor, {"train": summary_metrics(fit)}, (), few)
 
     wants_unseen = settings.checks and not settings.split
     closed_form = solved.caveat is None and not settings.select
@@ -59,8 +61,6 @@ def assess(design: Design, choice: Choice, solved: Solved, settings: Settings) -
     if sandwich:
         watchers["sandwich"] = partial(residuals.sandwich_filling, predictor)
     if settings.checks:
-        from fitline.checks import run as checks
-
         watchers |= checks.watchers(fit)
     watched = residuals.watch(data, predictor, watchers, leverage=True)
 
@@ -78,7 +78,7 @@ def assess(design: Design, choice: Choice, solved: Solved, settings: Settings) -
     if not settings.checks:
         return Assessment(predictor, metrics, (), sample)
 
-    findings = checks.run(checks.Case(settings, fit, predictor, sample, metrics, watched, data.labels))
+    findings = checks.run(Case(settings, fit, predictor, sample, metrics, watched, data.labels))
     suspects = watched["outliers"].scored
     named = np.setdiff1d([row for finding in findings for row in finding.rows], sample.rows.numbers)
     sample = joined_scores([sample, suspects.take(np.flatnonzero(np.isin(suspects.rows.numbers, named)))])

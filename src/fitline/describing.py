@@ -7,7 +7,7 @@ from fitline.assessing import Assessment
 from fitline.errors import counted, listed, quoted
 from fitline.result import Result, RowCounts
 from fitline.settings import Settings
-from fitline.solving import Solved
+from fitline.solvers.solved import Solved
 from fitline.stats.importance import importance
 from fitline.stats.inference import coefficient_table, statistics
 from fitline.terms.design import Design

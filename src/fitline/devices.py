@@ -27,6 +27,13 @@ def is_mlx(value: object) -> bool:
     return is_a(value, "mlx.core", "array")
 
 
+def as_mlx(array: Array) -> Any:
+    """In float32, since MLX's GPU has no float64."""
+    import mlx.core
+
+    return mlx.core.array(array.astype(np.float32))
+
+
 def is_sparse(value: object) -> bool:
     return is_a(value, "scipy.sparse", "sparray") or is_a(value, "scipy.sparse", "spmatrix")
 
@@ -74,7 +81,7 @@ def as_real(array: AnyArray) -> AnyArray:
 def real_type(array: Any) -> np.dtype[Any]:
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind == "f" and size >= 4:
-        return np.dtype(array.dtype.type)
+        return np.dtype({4: np.float32, 8: np.float64}.get(size, np.longdouble))
     # Nanosecond timestamps and the like have more digits than float64 holds.
     huge = kind in "iu" and size == 8 and type(array) is np.ndarray and (np.abs(array[:1]) >= 2**53).any()
     return np.dtype(np.longdouble if huge else np.float64)

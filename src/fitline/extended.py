@@ -108,10 +108,10 @@ class Extended:
         return Extended(*add(self.high, self.low, *_pair(other)))
 
     def __sub__(self, other: Real) -> "Extended":
-        return self + -other
+        return self.__add__(-other)
 
     def __rsub__(self, other: Real) -> "Extended":
-        return -self + other
+        return (-self).__add__(other)
 
     def __mul__(self, other: Real) -> "Extended":
         return Extended(*multiply(self.high, self.low, *_pair(other)))
@@ -128,10 +128,11 @@ class Extended:
         right = Extended.of(other)
         a, b = Slices.of_rows(self), Slices.of_rows(right.T)
         small = a.first @ b.after_second.T + a.second @ b.after_first.T + a.after_second @ right.high
-        return Extended.of(a.first @ b.first.T) + a.first @ b.second.T + a.second @ b.first.T + small
+        product: Extended = Extended.of(a.first @ b.first.T) + a.first @ b.second.T + a.second @ b.first.T + small
+        return product
 
     def __rmatmul__(self, other: Real) -> "Extended":
-        return Extended.of(other) @ self
+        return Extended.of(other).__matmul__(self)
 
 
 def _pair(value: Real) -> tuple[Any, Any]:
@@ -189,4 +190,5 @@ class Slices:
         """The matrix times its transpose, at six times the ordinary work."""
         exact, small = product(self.first, self.second), product(self.first, self.after_second)
         small = small + small.T + product(self.after_first, self.after_first)
-        return Extended.of(product(self.first, self.first)) + exact + exact.T + small
+        gram: Extended = Extended.of(product(self.first, self.first)) + exact + exact.T + small
+        return gram

@@ -1,16 +1,20 @@
 """The pipeline: table -> terms -> summary -> solver -> statistics and checks -> result."""
 
+import operator
 from dataclasses import replace
 
-from fitline.assessing import assess
+from fitline.assessing import assess, sample_size
 from fitline.describing import describe, notes
 from fitline.result import Fitted, Inputs, RowCounts
 from fitline.selection.choice import choose, makes_choice
 from fitline.settings import Settings
 from fitline.solving import solve
+from fitline.stats.residuals import Sampler
 from fitline.tables.opening import surveying_if_surprised
 from fitline.tables.table import Table
 from fitline.terms.design import learn
+from fitline.terms.encoding import Encoding
+from fitline.terms.rows import Rows, joined
 
 
 def fit_table(table: Table, settings: Settings, inputs: Inputs) -> Fitted:
@@ -33,3 +37,19 @@ def _fit(table: Table, settings: Settings, inputs: Inputs, survey: bool) -> Fitt
         notes=tuple(notes(design, assessment, settings)),
     )
     return Fitted(result, assessment.predictor, replace(inputs, habits=dict(design.reader.habits)), assessment.sample)
+
+
+def sample_table(table: Table, settings: Settings) -> tuple[Encoding, Rows, int]:
+    """What a fit would see, without one: the encoding, a sample of the used rows, and their number."""
+
+    def sample(survey: bool) -> tuple[Encoding, Rows, int]:
+        design = learn(table, settings, survey=survey, folds=False)
+        total = design.data.used_rows()
+        sampler = Sampler(total / sample_size(len(design.encoding.columns)), settings.seed)
+        return (
+            design.encoding,
+            joined(design.data.reduce(lambda rows: [rows.take(sampler.chosen(rows))], operator.add)),
+            total,
+        )
+
+    return surveying_if_surprised(sample)

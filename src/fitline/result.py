@@ -10,7 +10,7 @@ from fitline.stats.inference import Coefficient, Statistics
 from fitline.stats.metrics import Metrics
 from fitline.stats.predictor import Predictor
 from fitline.stats.scored import Scored
-from fitline.terms.roles import LeftOut
+from fitline.terms.terms import LeftOut
 
 
 @dataclass(frozen=True)

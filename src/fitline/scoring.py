@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fitline.devices import AnyArray, beside, is_mlx, namespace
+from fitline.devices import AnyArray, as_mlx, beside, is_mlx, namespace
 from fitline.errors import FitlineError, counted, listed, quoted
 from fitline.result import Fitted
 from fitline.stats.metrics import Errors, Metrics
@@ -137,11 +137,7 @@ def outputs(fitted: Fitted, data: Any, options: ReadOptions, compute: Compute, c
             else [lazy[place] if hasattr(lazy, "columns") else lazy[:, place] for place in range(count)]
         )
     found = NewRows.open(fitted, data, options).each_row(compute)
-    if is_mlx(data):
-        import mlx.core
-
-        return [mlx.core.array(each) for each in found]
-    return found
+    return list(map(as_mlx, found)) if is_mlx(data) else found
 
 
 def _trimmed(fitted: Fitted) -> Encoding:

@@ -81,6 +81,11 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
         f"a whole number from 1 to {limits.DEGREE}, or auto",
         lambda value: value == "auto" or _number(value, 1, limits.DEGREE, Integral),
     ),
+    "whole degree": (
+        f"a whole number from 1 to {limits.DEGREE}",
+        lambda value: _number(value, 1, limits.DEGREE, Integral),
+    ),
+    "jobs": ("a whole number other than 0", lambda value: _number(value, -math.inf, kind=Integral) and value != 0),
     "missing": _one_of("drop", "impute"),
     "split": (
         "two or three shares above 0, such as 80:20 (train, test) or 70:20:10 (train, validation, test)",
@@ -99,7 +104,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "loss": _one_of("squared", "huber"),
     "level": ("a number between 0 and 1, such as 0.95", lambda value: _number(value, 1e-9, 1 - 1e-15)),
     "interval": _one_of("prediction", "confidence"),
-    **dict.fromkeys(("intercept", "log_target", "verbose", "select", "robust_errors", "checks"), _FLAG),
+    **dict.fromkeys(("flag", "intercept", "log_target", "verbose", "select", "robust_errors", "checks"), _FLAG),
 }
 
 _DESCENT: tuple[str, Callable[[Settings], bool]] = ("--solver gd", lambda settings: settings.solver == "gd")

@@ -71,7 +71,7 @@ def _trends(lines: Array, names: list[str | None], sizes: Array) -> list[_Trend]
     low, high = (np.where(low < high, inner, outer) - middle for inner, outer in ((low, least), (high, most)))
     power = sizes**1.5  # between the efficiency of squares and the robustness of absolute values
     centred = power - power.mean()
-    trends = []
+    trends: list[_Trend] = []
     for shape, values, ends in (
         ("along", along, (low, high)),
         ("from the middle", np.abs(along), (0.0, np.maximum(high, -low))),

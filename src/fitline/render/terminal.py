@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from fitline.errors import counted, listed, quoted
+from fitline.comparing import Comparison
+from fitline.errors import counted, listed, printable, quoted
 from fitline.render import wording
 from fitline.render.layout import filled, paragraph, table
 from fitline.render.wording import number, p_value, share
@@ -31,6 +32,23 @@ def metrics_table(metrics: Mapping[str, Metrics], title: str = "Error") -> list[
         for label, each in metrics.items()
     )
     return table((title, "rows", "MAE", "MSE", "RMSE", "R²"), rows)
+
+
+def comparison_text(comparison: Comparison, commands: Sequence[str | None]) -> str:
+    """`commands` are those that fit each entry."""
+    scored = {
+        f"{each.name}{' *' * each.metrics.made_choice}": each.metrics for each in comparison.entries if each.metrics
+    }
+    lines = [*paragraph(f"Predicting {quoted(comparison.target)}: error on the same 10 folds, best first"), ""]
+    lines += [
+        *metrics_table(scored, "Model"),
+        "  * These folds also made a choice for this model, so its error is a little optimistic.",
+    ]
+    for entry in comparison.entries:
+        lines += paragraph(f"{entry.name} was not tried: {entry.reason}", "  ") if entry.reason else []
+    if commands[0] is None:
+        return "\n".join([*lines, "", "No model beats the mean alone: these columns do not predict the target."])
+    return "\n".join([*lines, "", f"The winner is {comparison.entries[0].name}:", f"  {printable(commands[0])}"])
 
 
 def history_lines(history: Sequence[float]) -> Iterator[str]:

@@ -31,10 +31,10 @@ def p_value(value: float | None) -> str:
     return "-" if value is None else "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
-def equation_pieces(result: Result, most: int = 12) -> list[str]:
+def equation_pieces(result: Result, most: int = 16) -> list[str]:
     """The left side, then each term with its sign. A long equation is cut short."""
     shown = [each for each in result.coefficients if each.estimate or each.term == INTERCEPT]
-    pieces = []
+    pieces: list[str] = []
     for term, estimate, *_ in shown if len(shown) <= most else shown[: most - 2]:
         sign = ("- " if estimate < 0 else "+ ") if pieces else "-" * (estimate < 0)
         pieces.append(sign + number(abs(estimate)) + ("" if term == INTERCEPT else f" × {term}"))

@@ -63,7 +63,8 @@ def _path(problem: Problem, penalty: Penalty, alphas: list[float]) -> Array:
 def _on_rows(trial: Trial, basis: Basis, penalty: Penalty, automatic: bool) -> tuple[list[float], Scores]:
     held = [hold_wide(data, basis.terms, trial.glimpse, (TRAIN, VALIDATION)) for data in trial.datasets()[:1]]
     alphas = _grid(RowsProblem(held[0].part(TRAIN), basis, True), penalty) if automatic else [penalty.alpha]
-    datasets, errors, weights, paths = trial.datasets(), [], [], []
+    datasets, errors, weights = trial.datasets(), [], []
+    paths: list[Array] = []
     for fold, group in enumerate(trial.held_groups):
         rows = held[0] if len(datasets) == 1 else hold_wide(datasets[fold], basis.terms, trial.glimpse)
         groups = np.asarray(rows.groups)

@@ -13,10 +13,9 @@ from fitline.solvers.problem import Penalty
 from fitline.summary.summary import Summary
 from fitline.terms.basis import Basis
 from fitline.terms.design import Design
-from fitline.terms.roles import LeftOut
 from fitline.terms.rows import Rows
 from fitline.terms.splits import FOLDS
-from fitline.terms.terms import Terms
+from fitline.terms.terms import LeftOut, Terms
 
 
 @dataclass(frozen=True)

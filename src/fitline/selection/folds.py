@@ -11,6 +11,7 @@ import numpy as np
 
 from fitline.devices import Array
 from fitline.errors import FitlineError, counted
+from fitline.extended import rounded
 from fitline.solvers import accuracy, cholesky, elimination
 from fitline.solvers.solution import Solution
 from fitline.summary.summarise import summarise, summarise_groups
@@ -134,7 +135,7 @@ def solve(summary: Summary, basis: Basis, glimpse: Rows) -> Solution:
     candidates = np.append(basis.intercept, np.ones(summary.size - 1, dtype=bool))
     if summary.precision is not Precision.EXTENDED:
         solution = cholesky.solve(summary, candidates)
-        if solution and (summary.norms[:-1] @ np.abs(solution.whitener)).max(initial=0.0) < 1e4:
+        if solution and (summary.norms[:-1] @ np.abs(rounded(solution.whitener))).max(initial=0.0) < 1e4:
             return solution
     return elimination.solve(summary, candidates, accuracy.data_noise(summary, basis, glimpse))
 

@@ -23,28 +23,50 @@ def tolerance(summary: Summary, careful: bool) -> float:
 
 
 def errors(summary: Summary, basis: Basis, solution: Solution) -> Array:
-    """First-order estimates of the relative error: of each raw coefficient or its standard error, then of the RSS.
+    """First-order estimates of the relative error: the worst of a raw coefficient, of a standard error, and of the RSS.
+
+    A coefficient that is 0 within its standard error is judged against that error.
+    """
+    extended = summary.precision is Precision.EXTENDED
+    estimates, root_variance, spread, reach = _sensitivities(summary, basis, solution)
+    # An exact fit has no standard errors to judge by; the last resort asks for absolute accuracy there.
+    rss = np.maximum(solution.rss, 1e-10 * summary.norms[summary.size :] ** 2) if extended else solution.rss
+    sizes, chance = np.abs(estimates), root_variance * np.sqrt(rss / min(summary.rows, 100_000))
+    # One that is far nearer to 0 than chance would put it is there by design, and is judged by its own size.
+    by_design = sizes < chance * (0.0 if extended else 0.003 / summary.size * min(1, (100_000 / summary.rows) ** 0.5))
+    yardstick = np.where(by_design, sizes, np.maximum(sizes, chance))
+    of_estimates = (spread * np.sqrt(reach) / (yardstick + _TINY)).max()
+    of_errors = (spread / root_variance).max() ** 2 / 2
+    of_rss = 0.0 if extended else (reach / (2 * rss + _TINY)).max()
+    return np.array([of_estimates, of_errors, of_rss]) * float(summary.precision)
+
+
+def zeros(summary: Summary, basis: Basis, solution: Solution) -> Array:
+    """The raw coefficients that are no larger than their own rounding error."""
+    estimates, _, spread, reach = _sensitivities(summary, basis, solution)
+    return np.asarray(np.abs(estimates) <= 4 * summary.precision * spread * np.sqrt(reach))
+
+
+def _sensitivities(summary: Summary, basis: Basis, solution: Solution) -> tuple[Array, Array, Array, Array]:
+    """The raw coefficients, the roots of V's diagonal, |V D| for each coefficient, and |D v|² for each target.
 
     Each cross-product is off by about the precision times the norms D of its factors. With V the inverse of the
-    cross-products and v the coefficients and -1, the coefficients then move by about |V D| |D v|, and the residual
-    sum of squares by |D v|². A coefficient that is 0 within its standard error is judged against that error.
+    cross-products and v the coefficients and -1, the coefficients then move by about the precision times
+    |V D| |D v|, and the residual sum of squares by the precision times |D v|².
     """
-    size, norms, extended = summary.size, summary.norms, summary.precision is Precision.EXTENDED
+    size, norms = summary.size, summary.norms
     whitener, working = rounded(solution.whitener), rounded(solution.coefficients)
-    raw = basis.to_raw(np.concatenate((whitener, working), axis=1))
-    rank = whitener.shape[1]
+    raw, rank = basis.to_raw(np.concatenate((whitener, working), axis=1)), whitener.shape[1]
     raw[0, rank:] += basis.target_shifts
-    spread = raw[:, :rank] @ (whitener.T * norms[:size])
-    spread = np.sqrt(np.einsum("ij,ij->i", spread, spread))[:, None]
-    root_variance = np.sqrt(np.einsum("ij,ij->i", raw[:, :rank], raw[:, :rank]))[:, None] + _TINY
-    reach = (norms[:size] ** 2) @ working**2 + norms[size:] ** 2
-    # An exact fit has no standard errors to judge by; the last resort asks for absolute accuracy there.
-    rss = np.maximum(solution.rss, 1e-10 * norms[size:] ** 2) if extended else solution.rss
-    yardstick = np.maximum(np.abs(raw[:, rank:]), root_variance * np.sqrt(rss / min(summary.rows, 100_000)))
-    each = np.maximum(
-        (spread * np.sqrt(reach) / (yardstick + _TINY)).max(axis=1), (spread / root_variance)[:, 0] ** 2 / 2
+    roots = raw[:, :rank]
+    spread = roots @ (whitener.T * norms[:size])
+    reach = ((working * norms[:size, None]) ** 2).sum(axis=0) + norms[size:] ** 2
+    return (
+        raw[:, rank:],
+        np.sqrt(np.vecdot(roots, roots))[:, None] + _TINY,
+        np.sqrt(np.vecdot(spread, spread))[:, None],
+        reach,
     )
-    return summary.precision.value * np.append(each, 0.0 if extended else (reach / (2 * rss + _TINY)).max())
 
 
 def barely_varies(summary: Summary, basis: Basis) -> bool:

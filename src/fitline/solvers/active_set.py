@@ -10,7 +10,7 @@ import numpy as np
 from fitline.devices import Array
 from fitline.errors import FitlineError
 from fitline.solvers.cholesky import whitener_of
-from fitline.solvers.problem import Problem
+from fitline.solvers.problem import Penalty, Problem
 
 MOST_ROUNDS = 1000
 
@@ -92,3 +92,15 @@ def path(problem: Problem, l1: Array, l2: Array) -> Array:
     for strengths in zip(l1, l2, strict=True):
         columns.append(minimise(problem, *strengths, start=columns[-1])[0])
     return np.array(columns[1:]).T
+
+
+def duality_gap(problem: Problem, penalty: Penalty, slopes: Array) -> float:
+    """A bound on how far the cost is above its least, for each unit of weight. It is 0 at the optimum."""
+    l1, l2 = penalty.strengths(problem.weight)
+    downhill = problem.downhill(slopes) - l2 * slopes
+    largest = (downhill if penalty.positive else np.abs(downhill)).max(initial=0.0)
+    # The residuals, shrunk until they are feasible, are the dual point.
+    shrink = l1 / largest if largest > l1 > 0 else 1.0
+    squares = problem.total - slopes @ (problem.correlations + downhill)
+    gap = (1 - shrink) ** 2 * squares / 2 + l1 * np.abs(slopes).sum() - shrink * (slopes @ downhill)
+    return float(max(gap, 0.0) / problem.weight)

@@ -65,8 +65,8 @@ def descend(optimum: Fit, data: Dataset, options: Descent, active: Array) -> Fit
     costs = np.concatenate(history)
     coefficients = space.working(point[:, None])
     rss = optimum.solution.rss + optimum.summary.quadratic(coefficients - optimum.solution.coefficients)
-    changes = {"history": costs, "iterations": len(costs), "shortfall": float(shortfall)}
-    return replace(optimum, solution=replace(optimum.solution, coefficients=coefficients, rss=rss, **changes))  # type: ignore[arg-type]
+    reached = replace(optimum.solution, coefficients=coefficients, rss=rss, zero=None)
+    return replace(optimum, solution=replace(reached, history=costs, iterations=len(costs), shortfall=float(shortfall)))
 
 
 def _textbook_steps(space: "_Space", point: Array, rate: float) -> Iterator[Array]:
@@ -174,5 +174,5 @@ def _ranges(data: Dataset, basis: Basis) -> tuple[Array, Array]:
             found = np.minimum(found, [to_host(xp.min(lines, axis=1)), -to_host(xp.max(lines, axis=1))])
         return found
 
-    low, negated_high = data.reduce(extremes, np.minimum)
+    low, negated_high = data.reduce(extremes, lambda left, right: np.minimum(left, right))
     return low, -negated_high

@@ -41,6 +41,12 @@ class Equation:
     def estimates(self) -> Array:
         return self.basis.estimates(self.coefficients)
 
+    def with_estimates(self, estimates: Array) -> "Equation":
+        """A raw equation with other coefficients, in the data's own units."""
+        terms = self.basis.terms
+        unshifted = Basis(terms, True, np.zeros(terms.variables), np.zeros(len(terms)), np.zeros(estimates.shape[1]))
+        return Equation(unshifted, estimates, "raw")
+
     def lines(self, values: AnyArray) -> Real:
         return self.basis.expand(values, extended=self.arithmetic == "extended")
 

@@ -66,7 +66,7 @@ class Exact:
         solution = elimination.solve(summary, candidates, noise)
         if not (error := accuracy.errors(summary, self.basis, solution).max()) <= VOUCHED:
             raise self._unsure(summary, solution, error)
-        return solution
+        return solution if solution.rss.all() else replace(solution, zero=accuracy.zeros(summary, self.basis, solution))
 
     def _unsure(self, summary: Summary, solution: Solution, error: float) -> FitlineError:
         weights = np.nan_to_num(np.abs(rounded(solution.whitener)[1:]).max(axis=1) * summary.norms[1 : summary.size])
@@ -90,4 +90,4 @@ def minimum_norm(fit: Fit) -> Fit:
     for _ in range(2):  # the second round removes what rounding left of a large first step
         steps = np.linalg.solve(r, q.T @ fit.basis.estimates(coefficients)[1:])
         coefficients = coefficients - like(coefficients, null @ steps)
-    return replace(fit, solution=replace(fit.solution, coefficients=coefficients))
+    return replace(fit, solution=replace(fit.solution, coefficients=coefficients, zero=None))

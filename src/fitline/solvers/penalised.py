@@ -52,11 +52,11 @@ def fit_penalised(
 ) -> tuple[Fit, Problem | None]:
     """`start` holds slopes to begin from, and `most` bounds the iterations. Only ridge takes several targets."""
     smooth = not penalty.positive and not penalty.strengths(1.0)[0]
-    if is_wide(data, basis.terms, glimpse):
+    if known is None and is_wide(data, basis.terms, glimpse):
         return _fit_held(hold_wide(data, basis.terms, glimpse), basis, penalty, smooth, start, most)
 
     def ridge(summary: Summary) -> Array:
-        return penalty.strengths(summary.weight)[1] * scales_of(summary, penalty.standardise) ** 2
+        return np.asarray(penalty.strengths(summary.weight)[1] * scales_of(summary, penalty.standardise) ** 2)
 
     exact = Exact(basis, glimpse, data.labels, ridge=ridge if penalty.alpha else None)
     if smooth:

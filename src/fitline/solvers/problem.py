@@ -63,7 +63,7 @@ class Problem(ABC):
 def _scales(centred: Array, squares: Array, weight: float, standardise: bool) -> Array:
     """Population SDs, or 1 for a term that is constant to rounding."""
     varies = (centred > 1e-14 * squares) & standardise
-    return np.where(varies, np.sqrt(np.abs(centred) / weight), 1.0)
+    return np.asarray(np.where(varies, np.sqrt(np.abs(centred) / weight), 1.0))
 
 
 def scales_of(summary: Summary, standardise: bool) -> Array:
@@ -84,7 +84,7 @@ class SummaryProblem(Problem):
         self.diagonal, self.correlations, self.total = self.gram.diagonal(), cross[:-1, -1] * factors, cross[-1, -1]
 
     def block(self, places: Array) -> Array:
-        return self.gram.take(places, axis=0).take(places, axis=1)
+        return np.asarray(self.gram.take(places, axis=0).take(places, axis=1))
 
     def downhill(self, slopes: Array) -> Array:
         return np.asarray(self.correlations - self.gram @ slopes)

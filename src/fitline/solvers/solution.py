@@ -20,6 +20,7 @@ class Solution:
     projections: Real | None = None  # the coefficients in that orthonormal basis
     # For each term that is not kept, a column: the combination with earlier terms that is 0 on every row.
     null: Array | None = None
+    zero: Array | None = None  # raw coefficients of an exact fit that are 0 to within their rounding error
     iterations: int = 1
     history: Array = field(default_factory=lambda: np.empty(0))  # descent's cost at the start of each epoch
     shortfall: float = 0.0  # how far descent's predictions ended from the optimum's, in SDs of the target
@@ -28,7 +29,10 @@ class Solution:
     def of_target(self, target: int) -> "Solution":
         one = slice(target, target + 1)
         projections = None if self.projections is None else self.projections[:, one]
-        return replace(self, coefficients=self.coefficients[:, one], rss=self.rss[one], projections=projections)
+        zero = None if self.zero is None else self.zero[:, one]
+        return replace(
+            self, coefficients=self.coefficients[:, one], rss=self.rss[one], projections=projections, zero=zero
+        )
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -42,6 +46,11 @@ class Fit:
     @property
     def summarised(self) -> bool:
         return self.summary.size == len(self.basis.terms) + 1
+
+    def estimates(self) -> Array:
+        """The coefficients in the data's own units."""
+        estimates = self.basis.estimates(self.solution.coefficients)
+        return estimates if self.solution.zero is None else np.where(self.solution.zero, 0.0, estimates)
 
     def of_target(self, target: int) -> "Fit":
         return Fit(

@@ -21,7 +21,7 @@ def solve(problem: RowsProblem, l2: float, steps: int = MOST_STEPS) -> tuple[Arr
         # Each term is judged on its own scale, so one in small units is not forgotten.
         if np.abs(downhill / norms).max() <= 1e-14 * (np.sqrt(problem.total) + np.linalg.norm(slopes * norms)):
             return slopes, max(step, 1)
-        size = downhill @ (scaling * downhill)
+        size = float(downhill @ (scaling * downhill))
         direction, last = scaling * downhill + size / last * direction, size
         image = problem.fitted(direction)
         length = size / (image @ image + l2 * (direction @ direction))

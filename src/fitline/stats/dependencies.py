@@ -4,18 +4,19 @@ import numpy as np
 
 from fitline.extended import Extended
 from fitline.solvers.solution import Fit
-from fitline.terms.roles import LeftOut
-from fitline.terms.rows import Rows, dense
+from fitline.terms.terms import LeftOut
 
 
-def dependent_terms(fit: Fit, names: list[str], glimpse: Rows) -> list[LeftOut]:
+def dependent_terms(fit: Fit, names: list[str]) -> list[LeftOut]:
     """`names` are those of the constant and the terms."""
     if fit.solution.null is None or not fit.solution.null.shape[1]:
         return []
     raw = fit.basis.to_raw(Extended.of(fit.solution.null)).high
+    basis, spreads = fit.basis, fit.summary.norms[1:-1] / fit.summary.norms[0]
+    # Rough sizes of the raw terms tell a real part of a dependency from rounding error.
     with np.errstate(all="ignore"):
-        seen = np.abs(fit.basis.terms.multiply(dense(glimpse.values).T.astype(np.float64))).max(axis=1)
-    sizes = np.append(1.0, np.maximum(seen, fit.summary.norms[1:-1] / fit.summary.norms[0]))
+        levels = basis.terms.multiply(np.abs(basis.shifts)[:, None])[:, 0]
+    sizes = np.append(1.0, levels + np.abs(basis.offsets) + spreads)
     found = []
     for place, combination in zip(1 + np.flatnonzero(~fit.solution.kept[1:]), raw.T, strict=True):
         shares = np.abs(combination) * sizes

@@ -28,6 +28,7 @@ def importance(
     """Give `problem` and `l2` for a penalised or constrained fit."""
     terms, slopes = fit.basis.terms, rounded(fit.solution.coefficients)[1:, 0]
     live = fit.solution.kept[1:] if problem is None else slopes != 0
+    signs = np.sign(fit.estimates()[1:, 0])
     used = {name: places for name, places in terms.by_column(variables).items() if fit.solution.kept[1:][places].any()}
     groups = {name: [place for place in places if live[place]] for name, places in used.items()}
     active = [group for group in groups.values() if group]
@@ -48,7 +49,7 @@ def importance(
         elif variable and variable.level is not None:
             direction = "by level"
         elif len(group) == 1 and group[0] in own:
-            direction = "up" if slopes[group[0]] > 0 else "down" if slopes[group[0]] < 0 else "none"
+            direction = ("none", "up", "down")[int(signs[group[0]])]
         else:
             direction = "varies"
         loss = next(losses) if group else 0.0

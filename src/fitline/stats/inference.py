@@ -39,7 +39,7 @@ class Statistics:
 def coefficient_table(fit: Fit, names: list[str], uncertainty: Uncertainty | None) -> tuple[Coefficient, ...]:
     """`names` are those of the constant and the terms."""
     kept = np.flatnonzero(fit.solution.kept)
-    estimates = fit.basis.estimates(fit.solution.coefficients)[kept, 0] + 0.0
+    estimates = fit.estimates()[kept, 0] + 0.0
     columns: list[Array] = []
     if uncertainty and uncertainty.df > 0:
         from scipy.special import stdtr

@@ -91,7 +91,11 @@ class Sampler:
     keep: tuple[int, ...] = ()  # the numbers of rows to take as well
 
     def __call__(self, scored: Scored, _: Scored) -> list[Scored]:
-        first, count, groups = scored.rows.used_before, len(scored), scored.rows.groups
+        return [scored.take(self.chosen(scored.rows)).on_host()]
+
+    def chosen(self, rows: Rows) -> Array:
+        """Places among these rows, all of them training rows."""
+        first, count, groups = rows.used_before, len(rows), rows.groups
         chosen = np.arange(count)
         if self.stride > 1:
             runs = np.arange(max(int(first / self.stride) - 1, 0), int((first + count) / self.stride) + 2)
@@ -99,8 +103,8 @@ class Sampler:
             chosen = starts + (scrambled(runs, self.seed) % (ends - starts).astype(np.uint64)).astype(np.int64) - first
             chosen = chosen[(chosen >= 0) & (chosen < count)]
             if self.keep:
-                chosen = np.union1d(chosen, np.flatnonzero(np.isin(scored.rows.numbers, self.keep)))
-        return [scored.take(chosen if groups is None else chosen[groups[chosen] < FOLDS]).on_host()]
+                chosen = np.union1d(chosen, np.flatnonzero(np.isin(rows.numbers, self.keep)))
+        return chosen if groups is None else chosen[groups[chosen] < FOLDS]
 
 
 def fold_errors(datasets: list[Dataset], predictor: Predictor) -> list[Errors]:

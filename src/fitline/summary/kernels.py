@@ -133,7 +133,8 @@ def _ordinary(
                     variable = variables[factor]
                     for row in range(rows):
                         line[row] *= variable[row]
-            if offset := offsets[term]:
+            offset = offsets[term]
+            if offset:
                 for row in range(rows):
                     line[row] -= offset
         if len(weights):

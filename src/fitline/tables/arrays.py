@@ -57,6 +57,10 @@ def realised(matrix: Any) -> AnyArray:
     return stacked(matrix.columns, matrix.shape[0]) if isinstance(matrix, Columns) else as_real(matrix)
 
 
+class _NotNumbersError(FitlineError, TypeError):
+    """scikit-learn's users expect a `TypeError` here."""
+
+
 def numeric(value: Any, name: str) -> AnyArray:
     """An array of real numbers, left where it lives. MLX arrays are viewed through NumPy, as they share memory."""
     if type(value) is np.ndarray and value.dtype.kind in "fiub":
@@ -80,8 +84,8 @@ def numeric(value: Any, name: str) -> AnyArray:
         if array.dtype.kind in "cMm":
             raise ValueError(f"its type is {array.dtype}")
         return array if array.dtype.kind in "fiub" else array.astype(np.float64)
-    except ValueError as error:
-        raise FitlineError(
+    except (ValueError, TypeError) as error:
+        raise _NotNumbersError(
             f"{name} must be an array of numbers ({error}). For text or dates, give fitline.fit a data frame."
         ) from None
 
@@ -97,7 +101,7 @@ class ArrayTable(Table):
         if X.ndim not in (1, 2):
             raise FitlineError(f"X must have rows and columns, but its shape is {tuple(X.shape)}.")
         self.X = X if X.ndim == 2 else X[:, None]
-        self.y = None if y is None else self._matched(y, "y")
+        self.y: Any = None if y is None else self._matched(y, "y")
         self.weights = None if weights is None else self._matched(weights, "The weights")
         if self.weights is not None and self.weights.ndim != 1:
             raise FitlineError(f"The weights must be one number a row, but their shape is {self.weights.shape}.")
@@ -108,6 +112,11 @@ class ArrayTable(Table):
         if on_device(X) and str(X.device) != "cpu":
             self.distant = "a GPU"
         self.resident_rows = self.X.shape[0]
+
+    def of_target(self, target: int) -> "ArrayTable":
+        one = type(self)(self.X, self.y[:, target], self.weights, self.features)
+        one.mlx, one.runner = self.mlx, self.runner
+        return one
 
     def rename_beside(self, names: Sequence[str]) -> None:
         """Give the target and the weights other names."""

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import is_a, on_device, to_host
+from fitline.devices import Array, is_a, on_device, to_host
 from fitline.errors import FitlineError, quoted
 from fitline.passes.outcome import Part
-from fitline.tables.arrays import row_ranges
+from fitline.tables.arrays import numeric, row_ranges
 from fitline.tables.arrow import ArrowTable, Load
 from fitline.tables.table import PREVIEW_ROWS, ReadOptions, spread
 
@@ -63,6 +63,16 @@ def frame_columns(frame: Any) -> dict[str, Any] | None:
     else:
         return None
     return dict(zip(names_of(labels), columns, strict=True))
+
+
+def numeric_columns(frame: Any) -> list[Array]:
+    """Every column as numbers, with NaN for a missing value. Any other column is an error."""
+    if is_a(frame, "pandas", "DataFrame"):
+        named = [(str(name), column) for name, column in frame.items()]
+    else:
+        named = list((frame_columns(frame) or {}).items())
+    arrays = ((name, cells(column)) for name, column in named)
+    return [numeric(array, f"Column {quoted(name)}") for name, array in arrays]
 
 
 def _has_rows(column: Any) -> bool:

@@ -127,10 +127,6 @@ class Basis:
         """The coefficients in the data's own units."""
         return np.asarray(rounded(self.to_raw(working, self.target_shifts)))
 
-    def from_raw(self, slopes: Array, constants: Array) -> Array:
-        """The inverse of `estimates`, for a basis that shifts no variable within a product."""
-        return np.vstack([constants - self.target_shifts + self.levels @ slopes, slopes])
-
 
 def _sum_rows(matrix: Extended) -> Real:
     """Pairwise, so each entry is accurate on its own scale, whatever the units of the others."""

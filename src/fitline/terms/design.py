@@ -7,6 +7,7 @@ from itertools import product
 
 from fitline import limits
 from fitline.errors import FitlineError, counted, listed, quoted
+from fitline.passes.outcome import Outcome
 from fitline.settings import Settings
 from fitline.tables.table import Reader, Table
 from fitline.terms.census import Census, sorted_levels
@@ -14,8 +15,8 @@ from fitline.terms.dataset import Dataset
 from fitline.terms.encoding import MISSING_LEVEL, Column, Encoding
 from fitline.terms.grammar import Factor
 from fitline.terms.profile import Profile, Profiler
-from fitline.terms.roles import LeftOut, Request, Roles, assign, is_settled
-from fitline.terms.terms import Product, Terms, Variable, polynomial, polynomial_size
+from fitline.terms.roles import Request, Roles, assign, is_settled
+from fitline.terms.terms import LeftOut, Product, Terms, Variable, polynomial, polynomial_size
 
 
 @dataclass(frozen=True)
@@ -125,12 +126,13 @@ def _take_census(data: Dataset, draft: Encoding, whole: Profile | None, settings
     if not whole and data.split is None:
         first = data.table.preview() or next(iter(data.table.parts()))
         load = data.load
-        outcome = data.table.runner(
+        outcome: Outcome[Census] = data.table.runner(
             [first], lambda _, payload: (0, Census.of(draft, load(payload, True)[1])), operator.add
         )
         if not outcome.failed and all(counts.any() for counts in outcome.unwrap().levels.values()):
             return outcome.unwrap()
-    return data.reduce(partial(Census.of, draft), operator.add)
+    census: Census = data.reduce(partial(Census.of, draft), operator.add)
+    return census
 
 
 def _variables(

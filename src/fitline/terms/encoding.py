@@ -128,7 +128,7 @@ class Encoding:
         for place, codes in self._categories.items():
             if self.names[place] in self.idle:
                 continue
-            text: Text = columns[place]
+            text = block.column(self.names[place])
             lookup = np.array([*(codes.get(label, _UNSEEN) for label in text.labels), np.nan], dtype=np.float32)
             columns[place] = lookup[text.codes]
         return stacked(columns, block.rows)

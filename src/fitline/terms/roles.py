@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from fitline.errors import FitlineError, listed, quoted
 from fitline.settings import Settings
@@ -11,16 +10,12 @@ from fitline.tables.table import Kind, Reader, Table
 from fitline.terms import grammar
 from fitline.terms.grammar import Factor
 from fitline.terms.profile import MOST_LEVELS, Profile
+from fitline.terms.terms import LeftOut
 
 _IDENTIFIER = re.compile(
     r"(?i:_*(index|idx|no|nr|#|row|rownames?|(row|serial|record|case|obs|s|sl|sr)[ ._]*(no|nr|num|number)|"
     r"unnamed: \d+|index_level_\d+|id([ ._].*)?|.*[ ._]id)[._]*)|.*[a-z](Id|ID)"
 )
-
-
-class LeftOut(NamedTuple):
-    name: str
-    reason: str
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,9 @@ class Rows:
     def numbers(self) -> Array:
         """The rows' numbers in the input, from 1."""
         places = self.places
-        return self.start + 1 + (np.arange(places.start, places.stop, places.step) if type(places) is range else places)  # type: ignore[operator]
+        if isinstance(places, range):
+            places = np.arange(places.start, places.stop, places.step)
+        return self.start + 1 + places
 
     def take(self, which: slice | Array) -> "Rows":
         there, places = which, self.places

@@ -33,6 +33,13 @@ class Variable(NamedTuple):
         return f"log({self.column})" if self.log else self.column
 
 
+class LeftOut(NamedTuple):
+    """A column or a term that is not in the model."""
+
+    name: str
+    reason: str
+
+
 @dataclass(frozen=True, eq=False)
 class Terms:
     variables: int  # how many there are; a term need not use each

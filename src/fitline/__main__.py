@@ -1,0 +1,6 @@
+"""`python -m fitline`."""
+
+from fitline.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,229 @@
+"""scikit-learn's protocol: parameters, tags, validation and its wording. scikit-learn itself is never imported to fit."""
+
+import inspect
+import sys
+import warnings
+from functools import cache
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from fitline.devices import AnyArray, Array, beside, is_a, is_sparse, namespace, to_host
+from fitline.errors import FitlineError, RowError, listed, quoted
+from fitline.tables.arrays import ArrayTable, Columns, numeric, realised
+from fitline.tables.opening import array_table, is_dask
+from fitline.terms.rows import Rows, all_finite, checked_weights, first_cell
+
+
+@cache
+def _defaults(kind: type) -> dict[str, Any]:
+    return {name: each.default for name, each in sorted(inspect.signature(kind).parameters.items())}
+
+
+class Estimator:
+    """A subclass stores each argument of `__init__` under its own name, and checks them only in `fit`."""
+
+    n_features_in_: int
+    feature_names_in_: Array
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _defaults(type(self))}  # type: ignore[arg-type]
+
+    def set_params(self, **params: Any) -> Self:
+        known = self.get_params()
+        for name, value in params.items():
+            if name not in known:
+                raise FitlineError(f"Invalid parameter {name!r} for {type(self).__name__}. It has {listed(known, 20)}.")
+            setattr(self, name, value)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = _defaults(type(self))  # type: ignore[arg-type]
+        changed = (
+            f"{name}={value!r}" for name, value in self.get_params().items() if repr(value) != repr(defaults[name])
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="regressor",
+            target_tags=TargetTags(required=True, multi_output=True),
+            regressor_tags=RegressorTags(),
+            input_tags=InputTags(sparse=True),
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coef_" in vars(self)
+
+    def predict(self, X: Any) -> Any:
+        raise NotImplementedError
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the targets. For a constant target it is 1 if the predictions are exact, and else 0."""
+        predicted = self.predict(X)
+        table = array_table(predicted, _matrix(y, "y"), sample_weight)
+        if table.y.shape[1:] not in (table.X.shape[1:], () if table.X.shape[1] == 1 else None):
+            raise FitlineError(f"y has the shape {table.y.shape}, but the predictions have {predicted.shape}.")
+
+        def sums(_: int, payload: Any) -> tuple[int, list[Array]]:
+            count, rows = load(("prediction",) * table.X.shape[1], payload, True)
+            return count, [_score_sums(rows)] * bool(len(rows))
+
+        weights, means, totals, errors = np.array(table.scan(sums, lambda a, b: a + b).unwrap()).transpose(1, 0, 2)
+        totals = (totals + weights * (means - means[0] - np.average(means - means[0], 0, weights)) ** 2).sum(axis=0)
+        errors = errors.sum(axis=0)
+        return float(np.mean(np.where(totals > 0, 1 - errors / np.where(totals > 0, totals, 1), errors == 0)))
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise _not_fitted(sys.modules.get("sklearn.exceptions"))(
+                f"This {type(self).__name__} is not fitted yet. Call fit first."
+            )
+
+    def _table(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> tuple[ArrayTable, Array | None]:
+        """The checked input of `fit`, and its feature names. Without `reset` it must match what was fitted."""
+        if y is None:
+            raise FitlineError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        names, matrix = _names(X), self._features(X, reset=reset)
+        if isinstance(sample_weight, int | float):
+            sample_weight = np.full(matrix.shape[0], sample_weight)
+        table = array_table(matrix, _matrix(y, "y"), sample_weight, None if names is None else names.tolist())
+        table.mlx = is_a(X, "mlx.core", "array")
+        return table, names
+
+    def _remember_features(self, count: int, names: Array | None) -> None:
+        self.n_features_in_ = count
+        vars(self).pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = names
+
+    def _features(self, X: Any, *, reset: bool) -> Any:
+        if not reset:
+            self._check_names(_names(X))
+        matrix = _matrix(X, "X")
+        if matrix.ndim != 2:
+            raise FitlineError(
+                f"Expected 2D array, got {matrix.ndim}D array instead. Reshape your data with X.reshape(-1, 1) if it "
+                "has a single feature, or X.reshape(1, -1) if it is a single row."
+            )
+        for size, noun in zip(matrix.shape, ("sample", "feature"), strict=True):
+            if not size:
+                raise FitlineError(
+                    f"Found array with 0 {noun}(s) (shape={tuple(matrix.shape)}) while a minimum of 1 is required."
+                )
+        if not reset and matrix.shape[1] != self.n_features_in_:
+            raise FitlineError(
+                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} "
+                "features as input."
+            )
+        return matrix
+
+    def _check_names(self, names: Array | None) -> None:
+        fitted, own = vars(self).get("feature_names_in_"), type(self).__name__
+        if fitted is None or names is None:
+            if names is not None:
+                warnings.warn(f"X has feature names, but {own} was fitted without feature names", stacklevel=4)
+            elif fitted is not None:
+                message = f"X does not have valid feature names, but {own} was fitted with feature names"
+                warnings.warn(message, stacklevel=4)
+        elif fitted.tolist() != names.tolist():
+            groups = {
+                "unseen at fit time": set(names) - set(fitted),
+                "seen at fit time, yet now missing": set(fitted) - set(names),
+            }
+            details = [
+                f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in sorted(group)[:5])
+                for title, group in groups.items()
+                if group
+            ]
+            raise FitlineError(
+                "The feature names should match those that were passed during fit.\n"
+                + ("".join(details) or "Feature names must be in the same order as they were in fit.\n")
+            )
+
+
+@cache
+def _not_fitted(exceptions: Any) -> type[Exception]:
+    """A caller who catches scikit-learn's error has imported it."""
+    return type("NotFittedError", (FitlineError, exceptions.NotFittedError if exceptions else AttributeError), {})
+
+
+def _names(X: Any) -> Array | None:
+    labels = getattr(X, "column_names", getattr(X, "columns", None)) if type(X) is not np.ndarray else None
+    labels = [] if labels is None or isinstance(X, Columns) else list(labels)
+    return np.array(labels, dtype=object) if labels and all(isinstance(each, str) for each in labels) else None
+
+
+def _matrix(value: Any, name: str) -> Any:
+    """Numbers from an array or a frame. A large frame stays as its columns, so that it is never copied whole."""
+    if type(value) is np.ndarray or not hasattr(value, "columns") or isinstance(value, Columns):
+        return numeric(value.to_dask_array() if hasattr(value, "to_dask_array") else value, name)
+    if is_dask(value):
+        return value.to_dask_array()
+    if name != "X" or np.prod(getattr(value, "shape", 0)) < 500_000:
+        array = np.asarray(value)
+        if array.dtype.kind in "fiub":
+            return array
+    from fitline.tables.frames import numeric_columns
+
+    columns = Columns(numeric_columns(value))
+    return columns if name == "X" else realised(columns)
+
+
+def load(labels: tuple[str, ...], payload: Any, screen: bool) -> tuple[int, Rows]:
+    """A part of an array table as rows. Here, as in scikit-learn, NaN is an error."""
+    X, y, weights = payload
+    values = realised(X)
+    count = values.shape[0]
+    target = beside(values, np.empty((count, 0))) if y is None else realised(y if y.ndim == 2 else y[:, None])
+    if len(target) != count or (weights is not None and len(weights) != count):
+        raise FitlineError("X, y and the weights are not partitioned alike. Call compute_chunk_sizes() on each.")
+    if screen:
+        for array, names in ((values, labels), (target, ("y",) * target.shape[1])):
+            if not all_finite(array):
+                refuse_not_finite(array, names)
+    weights = None if weights is None else checked_weights(weights, "sample_weight")
+    return count, Rows(values, target, weights, range(count), screened=screen).weighed()
+
+
+def refuse_not_finite(array: AnyArray, names: tuple[str, ...]) -> None:
+    if is_sparse(array):
+        entries = array.tocoo()
+        bad = np.flatnonzero(~np.isfinite(entries.data))
+        cell = (int(entries.row[bad[0]]), int(entries.col[bad[0]])) if len(bad) else None
+    else:
+        cell = first_cell(~namespace(array).isfinite(array))
+    if cell:
+        held = "NaN" if np.isnan(float(array[cell])) else "infinity"
+        raise RowError(
+            f"Input contains {held}: see {quoted(names[cell[1]])} in ",
+            cell[0],
+            ". Fix or drop that row; fitline.fit drops or fills missing values for you.",
+        )
+
+
+def refuse_zero_weights(read: int, used: int) -> None:
+    if not used:
+        raise FitlineError("The weights in sample_weight are all zero. Give some row a weight above zero.")
+
+
+def cannot_honour(name: str, value: Any, reason: str) -> NoReturn:
+    raise FitlineError(f"fitline cannot honour {name}={value!r}: {reason}. Leave {name} at its default.")
+
+
+def _score_sums(rows: Rows) -> Array:
+    """For each target: the weight, the mean, the squares about the mean, and the squared errors."""
+    xp = namespace(rows.target)
+    target = xp.asarray(rows.target, dtype=xp.float64)
+    weights = xp.ones_like(target[:, 0]) if rows.weights is None else rows.weights
+    moved = target - target[0]
+    mean = weights @ moved / xp.sum(weights)
+    sums = [
+        xp.sum(weights) + 0 * mean,
+        mean + target[0],
+        weights @ (moved - mean) ** 2,
+        weights @ (target - rows.values) ** 2,
+    ]
+    return to_host(xp.stack(sums))

@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def public_data():
+    folder = os.environ.get("FITLINE_TEST_DATA")
+    if not folder:
+        pytest.skip("set FITLINE_TEST_DATA to the folder of public data sets")
+    return Path(folder)
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    """Cuts arrays, frames and text files into many small parts."""
+    from fitline.tables import arrays, frames
+
+    def ranges(rows, columns):
+        return (slice(start, start + 37) for start in range(0, max(rows, 1), 37))
+
+    monkeypatch.setattr(arrays, "row_ranges", ranges)
+    monkeypatch.setattr(frames, "row_ranges", ranges)
+    monkeypatch.setattr("fitline.tables.delimited.PART_BYTES", 1500)
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """Sends even small inputs to the compiled loops."""
+    monkeypatch.setattr("fitline.summary.summarise.COMPILED_CELLS", 1)

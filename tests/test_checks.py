@@ -1,0 +1,158 @@
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import finding, linear_data, run, warnings_of, write_table
+
+import fitline
+from fitline.checks import variance
+
+
+def healthy(random, rows=300):
+    a, b, c = random.uniform(1, 10, (3, rows))
+    return {
+        "a": a,
+        "b": b,
+        "c": c,
+        "g": random.choice(["p", "q"], rows),
+        "code": random.integers(1, 6, rows),
+        "y": 20 + a + 2 * b - c + random.normal(size=rows),
+    }
+
+
+def autocorrelated(random, rows):
+    errors = random.normal(size=rows)
+    for row in range(1, rows):
+        errors[row] += 0.7 * errors[row - 1]
+    return 2 * errors
+
+
+FAULTS = {
+    "curve": ("linearity", ["a"], lambda t, r: {"y": t["y"] + 0.2 * (t["a"] - 5) ** 2}),
+    "interaction": ("linearity", ["a", "c"], lambda t, r: {"y": t["y"] + 0.2 * t["a"] * t["c"]}),
+    "slope by level": ("linearity", ["b", "g"], lambda t, r: {"y": t["y"] + t["b"] * (t["g"] == "q")}),
+    "code": ("linearity", ["code"], lambda t, r: {"y": t["y"] + 3 * (t["code"] % 2)}),
+    "spread": ("variance", ["c"], lambda t, r: {"y": t["y"] + t["c"] * r.normal(size=len(t["y"]))}),
+    "spread by level": (
+        "variance",
+        ["g"],
+        lambda t, r: {"y": t["y"] + 3 * (t["g"] == "q") * r.normal(size=len(t["y"]))},
+    ),
+    "skew": ("normality", [], lambda t, r: {"y": t["y"] + r.exponential(4, len(t["y"]))}),
+    "tails": ("normality", [], lambda t, r: {"y": t["y"] + 3 * r.standard_t(3, len(t["y"]))}),
+    "memory": ("independence", [], lambda t, r: {"y": t["y"] + autocorrelated(r, len(t["y"]))}),
+    "overlap": ("collinearity", ["a", "code"], lambda t, r: {"code": t["a"] + r.normal(0, 0.1, len(t["y"]))}),
+    "leak": ("leakage", ["code"], lambda t, r: {"code": 3 * t["y"] + r.normal(0, 0.01, len(t["y"]))}),
+    "cap": ("continuous", ["y"], lambda t, r: {"y": np.minimum(t["y"], 38)}),
+}
+
+
+@pytest.mark.parametrize("rows", [300, 30_000])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_fault_is_found_and_its_columns_named(random, fault, rows):
+    name, columns, plant = FAULTS[fault]
+    table = healthy(random, rows)
+    model = fitline.fit(table | plant(table, random))
+    assert name in warnings_of(model)
+    found = finding(model, name)
+    assert sorted(found["columns"]) == columns
+    assert found["advice"]
+    assert found["evidence"]["test"]
+    assert found["evidence"]["p"] < 0.01
+
+
+def test_healthy_data_rarely_gets_a_warning(random):
+    assert sum(bool(warnings_of(fitline.fit(healthy(random, rows)))) for rows in [30, 100, 300, 2000] * 25) <= 8
+
+
+def test_effects_too_small_to_matter_stay_quiet_at_any_size(random):
+    table = healthy(random, 200_000)
+    noise = random.normal(size=200_000)
+    table["y"] += 0.01 * table["a"] ** 2 + 0.03 * table["c"] * noise + 0.2 * np.roll(noise, 1)
+    assert warnings_of(fitline.fit(table)) == set()
+
+
+@pytest.mark.parametrize("fault", ["curve", "interaction", "slope by level", "code"])
+def test_the_advice_can_be_typed_and_gives_the_promised_error(random, tmp_path, fault):
+    table = healthy(random)
+    table = {f"the {name}": values for name, values in (table | FAULTS[fault][2](table, random)).items()}
+    path = write_table(tmp_path / "t.csv", table)
+    found = finding(fitline.fit(path), "linearity")
+    after = run("fit", path, *shlex.split(found["advice"].removeprefix("Use ").split(":")[0]), "--json").json()
+    assert after["metrics"]["cross_validated"]["rmse"] == pytest.approx(found["evidence"]["rmse_after"])
+    assert after["checks"][1]["status"] == "ok"
+
+
+def test_a_log_target_is_advised_only_where_it_helps(random):
+    x, noise = random.uniform(1, 9, 400), random.normal(size=400)
+    assert finding(fitline.fit(x, np.exp(0.5 * x + 0.2 * noise)), "variance")["advice"].startswith("Use --log-target")
+    advice = finding(fitline.fit(x, 10 * x + 0.3 * x * noise), "variance")["advice"]
+    assert advice.startswith("Use --robust-errors")
+    assert "--log-target was tried" in advice
+
+
+@pytest.mark.parametrize("rows", [300, 100_000])
+def test_outliers_are_numbered_among_all_rows_and_cannot_hide_each_other(random, rows):
+    X, y = linear_data(random, rows)
+    y[:7] = np.nan
+    planted = [20, 21, 22, rows // 2, rows - 1]
+    y[planted] += [60, 30, 10, -10, 10]
+    found = finding(fitline.fit(X, y), "outliers")
+    assert sorted(found["rows"]) == [row + 1 for row in planted]
+    assert "--loss huber" in found["advice"]
+
+
+def test_overfit_tries_a_penalty(random):
+    X = random.normal(size=(60, 40))
+    found = finding(fitline.fit(X, X[:, 0] + random.normal(size=60)), "overfit")
+    assert (found["status"], found["advice"][:19]) == ("warn", "Use --penalty ridge")
+
+
+def test_large_means_and_a_columns_own_powers_are_not_collinearity(random):
+    X = random.normal(100, 1, (500, 3))
+    found = finding(fitline.fit(X, X.sum(axis=1) + random.normal(size=500), degree=3), "collinearity")
+    assert (found["status"], found["evidence"]["statistic"]) == ("ok", pytest.approx(1, abs=0.05))
+
+
+@pytest.mark.parametrize("fault", [each for each in FAULTS if each != "memory"])
+def test_order_and_units_change_no_verdict(random, fault):
+    table = healthy(random)
+    frame = pd.DataFrame(table | FAULTS[fault][2](table, random))
+    other = frame.sample(frac=1, random_state=0).assign(
+        a=lambda t: t.a * 1e6, c=lambda t: t.c * 1e-5, y=lambda t: t.y * 1e3
+    )
+    assert warnings_of(fitline.fit(other)) - {"independence"} == warnings_of(fitline.fit(frame)) - {"independence"}
+
+
+def test_anscombes_quartet(public_data):
+    frame = pd.read_csv(public_data / "real" / "anscombe.csv")
+    models = {name: fitline.fit(table[["x", "y"]]) for name, table in frame.groupby("dataset")}
+    assert [warnings_of(models[name]) for name in ("I", "II", "III", "IV")] == [
+        set(),
+        {"linearity"},
+        {"outliers"},
+        {"outliers"},
+    ]
+    assert [finding(models[name], "outliers")["rows"] for name in ("III", "IV")] == [[3], [8]]
+
+
+def test_real_leakage_and_a_real_discrete_target(public_data):
+    assert finding(fitline.fit(public_data / "real" / "day.csv"), "leakage")["columns"] == ["casual", "registered"]
+    assert "continuous" in warnings_of(fitline.fit(public_data / "real" / "winequality-red.csv"))
+
+
+def test_a_check_that_fails_does_not_lose_the_fit(random, monkeypatch):
+    monkeypatch.setattr(variance, "check", lambda case: 1 / 0)
+    model = fitline.fit(*linear_data(random))
+    assert finding(model, "variance")["status"] == "skipped"
+    assert finding(model, "normality")["status"] == "ok"
+
+
+@pytest.mark.parametrize("rows", [2, 3, 4, 5, 7, 11, 16, 25])
+@pytest.mark.parametrize(
+    "options", [{}, {"intercept": False}, {"loss": "huber"}, {"penalty": "lasso", "alpha": 99}, {"log_target": True}]
+)
+def test_every_check_copes_with_few_rows(random, rows, options):
+    model = fitline.fit(*linear_data(random, rows, 1 + rows // 8), **options)
+    assert len(warnings_of(model)) < len(model.to_dict()["checks"]) == 9

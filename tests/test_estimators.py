@@ -1,0 +1,201 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+from support import column, digits, exact_fit, linear_data
+
+import fitline
+from fitline import FitlineError
+
+SHARED = ["LinearRegression", "Ridge", "Lasso", "ElasticNet"]
+INCREMENTAL = [*SHARED, "PolynomialRegression", "GradientDescentRegressor"]
+ALL = [*INCREMENTAL, "RobustRegression"]
+
+
+def make(name, **parameters):
+    return getattr(fitline, name)(**({"alpha": 0.05} if name in SHARED[1:] else {}) | parameters)
+
+
+def peer(name, **parameters):
+    tight = {"LinearRegression": {}, "Ridge": {"alpha": 0.05, "tol": 1e-14}}.get(
+        name, {"alpha": 0.05, "tol": 1e-14, "max_iter": 10**6}
+    )
+    return getattr(linear_model, name)(**tight | parameters)
+
+
+@pytest.mark.filterwarnings("ignore:Estimator .* does not inherit", "ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("name", ALL)
+def test_scikit_learns_own_checks_pass(name):
+    results = check_estimator(getattr(fitline, name)())
+    assert sum(each["status"] == "passed" for each in results) > 50
+    check_dataframe_column_names_consistency(name, getattr(fitline, name)())
+
+
+@pytest.mark.parametrize("name", SHARED)
+def test_the_parameters_are_those_of_scikit_learn(name):
+    assert getattr(fitline, name)().get_params() == getattr(linear_model, name)().get_params()
+
+
+@pytest.mark.parametrize("name", SHARED)
+@pytest.mark.parametrize("parameters", [{}, {"fit_intercept": False}, {"positive": True}])
+@pytest.mark.parametrize("shape", [(80, 6, ()), (80, 6, (1,)), (80, 6, (3,)), (20, 40, ()), (30, 130, (2,))])
+def test_results_and_their_shapes_are_those_of_scikit_learn(random, name, parameters, shape):
+    rows, columns, targets = shape
+    X, weights = random.normal(1, 1, (rows, columns)), random.uniform(0.5, 2, rows)
+    y = X[:, :4] @ random.normal(size=(4, *targets)) + random.normal(size=(rows, *targets))
+    ours, theirs = (each(name, **parameters).fit(X, y, weights) for each in (make, peer))
+    close = 1e-4 if name == "Ridge" and parameters.get("positive") else 1e-8
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=close, strict=True)
+    assert ours.score(X, y, weights) == pytest.approx(theirs.score(X, y, weights))
+    assert np.shape(ours.intercept_) == np.shape(theirs.intercept_)
+    if columns < rows or name != "LinearRegression" or "positive" not in parameters:
+        assert_allclose(ours.coef_, theirs.coef_, atol=100 * close, strict=True)
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "GradientDescentRegressor"])
+def test_dependent_columns_get_the_minimum_norm_solution(random, name):
+    X, y = linear_data(random)
+    X = np.column_stack([X, 3 * X[:, 0] + 2, np.full(200, 0.7), np.eye(3)[np.arange(200) % 3]])
+    estimator = make(name).fit(X, y)
+    assert_allclose(estimator.coef_, np.linalg.pinv(X - X.mean(0), rcond=1e-10) @ y, atol=1e-10)
+    assert [each["name"] for each in estimator.model_.to_dict()["left_out"]] == ["x4", "x5", "x8"]
+
+
+def test_polynomial_coefficients_are_in_the_order_of_polynomial_features(random):
+    X, y = linear_data(random)
+    expander = PolynomialFeatures(3, include_bias=False)
+    estimator = fitline.PolynomialRegression(3).fit(X, y)
+    assert_allclose(estimator.coef_, sm.OLS(y, sm.add_constant(expander.fit_transform(X))).fit().params[1:], rtol=1e-7)
+    assert estimator.terms_ == [name.replace(" ", "*") for name in expander.get_feature_names_out(["x1", "x2", "x3"])]
+
+
+@pytest.mark.parametrize("name", INCREMENTAL)
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+def test_uneven_batches_equal_one_fit(random, name, first):
+    X, y = linear_data(random, 300)
+    X, weights = X + [1e3, 0, 0], random.integers(0, 3, 300) + (np.arange(300) == 0)
+    estimator = make(name)
+    for batch in np.split(np.arange(300), [1, 2, 4, 5, 90, 299]):
+        getattr(estimator, "partial_fit" if batch[0] else first)(X[batch], y[batch], weights[batch])
+    whole = make(name).fit(X, y, weights)
+    assert_allclose(estimator.coef_, whole.coef_, rtol=1e-10, atol=1e-12)
+    assert estimator.model_.to_dict()["rows"] == whole.model_.to_dict()["rows"]
+
+
+def test_a_bad_batch_leaves_the_estimator_as_it_was(random):
+    X, y = linear_data(random)
+    estimator = fitline.LinearRegression().partial_fit(X[:1], y[:1])
+    assert estimator.predict(X[:1]) == pytest.approx(y[:1])
+    with pytest.raises(FitlineError, match=r'NaN.*"x1" in row 1'):
+        estimator.partial_fit(X * np.nan, y)
+    assert digits(estimator.partial_fit(X[1:], y[1:]).coef_, exact_fit(X, y).coefficients[1:]) > 13
+
+
+@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_sparse_input_gives_the_dense_answer(random, name, kind, one_hot):
+    X = random.normal(3, 1, (300, 5)) * (random.random((300, 5)) < 0.3)
+    X = np.column_stack([X, np.eye(3)[random.integers(0, 3, 300)]]) if one_hot else X
+    y, weights = (1e4 + X.sum(axis=1) + random.normal(size=300)) * (np.arange(300) > 0), random.uniform(1, 2, 300)
+    found, right = make(name).fit(kind(X), y, weights), make(name).fit(X, y, weights)
+    assert_allclose(found.coef_, right.coef_, rtol=1e-6, atol=1e-7)
+    assert_allclose(found.predict(kind(X)), right.predict(X), rtol=1e-9)
+
+
+def test_the_compiled_sparse_loop_gives_the_dense_answer(random, compiled):
+    X = sparse.random_array((900, 40), density=0.2, format="csr", rng=random)
+    y, weights = random.normal(size=(900, 2)), random.uniform(1, 2, 900)
+    assert_allclose(
+        fitline.Ridge().fit(X, y, weights).coef_, linear_model.Ridge().fit(X.toarray(), y, weights).coef_, atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("name", SHARED)
+def test_wide_sparse_input_is_never_made_dense(random, monkeypatch, name):
+    X = sparse.random_array((60, 3000), density=0.02, format="csr", rng=random) * 9
+    y = random.normal(size=60)
+    right = make(name).fit(X.toarray(), y)
+    original = sparse.csr_array.toarray
+    monkeypatch.setattr(sparse.csr_array, "toarray", lambda self: 1 / 0 if 3000 in self.shape else original(self))
+    assert_allclose(make(name).fit(X, y).coef_, right.coef_, atol=1e-9)
+
+
+def test_a_lasso_copes_with_repeated_columns(random):
+    X, y = linear_data(random, 30, 5)
+    X = np.hstack([X, X, -X])
+    estimator = make("Lasso").fit(X, y)
+    assert_allclose(estimator.predict(X), peer("Lasso").fit(X, y).predict(X), atol=1e-8)
+    assert estimator.dual_gap_ < 1e-9
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("rows", [50, 200_000])
+def test_frames_carry_their_names_to_the_full_statistics(random, kind, rows):
+    X, y = linear_data(random, rows)
+    frame = kind({"a": X[:, 0], "b": X[:, 1].astype(np.float32), "y": X[:, 2].astype(np.int32)})
+    estimator = pickle.loads(pickle.dumps(fitline.LinearRegression().fit(frame, y)))
+    right = sm.OLS(y, sm.add_constant(frame.to_numpy().astype(float))).fit()
+    assert estimator.feature_names_in_.tolist() == ["a", "b", "y"]
+    assert_allclose(column(estimator.model_, "std_error"), right.bse)
+    assert_allclose(estimator.predict(frame), right.fittedvalues)
+    assert_allclose(estimator.model_.predict(frame), right.fittedvalues)
+
+
+def test_it_works_in_a_pipeline_and_a_grid_search(random):
+    X, y = linear_data(random)
+    searches = [
+        GridSearchCV(make_pipeline(StandardScaler(), kind()), {"ridge__alpha": [0.1, 10, 1000]}).fit(X, y)
+        for kind in (fitline.Ridge, linear_model.Ridge)
+    ]
+    assert_allclose(*(each.cv_results_["mean_test_score"] for each in searches))
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter", "value"),
+    [
+        ("Ridge", "solver", "sag"),
+        ("Ridge", "alpha", -1),
+        ("Lasso", "selection", "random"),
+        ("Lasso", "precompute", np.eye(3)),
+        ("ElasticNet", "l1_ratio", 2),
+        ("LinearRegression", "tol", 0.1),
+        ("LinearRegression", "n_jobs", 0),
+        ("PolynomialRegression", "degree", 1.5),
+    ],
+)
+def test_a_parameter_that_cannot_be_honoured_is_an_error(random, name, parameter, value):
+    with pytest.raises(FitlineError, match=parameter):
+        make(name, **{parameter: value}).fit(*linear_data(random))
+
+
+def test_not_converging_is_an_error_and_a_warm_start_helps(random):
+    X, y = linear_data(random, 300, 200)
+    with pytest.raises(FitlineError, match="did not converge"):
+        make("Lasso", max_iter=1).fit(X, y)
+    estimator = make("Lasso", warm_start=True).fit(X, y)
+    assert estimator.n_iter_ > estimator.fit(X, y).n_iter_ == 1
+
+
+def test_an_unfitted_estimator_raises_scikit_learns_error():
+    with pytest.raises(NotFittedError):
+        fitline.Ridge().predict([[1.0]])
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_a_fitted_estimator_holds_no_rows(random, name):
+    X, y = linear_data(random, 5000)
+    saved = pickle.dumps(make(name).fit(X, y))
+    assert len(saved) < 20_000
+    assert X[0, 0].tobytes() not in saved
