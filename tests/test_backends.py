@@ -105,7 +105,7 @@ def test_a_whole_fit_is_that_of_numpy(backend, arrays, options):
     assert_allclose(column(model), column(right), rtol=close, atol=close)
     assert found["rows"] == expected["rows"]
     for name, metrics in expected["metrics"].items():
-        assert found["metrics"][name] == pytest.approx(metrics, rel=close)
+        assert_allclose(*([each[key] for key in ("rows", "mae", "mse", "r2")] for each in (found["metrics"][name], metrics)), rtol=close)
     assert [(each["status"], each["rows"]) for each in found["checks"]] == [(each["status"], each["rows"]) for each in expected["checks"]]
     assert_allclose(backend.get(model.predict(backend.put(X))), right.predict(X), rtol=close)
     assert model.evaluate(backend.put(X), backend.put(y)) == pytest.approx(right.evaluate(X, y), rel=close)

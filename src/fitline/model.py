@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fitline import storage
 from fitline.assessing import sample_size
-from fitline.devices import Array
+from fitline.devices import Array, to_host
 from fitline.files import PathLike, replacing
 from fitline.render.terminal import summary
 from fitline.result import Fitted, Result, plain
@@ -75,7 +75,7 @@ class Model:
             scored = Scored.of(predictor, each)
             return [scored.leverage, scored.studentised(uncertainty), scored.cooks_distance(uncertainty)]
 
-        found = self._open(rows, y, reading).each_row(measures)
+        found = map(to_host, self._open(rows, y, reading).each_row(measures))
         return dict(zip(("leverage", "studentised_residual", "cooks_distance"), found, strict=True))
 
     def plot(self, kind: str = "fit", rows: Any = None, y: Any = None, **reading: Any) -> "Figure":

@@ -69,7 +69,7 @@ class Estimator:
 
         def sums(_: int, payload: Any) -> tuple[int, list[Array]]:
             count, rows = load(("prediction",) * table.X.shape[1], payload, True)
-            return count, [_score_sums(rows)] * bool(len(rows))
+            return count, [_score_sums(rows)] if len(rows) else []
 
         weights, means, totals, errors = np.array(table.scan(sums, lambda a, b: a + b).unwrap()).transpose(1, 0, 2)
         totals = (totals + weights * (means - means[0] - np.average(means - means[0], 0, weights)) ** 2).sum(axis=0)

@@ -1,6 +1,8 @@
 """Running a pass on Dask. Only what a step returns leaves a worker."""
 
+import asyncio
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -59,10 +61,13 @@ def connected(address: str) -> Iterator[Cluster]:
     except ImportError:
         raise missing_extra("dask", "--scheduler") from None
     try:
+        # A client waits for ever on a port that accepts it and then says nothing, so the address is tried first.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(asyncio.run, asyncio.wait_for(_greet(address), _PATIENCE)).result()
         client = Client(address, timeout=_PATIENCE, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError):
         raise FitlineError(
-            f"The Dask scheduler at {quoted(address)} does not answer ({quoted(error)}). Check the address, such as "
+            f"The Dask scheduler at {quoted(address)} does not answer. Check the address, such as "
             "tcp://127.0.0.1:8786, and that `dask scheduler` is running there."
         ) from None
     with client:
@@ -73,3 +78,10 @@ def connected(address: str) -> Iterator[Cluster]:
                 f"The Dask scheduler at {quoted(address)} has no workers. Start one with `dask worker ADDRESS`."
             ) from None
         yield Cluster(client)
+
+
+async def _greet(address: str) -> None:
+    from distributed import Security, rpc
+
+    async with rpc(address, connection_args=Security().get_connection_args("client")) as scheduler:
+        await scheduler.identity()

@@ -55,12 +55,12 @@ class Scored:
         xp = namespace(self.leverage)
         return xp.where(self.leverage < SELF_FITTED, 1 - self.leverage, xp.nan)
 
-    def studentised(self, uncertainty: Uncertainty) -> Array:
+    def studentised(self, uncertainty: Uncertainty) -> AnyArray:
         """Each residual over its standard error, as estimated from the other rows."""
         scaled = self.weighted / self.slack**0.5
         with np.errstate(all="ignore"):
-            others = np.maximum(uncertainty.variance * uncertainty.df - scaled**2, 0.0) / (uncertainty.df - 1)
-            return np.asarray(scaled / np.sqrt(others))
+            others = (uncertainty.variance * uncertainty.df - scaled**2).clip(min=0.0) / (uncertainty.df - 1)
+            return scaled / others**0.5
 
     def cooks_distance(self, uncertainty: Uncertainty) -> AnyArray:
         with np.errstate(all="ignore"):

@@ -1,5 +1,7 @@
 """The cross-products of one run of rows, by the means that suits where they live and how many they are."""
 
+import operator
+import sys
 from functools import reduce
 from typing import Any
 
@@ -12,12 +14,13 @@ from fitline.terms.basis import Basis
 from fitline.terms.rows import Coded, Rows, columns_of
 
 COMPILED_WIDTH = 260  # past this a tile leaves the cache, and BLAS is quicker
+_fusion_failed: list[Exception] = []
 
 
 def block_rows(rows: Rows, width: int) -> int:
     """How many rows to expand at a time: a cache's worth on the host, far more on a device."""
     if on_device(rows.target):
-        return max(min(len(rows) * rows.values.shape[1], 2**27), 2**20) // width + 1
+        return max(min(len(rows) * rows.values.shape[1] // 4, 2**27), 2**20) // width + 1
     return max(2**16 // width, min(4 * width, 2048))
 
 
@@ -35,13 +38,30 @@ def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: boo
 
         size = 2**18 // width if isinstance(rows.values, Coded) else min(2**31 // width**2, 2**18)
         return _total(dense_products(basis, block, precise) for block in rows.blocks(size))
-    if on_device(rows.target) and not precise:
-        from fitline.summary.device import device_products
-
-        return device_products(basis, rows, block_rows(rows, width))
-    size = block_rows(rows, width) // (8 if on_device(rows.target) else 1)
+    if not precise and _fusable(basis, rows) and (fused := _fused(basis, rows)) is not None:
+        return fused
+    size = block_rows(rows, width) // (8 if precise and on_device(rows.target) else 1)
     blocks = (_dense(basis, block, precise) for block in rows.blocks(size + 1))
-    return moved_to_host(_total(blocks) if precise or width < 64 else reduce(np.add, blocks))
+    return moved_to_host(_total(blocks) if precise or (width < 64 and not on_device(rows.target)) else reduce(operator.add, blocks))
+
+
+def _fusable(basis: Basis, rows: Rows) -> bool:
+    """Triton needs torch to launch a kernel, also for CuPy's arrays, and repays its start only on many rows."""
+    if len(rows) < 2**16 or not on_device(rows.values) or "torch" not in sys.modules or _fusion_failed:
+        return False
+    narrow = basis.terms.plain and len(basis.terms) <= 62 and rows.target.shape[1] == 1
+    return narrow and rows.values.dtype == rows.target.dtype and "cuda" in str(rows.values.device).lower()
+
+
+def _fused(basis: Basis, rows: Rows) -> Array | None:
+    try:
+        from fitline.summary.fused import fused_products
+
+        return fused_products(basis, rows)
+    except Exception as error:
+        # Triton may be missing, too old for float64 products, or without a compiler. Array operations do the same sums.
+        _fusion_failed.append(error)
+        return None
 
 
 def _total(pieces: Any) -> Real:

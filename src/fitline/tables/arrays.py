@@ -142,8 +142,8 @@ class ArrayTable(Table):
     def parts(self) -> Iterator[Part]:
         rows, columns = self.X.shape
         if on_device(self.X):
-            # Large parts keep a device busy. A twentieth of the input bounds the memory that a step may copy.
-            step = max(rows // 24, 4_000_000 // max(columns, 1)) // 1024 * 1024 + 1024
+            # Large parts keep a device busy. Steps expand them a fraction at a time.
+            step = max(rows // 8, 4_000_000 // max(columns, 1)) // 1024 * 1024 + 1024
             ranges = [slice(start, start + step) for start in range(0, max(rows, 1), step)]
         else:
             ranges = list(row_ranges(rows, self.X.nnz // max(rows, 1) if is_sparse(self.X) else columns))

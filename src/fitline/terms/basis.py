@@ -58,7 +58,7 @@ class Basis:
         shape = (end + (0 if target is None else target.shape[1]), values.shape[0])
         shifts = beside(values, self.shifts)[:, None]
         # Copying is quickest along the rows of a wide matrix that is stored by rows, and along columns otherwise.
-        by_rows = self.terms.plain and not extended and end > 24 and (xp is not np or values.flags.c_contiguous)
+        by_rows = self.terms.plain and not extended and (xp is not np or (end > 24 and values.flags.c_contiguous))
         out = xp.empty(shape[::-1] if by_rows else shape, dtype=xp.float64, device=values.device)
         out = out.T if by_rows else out
         lift = Extended.of if extended else lambda array: array

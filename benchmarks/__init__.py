@@ -1,0 +1,1 @@
+"""fitline beside its peers. Run `python -m benchmarks [NAME ...]`."""

@@ -1,0 +1,20 @@
+"""Runs the named benchmarks, or the main job's."""
+
+import importlib
+import os
+import platform
+import sys
+
+from threadpoolctl import threadpool_info
+
+NAMES = ["solve", "interfaces", "selection", "checks", "files", "cluster", "devices", "accuracy", "verdicts"]
+
+if __name__ == "__main__":
+    asked = NAMES if sys.argv[1:] == ["all"] else sys.argv[1:] or NAMES[:1]
+    if unknown := set(asked) - set(NAMES):
+        sys.exit(f"There is no benchmark {min(unknown)!r}. Choose all, or from: {', '.join(NAMES)}.")
+    for name in asked:
+        module = importlib.import_module(f"benchmarks.{name}")
+        kernels = sorted({each["architecture"] for each in threadpool_info() if each.get("architecture")})
+        print(f"\n## {name}: {os.cpu_count()} cores, {platform.machine()}, BLAS kernels {', '.join(kernels)}\n")
+        module.main()

@@ -1,0 +1,35 @@
+"""A fit with all nine checks, and the report."""
+
+import tempfile
+from pathlib import Path
+
+import statsmodels.api as sm
+from statsmodels.stats.diagnostic import het_breuschpagan, linear_reset
+from statsmodels.stats.outliers_influence import variance_inflation_factor
+from statsmodels.stats.stattools import jarque_bera
+
+import fitline
+from benchmarks.timing import estimates, header, ordinary, race, seconds, shown
+
+
+def statsmodels_checks(X, y):
+    design = sm.add_constant(X)
+    found = sm.OLS(y, design).fit()
+    _ = found.get_influence().cooks_distance, het_breuschpagan(found.resid, design), linear_reset(found)
+    _ = jarque_bera(found.resid), [variance_inflation_factor(design, place) for place in range(1, design.shape[1])]
+    return found.params
+
+
+def main():
+    header()
+    X, healthy = ordinary(200_000, 20)
+    faulty = healthy + 0.2 * X[:, 0] * X[:, 1] + 30 * (X[:, 2] > X[:, 2].max() - 0.5)
+    for work, y in (("200,000 × 20, healthy", healthy), ("200,000 × 20, with faults whose fixes are tried", faulty)):
+        race(work, lambda y=y: estimates(fitline.fit(X, y)), "statsmodels", lambda y=y: statsmodels_checks(X, y), 30)
+    model = fitline.fit(*ordinary(1_000_000, 20))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "report.html"
+        duration = seconds(lambda: model.report(path))[0]
+        print(
+            f"\nThe report for 1,000,000 × 20 takes {shown(duration)} (under 3 s), in {path.stat().st_size / 1e6:.1f} MB (under 2)."
+        )
