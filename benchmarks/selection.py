@@ -1,7 +1,10 @@
 """Choosing a degree or a penalty, Huber's loss, and a wide lasso."""
 
+import warnings
+
 import numpy as np
 from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
@@ -26,6 +29,7 @@ def main():
 
     X, y = ordinary(200_000, 100)
     X = StandardScaler().fit_transform(X)
+    warnings.simplefilter("ignore", ConvergenceWarning)
     beside(
         "ridge, automatic alpha, 200,000 × 100",
         X,
@@ -53,4 +57,14 @@ def main():
         work = f"lasso on 500 × 8,000, {np.count_nonzero(ours.coef_)} kept, gap {ours.dual_gap_:.0e}"
         name = f"Lasso, gap {theirs.dual_gap_:.0e}"
         race(work, lambda ours=ours: ours.fit(X, y).coef_, name, lambda theirs=theirs: theirs.fit(X, y).coef_, 1, 1e-6)
-        beside("the same through `fit`", X, y, name, theirs, 1, 1e-6, penalty="lasso", alpha=alpha)
+        beside(
+            "the same through `fit`",
+            X,
+            y,
+            f"StandardScaler, {name}",
+            make_pipeline(StandardScaler(), theirs),
+            1,
+            1e-6,
+            penalty="lasso",
+            alpha=alpha,
+        )

@@ -49,7 +49,7 @@ def race(work, ours, peer, theirs, target=1, tolerance=1e-8):
 
 
 def agree(work, found, expected, tolerance=1e-8):
-    gap = np.abs(np.ravel(found) - np.ravel(expected)).max() / np.abs(expected).max()
+    gap = np.abs(np.ravel(found) - np.ravel(expected)).max() / (np.abs(expected).max() or 1)
     if not gap <= tolerance:
         sys.exit(f"{work}: the answers differ by {gap:.2g}")
 

@@ -18,5 +18,7 @@ price += np.array([PREMIUM[each] for each in district]) + random.normal(0, 18_00
 
 lines = ["id,area,bedrooms,age,district,price"]
 for row in range(ROWS):
-    lines.append(f"{row + 1},{area[row]:.0f},{bedrooms[row]:.0f},{age[row]:.0f},{district[row]},{price[row].round(-2):.0f}")
+    lines.append(
+        f"{row + 1},{area[row]:.0f},{bedrooms[row]:.0f},{age[row]:.0f},{district[row]},{price[row].round(-2):.0f}"
+    )
 Path(__file__).with_name("houses.csv").write_text("\n".join(lines) + "\n")

@@ -38,7 +38,9 @@ def _dask(request):
 
     def put(array):
         rows = len(array)
-        return dask.array.from_array(array, chunks=((0, 1, rows // 3, 0, rows - rows // 3 - 1), *[2] * (array.ndim - 1)))
+        return dask.array.from_array(
+            array, chunks=((0, 1, rows // 3, 0, rows - rows // 3 - 1), *[2] * (array.ndim - 1))
+        )
 
     return Backend(put, lambda array: array.compute())
 
@@ -105,14 +107,23 @@ def test_a_whole_fit_is_that_of_numpy(backend, arrays, options):
     assert_allclose(column(model), column(right), rtol=close, atol=close)
     assert found["rows"] == expected["rows"]
     for name, metrics in expected["metrics"].items():
-        assert_allclose(*([each[key] for key in ("rows", "mae", "mse", "r2")] for each in (found["metrics"][name], metrics)), rtol=close)
-    assert [(each["status"], each["rows"]) for each in found["checks"]] == [(each["status"], each["rows"]) for each in expected["checks"]]
+        assert_allclose(
+            *([each[key] for key in ("rows", "mae", "mse", "r2")] for each in (found["metrics"][name], metrics)),
+            rtol=close,
+        )
+    assert [(each["status"], each["rows"]) for each in found["checks"]] == [
+        (each["status"], each["rows"]) for each in expected["checks"]
+    ]
     assert_allclose(backend.get(model.predict(backend.put(X))), right.predict(X), rtol=close)
     assert model.evaluate(backend.put(X), backend.put(y)) == pytest.approx(right.evaluate(X, y), rel=close)
     if "penalty" not in options:
-        assert_allclose(backend.get(model.predict_interval(backend.put(X))[1]), right.predict_interval(X)[1], rtol=close)
+        assert_allclose(
+            backend.get(model.predict_interval(backend.put(X))[1]), right.predict_interval(X)[1], rtol=close
+        )
         influence = model.influence(backend.put(X), backend.put(y))
-        assert_allclose(influence["studentised_residual"], right.influence(X, y)["studentised_residual"], rtol=close, atol=close)
+        assert_allclose(
+            influence["studentised_residual"], right.influence(X, y)["studentised_residual"], rtol=close, atol=close
+        )
 
 
 def test_a_badly_conditioned_fit_is_redone_more_precisely(backend, random):
@@ -121,7 +132,9 @@ def test_a_badly_conditioned_fit_is_redone_more_precisely(backend, random):
     right = exact_fit([[Fraction(float(each)) ** power for power in range(1, 10)] for each in x], y)
     estimator = fitline.PolynomialRegression(9).fit(backend.put(x[:, None]), backend.put(y))
     assert digits(estimator.coef_, right.coefficients[1:]) >= 12
-    assert_allclose(backend.get(estimator.predict(backend.put(x[:, None]))), np.array(right.fitted, float), atol=backend.tolerance)
+    assert_allclose(
+        backend.get(estimator.predict(backend.put(x[:, None]))), np.array(right.fitted, float), atol=backend.tolerance
+    )
 
 
 def test_a_bad_value_is_placed_among_all_rows(backend, arrays):
@@ -178,7 +191,9 @@ def test_a_dask_frame_predicts_what_a_local_one_does(client, random, cuts):
     import dask
     import dask.dataframe
 
-    frame = pd.DataFrame({"t": 1e9 + random.uniform(0, 99, 500), "g": random.choice(["a", "b"], 500), "x": random.normal(size=500)})
+    frame = pd.DataFrame(
+        {"t": 1e9 + random.uniform(0, 99, 500), "g": random.choice(["a", "b"], 500), "x": random.normal(size=500)}
+    )
     frame.loc[492:, "g"] = "c"
     frame["y"] = (frame.t - 1e9) * (frame.g == "b") + frame.x**2 + random.normal(size=500)
     pieces = [dask.delayed(frame.iloc[start:end]) for start, end in zip([0, *cuts], [*cuts, 500], strict=True)]
@@ -207,12 +222,17 @@ def test_workers_read_files_and_report_a_bad_cell_with_its_file_and_row(client, 
 
     X, y = linear_data(random, 400)
     y[300] += 50
-    paths = [write_table(tmp_path / f"{name}.csv", {"x": X[rows, 0], "y": y[rows]}) for name, rows in (("a", slice(250)), ("b", slice(250, None)))]
+    paths = [
+        write_table(tmp_path / f"{name}.csv", {"x": X[rows, 0], "y": y[rows]})
+        for name, rows in (("a", slice(250)), ("b", slice(250, None)))
+    ]
     address = client.scheduler.address
     with distributed.get_task_stream(client) as stream:
         model = fitline.fit(paths, scheduler=address)
     assert len(stream.data) > 10
-    assert model.to_dict()["metrics"] == {name: pytest.approx(each) for name, each in fitline.fit(paths).to_dict()["metrics"].items()}
+    assert model.to_dict()["metrics"] == {
+        name: pytest.approx(each) for name, each in fitline.fit(paths).to_dict()["metrics"].items()
+    }
     assert finding(model, "outliers")["rows"] == [301]
     with open(paths[1], "a") as file:
         file.write("oops,3\n")
@@ -225,7 +245,9 @@ def test_a_scheduler_that_does_not_answer_is_an_error():
 
     pytest.importorskip("distributed")
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        assert run("fit", HOUSES, "--scheduler", f"tcp://127.0.0.1:{silent.getsockname()[1]}").refused("does not answer")
+        assert run("fit", HOUSES, "--scheduler", f"tcp://127.0.0.1:{silent.getsockname()[1]}").refused(
+            "does not answer"
+        )
 
 
 def test_losing_a_worker_in_the_middle_of_a_fit_changes_nothing(client, random, tmp_path):

@@ -25,7 +25,9 @@ def large_fit(seed):
 
 
 def python(code, **environment):
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | environment, check=True).stdout
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | environment, check=True
+    ).stdout
 
 
 def test_eight_threads_give_the_serial_answer_and_restore_blas():
@@ -47,13 +49,17 @@ def test_child_processes_give_the_serial_answer(method):
 
 def test_a_small_job_loads_no_heavy_library():
     code = f"import fitline, sys; fitline.fit({HOUSES!r}); fitline.Lasso().fit([[1], [2]], [1, 2]); print(*sys.modules)"
-    assert not {"numba", "sklearn", "pandas", "matplotlib", "scipy.stats", "chardet", "dask"} & set(python(code).split())
+    assert not {"numba", "sklearn", "pandas", "matplotlib", "scipy.stats", "chardet", "dask"} & set(
+        python(code).split()
+    )
 
 
 def test_it_works_where_no_cache_can_be_written():
     # Root can write anywhere, so numba is told to look only where a notebook would keep its cache.
     code = "import fitline, numpy as np; x = np.arange(3e6); print(fitline.LinearRegression().fit(x[:, None], 2 * x + x % 2 * 1e6).coef_[0])"
-    assert float(python(code, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator", HOME="/dev/null")) == pytest.approx(2, abs=1e-5)
+    assert float(python(code, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator", HOME="/dev/null")) == pytest.approx(
+        2, abs=1e-5
+    )
 
 
 @pytest.mark.parametrize(("shape", "degree"), [((1_000_000, 20), 1), ((300_000, 6), 3)])
@@ -77,7 +83,9 @@ def test_a_closed_pipe_gives_no_traceback(tmp_path):
 
 def test_ctrl_c_ends_a_long_fit_and_leaves_no_file(random, tmp_path):
     path = write_table(tmp_path / "t.csv", {f"c{place}": random.integers(0, 9, 400_000) for place in range(9)})
-    with subprocess.Popen([*COMMAND, "fit", path, "--degree", "6", "--save", tmp_path / "m.json"], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [*COMMAND, "fit", path, "--degree", "6", "--save", tmp_path / "m.json"], stderr=subprocess.PIPE
+    ) as process:
         time.sleep(3)
         process.send_signal(signal.SIGINT)
         # The whole fit takes minutes, so this bound only tells stopping from finishing.
@@ -85,8 +93,36 @@ def test_ctrl_c_ends_a_long_fit_and_leaves_no_file(random, tmp_path):
     assert os.listdir(tmp_path) == ["t.csv"]
 
 
-LAYERS = """version errors files limits devices extended settings passes tables terms summary solvers stats selection checks
-result storage solving assessing describing fitting comparing scoring render model api estimators cli""".split()
+LAYERS = [
+    "version",
+    "errors",
+    "files",
+    "limits",
+    "devices",
+    "extended",
+    "settings",
+    "passes",
+    "tables",
+    "terms",
+    "summary",
+    "solvers",
+    "stats",
+    "selection",
+    "checks",
+    "result",
+    "storage",
+    "solving",
+    "assessing",
+    "describing",
+    "fitting",
+    "comparing",
+    "scoring",
+    "render",
+    "model",
+    "api",
+    "estimators",
+    "cli",
+]
 
 
 def test_imports_run_one_way():

@@ -12,6 +12,8 @@ Array: TypeAlias = NDArray[Any]
 # An array of NumPy, torch or CuPy: wherever the caller's rows live.
 AnyArray: TypeAlias = Any
 
+_FLOAT64 = np.dtype(np.float64)
+
 
 def is_a(value: object, module: str, name: str) -> bool:
     """`isinstance` against a class of a library, without importing that library."""
@@ -20,11 +22,11 @@ def is_a(value: object, module: str, name: str) -> bool:
 
 
 def on_device(value: object) -> bool:
-    return is_a(value, "torch", "Tensor") or is_a(value, "cupy", "ndarray")
+    return type(value) is not np.ndarray and (is_a(value, "torch", "Tensor") or is_a(value, "cupy", "ndarray"))
 
 
 def is_mlx(value: object) -> bool:
-    return is_a(value, "mlx.core", "array")
+    return type(value) is not np.ndarray and is_a(value, "mlx.core", "array")
 
 
 def as_mlx(array: Array) -> Any:
@@ -35,11 +37,13 @@ def as_mlx(array: Array) -> Any:
 
 
 def is_sparse(value: object) -> bool:
+    if type(value) is np.ndarray:
+        return False
     return is_a(value, "scipy.sparse", "sparray") or is_a(value, "scipy.sparse", "spmatrix")
 
 
 def namespace(array: AnyArray) -> Any:
-    if not on_device(array):
+    if type(array) is np.ndarray or not on_device(array):
         return np
     try:
         from array_api_compat import array_namespace
@@ -72,6 +76,8 @@ def where_true(mask: AnyArray) -> Array:
 
 def as_real(array: AnyArray) -> AnyArray:
     """Floating-point numbers with the values of `array`. Only other types are copied."""
+    if array.dtype is _FLOAT64:
+        return array
     if on_device(array):
         xp = namespace(array)
         return array if array.dtype in (xp.float32, xp.float64) else xp.astype(array, xp.float64)

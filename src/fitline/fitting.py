@@ -36,7 +36,8 @@ def _fit(table: Table, settings: Settings, inputs: Inputs, survey: bool) -> Fitt
         source=table.description,
         notes=tuple(notes(design, assessment, settings)),
     )
-    return Fitted(result, assessment.predictor, replace(inputs, habits=dict(design.reader.habits)), assessment.sample)
+    inputs = replace(inputs, habits=dict(design.reader.habits))
+    return Fitted(result, assessment.predictor, inputs, assessment.sample, solved.fit.summary.rows, result.named_rows())
 
 
 def sample_table(table: Table, settings: Settings) -> tuple[Encoding, Rows, int]:

@@ -1,6 +1,5 @@
 """The public face of a fitted model."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fitline import storage
@@ -9,7 +8,7 @@ from fitline.devices import Array, to_host
 from fitline.files import PathLike, replacing
 from fitline.render.terminal import summary
 from fitline.result import Fitted, Result, plain
-from fitline.scoring import NewRows, outputs
+from fitline.scoring import NewRows, outputs, quick_predictions
 from fitline.settings import check_value
 from fitline.stats.scored import Scored
 from fitline.tables.opening import paths_in, read_options
@@ -43,6 +42,8 @@ class Model:
     def predict(self, rows: Any, **reading: Any) -> Any:
         """A prediction for each row, in order: NaN for one with a missing value that the model does not fill."""
         predictor = self._fitted.predictor
+        if not reading and (quick := quick_predictions(self._fitted, rows)) is not None:
+            return quick
         return outputs(self._fitted, rows, read_options(**reading), lambda each: [predictor.predict(each)], 1)[0]
 
     def predict_interval(
@@ -113,4 +114,4 @@ class Model:
         if rows is None:
             return self._fitted
         size = sample_size(len(self._fitted.predictor.equation.basis.terms))
-        return replace(self._fitted, sample=self._open(rows, y, reading).sample(size))
+        return self._open(rows, y, reading).sampled(size)

@@ -42,6 +42,9 @@ class Result:
     source: str = ""  # what was read
     notes: tuple[str, ...] = ()
 
+    def named_rows(self) -> tuple[int, ...]:
+        return tuple(row for finding in self.checks for row in finding.rows)
+
     def to_dict(self) -> dict[str, Any]:
         return {name: plain(value) for name, value in vars(self).items()}
 
@@ -71,3 +74,5 @@ class Fitted:
     inputs: Inputs = field(default_factory=Inputs)
     # A bounded sample of the training rows, with every row that a check names. It is for plots, and is never saved.
     sample: Scored | None = None
+    sampled_from: int = 0  # the number of rows that it stands for
+    marked: tuple[int, ...] = ()  # the numbers of the outliers among them, worst first

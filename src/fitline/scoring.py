@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fitline.devices import AnyArray, as_mlx, beside, is_mlx, namespace
+from fitline.devices import AnyArray, Array, as_mlx, beside, is_mlx, namespace
 from fitline.errors import FitlineError, counted, listed, quoted
 from fitline.result import Fitted
+from fitline.solvers import linear
 from fitline.stats.metrics import Errors, Metrics
 from fitline.stats.residuals import Sampler, watch
-from fitline.stats.scored import Scored, joined_scores
+from fitline.stats.scored import joined_scores
 from fitline.tables.arrays import numbered, numeric
 from fitline.tables.names import Names
 from fitline.tables.opening import is_dask, open_table, surveying_if_surprised
@@ -93,16 +94,21 @@ class NewRows:
 
         return self.read(job)
 
-    def sample(self, size: int) -> Scored:
-        def job(reader: Reader) -> Scored:
+    def sampled(self, size: int) -> Fitted:
+        """The model with a sample of these rows for its plots."""
+        result = self.fitted.result
+
+        def job(reader: Reader) -> Fitted:
             data = self._dataset(reader)
-            sampler = Sampler(data.used_rows() / size, 0, keep=self._named_rows())
-            return joined_scores(watch(data, self.fitted.predictor, {"sample": sampler}, leverage=True)["sample"])
+            used = data.used_rows()
+            # The checks' row numbers mean something only among the rows that were fitted.
+            same = (sum(data.counts.read), used) == (result.rows.read, result.rows.used)
+            named = result.named_rows() if same else ()
+            sampler = Sampler(used / size, 0, keep=named)
+            pieces = watch(data, self.fitted.predictor, {"sample": sampler}, leverage=True)["sample"]
+            return replace(self.fitted, sample=joined_scores(pieces), sampled_from=used, marked=named)
 
         return self.read(job)
-
-    def _named_rows(self) -> tuple[int, ...]:
-        return tuple(row for finding in self.fitted.result.checks for row in finding.rows)
 
     def _dataset(self, reader: Reader) -> Dataset:
         return Dataset(self.table, partial(self.encoding.load, reader, False), (), vet=_vet)
@@ -119,6 +125,15 @@ def for_block(encoding: Encoding, compute: Compute, block: Block, with_target: b
     for array, values in zip(whole, found, strict=True):
         array[beside(array, np.asarray(rows.places))] = values
     return whole
+
+
+def quick_predictions(fitted: Fitted, rows: Any) -> Array | None:
+    """For a plain matrix and a plain model. None where the general way is needed."""
+    encoding, equation = fitted.predictor.encoding, fitted.predictor.equation
+    simple = equation.arithmetic == "raw" and encoding.plain and not encoding.log_target and not fitted.inputs.na
+    if not simple or (fitted.inputs.array_columns and encoding.names != numbered(fitted.inputs.array_columns)):
+        return None
+    return linear.predictions(rows, equation.estimates[1:, 0], equation.estimates[0, 0])
 
 
 def outputs(fitted: Fitted, data: Any, options: ReadOptions, compute: Compute, count: int) -> list[Any]:

@@ -17,16 +17,17 @@ from fitline.solvers.penalised import fit_penalised, is_wide, raw_basis
 from fitline.solvers.problem import Penalty
 from fitline.solvers.solution import Fit
 from fitline.solvers.solved import Solved
+from fitline.summary.summarise import Batch
 from fitline.terms.terms import Terms, Variable
 
 
 def exactly(job: Job) -> Solved:
-    return Solved(Exact(job.basis, job.glimpse, job.data.labels).fit(job.data, job.known))
+    return Solved(Exact(job.basis, job.glimpse, job.data.labels).fit(job.data))
 
 
 def least_squares(job: Job) -> Solved:
     """Of minimum norm, where there are more terms than rows."""
-    if job.known or not is_wide(job.data, job.basis.terms, job.glimpse):
+    if not is_wide(job.data, job.basis.terms, job.glimpse):
         return exactly(job)
     basis = raw_basis(job.basis.terms, job.glimpse, job.basis.intercept)
     fit, _ = fit_penalised(job.data, basis, job.glimpse, Penalty(0.0, standardise=False))
@@ -73,7 +74,7 @@ class LinearRegression(Incremental):
         if not self.positive:
             return least_squares(job)
         penalty = Penalty(0.0, standardise=False, positive=True)
-        return Solved.penalised(*fit_penalised(job.data, job.basis, job.glimpse, penalty, known=job.known), penalty)
+        return Solved.penalised(*fit_penalised(job.data, job.basis, job.glimpse, penalty), penalty)
 
     def _keep_extras(self, solved: list[Solved]) -> None:
         vars(self).pop("rank_", None)
@@ -149,7 +150,7 @@ class GradientDescentRegressor(Incremental):
                 check_value(kind, getattr(self, name), name)
 
     def _solve(self, job: Job) -> Solved:
-        if job.known and self.scale == "minmax":
+        if isinstance(job.data, Batch) and self.scale == "minmax":
             raise FitlineError('partial_fit keeps no ranges, so it cannot use scale="minmax". Use scale="standard".')
         rate = None if self.learning_rate == "auto" else float(self.learning_rate)
         options = Descent(rate, self.epochs, self.scale, self.init, self.tolerance, self.random_state or 0)

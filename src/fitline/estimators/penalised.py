@@ -38,9 +38,7 @@ class _Penalised(Incremental):
         if not alpha and not self.positive:
             return least_squares(job)
         penalty = Penalty(float(alpha), l1_ratio, standardise=False, positive=self.positive)
-        found = fit_penalised(
-            job.data, job.basis, job.glimpse, penalty, known=job.known, start=start, most=self.max_iter
-        )
+        found = fit_penalised(job.data, job.basis, job.glimpse, penalty, start=start, most=self.max_iter)
         return Solved.penalised(*found, penalty)
 
     def _keep_extras(self, solved: list[Solved]) -> None:

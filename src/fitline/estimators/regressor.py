@@ -10,15 +10,14 @@ import numpy as np
 from fitline.devices import AnyArray, Array, as_mlx, is_mlx, namespace
 from fitline.errors import FitlineError
 from fitline.estimators.protocol import Estimator, load, refuse_zero_weights
-from fitline.extended import Extended
 from fitline.passes.threads import Threads
 from fitline.settings import check_value
+from fitline.solvers import linear
 from fitline.solvers.equation import Equation
 from fitline.solvers.exact import minimum_norm
 from fitline.solvers.solution import Fit
 from fitline.solvers.solved import Solved
-from fitline.summary.summarise import summarise
-from fitline.summary.summary import Precision, Summary
+from fitline.summary.summarise import Batch
 from fitline.tables.opening import array_table, is_dask
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
@@ -38,7 +37,6 @@ class Job:
     glimpse: Rows
     target: int = 0  # the first one's place among all the targets
     targets: int = 1  # the number of all
-    known: Summary | None = None  # of these rows and all earlier ones, in `partial_fit`
 
 
 @dataclass(frozen=True)
@@ -119,7 +117,8 @@ class Regressor(Estimator, ABC):
                 source, partial(load, labels), labels, vet=(lambda *_: None) if earlier else refuse_zero_weights
             )
             job = self._job(data, terms, (target, targets), earlier, accumulate)
-            if not len(job.glimpse):
+            if not len(job.glimpse):  # every weight of a later batch is 0, so it only adds to the rows read
+                self._state = replace(self._state, rows_read=self._state.rows_read + sum(data.counts.read))
                 return self
             solved.append(self._solve(job))
             read = sum(data.counts.read)
@@ -142,32 +141,29 @@ class Regressor(Estimator, ABC):
     def _job(
         self, data: Dataset, terms: Terms, targets: tuple[int, int], earlier: _State | None, accumulate: bool
     ) -> Job:
-        glimpse = data.glimpse()
+        # A glimpse need not be screened: NaN in it reaches the summary, whose pass then names the row.
+        preview = data.table.preview() if type(getattr(data.table, "X", None)) is np.ndarray else None
+        glimpse = data.load(preview.payload, False)[1] if preview and preview.payload[2] is None else data.glimpse()
         last = earlier.solved[min(targets[0], len(earlier.solved) - 1)].fit if earlier else None
         basis = last.basis if last else Basis.choose(terms, glimpse, self.fit_intercept)
         if not accumulate:
             return Job(data, basis, glimpse, *targets)
-        # Earlier batches cannot be read again, so each is summed in extended precision from the start.
-        summary = summarise(data, basis, Precision.EXTENDED)
         if last:
             same = len(basis.terms) == len(terms) and basis.intercept == self.fit_intercept
-            if not (last.summarised and same and last.summary.targets == summary.targets):
+            if not (last.summarised and same and last.summary.targets == glimpse.target.shape[1]):
                 raise FitlineError(
                     "partial_fit cannot go on from the last fit: its parameters have changed, or it had more columns "
                     "than rows. Start a new estimator, and give every batch to partial_fit."
                 )
-            summary += replace(last.summary, sums=Extended.of(last.summary.sums), precision=Precision.EXTENDED)
-        return Job(data, basis, glimpse, *targets, summary)
+        batch = Batch(data.table, data.load, data.labels, data.counts, vet=data.vet, earlier=last and last.summary)
+        return Job(batch, basis, glimpse, *targets)
 
     def predict(self, X: Any) -> Any:
         """Predictions in the kind of array that `X` is: lazy for Dask, and on its device for torch, CuPy and MLX."""
         known = self.__dict__
-        plain = type(X) is np.ndarray and X.dtype == np.float64 and X.shape[1:] == (known.get("n_features_in_"),)
-        if plain and len(X) and "feature_names_in_" not in known and self._state.raw:
-            predicted = X @ self.coef_.T
-            predicted += self.intercept_
-            # NaN and infinity in X reach its predictions, so X itself needs no scan.
-            if predicted.item() * 0 == 0 if predicted.size == 1 else all_finite(predicted):
+        if "_state" in known and "feature_names_in_" not in known and self._state.raw:
+            predicted = linear.predictions(X, self.coef_.T, self.intercept_)
+            if predicted is not None:
                 return predicted
         self._require_fitted()
         matrix = self._features(X, reset=False)

@@ -15,6 +15,10 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def limited_to_avx2() -> bool:
+    return any(each.get("architecture") in ("Haswell", "Zen") for each in _libraries().info())
+
+
 class _Holders:
     """The setting belongs to the process, so the first of concurrent fits takes it and the last restores it."""
 

@@ -22,23 +22,23 @@ def tolerance(summary: Summary, careful: bool) -> float:
     return min(max(cells * 2e-16, 1e-13), 3e-11)
 
 
-def errors(summary: Summary, basis: Basis, solution: Solution) -> Array:
-    """First-order estimates of the relative error: the worst of a raw coefficient, of a standard error, and of the RSS.
+def error(summary: Summary, basis: Basis, solution: Solution) -> float:
+    """A first-order estimate of the worst relative error in a raw coefficient, a standard error or the residual SD.
 
     A coefficient that is 0 within its standard error is judged against that error.
     """
-    extended = summary.precision is Precision.EXTENDED
+    extended, rows = summary.precision is Precision.EXTENDED, summary.rows
     estimates, root_variance, spread, reach = _sensitivities(summary, basis, solution)
     # An exact fit has no standard errors to judge by; the last resort asks for absolute accuracy there.
     rss = np.maximum(solution.rss, 1e-10 * summary.norms[summary.size :] ** 2) if extended else solution.rss
-    sizes, chance = np.abs(estimates), root_variance * np.sqrt(rss / min(summary.rows, 100_000))
+    sizes, chance = np.abs(estimates), root_variance * np.sqrt(rss / min(rows, 100_000))
     # One that is far nearer to 0 than chance would put it is there by design, and is judged by its own size.
-    by_design = sizes < chance * (0.0 if extended else 0.003 / summary.size * min(1, (100_000 / summary.rows) ** 0.5))
-    yardstick = np.where(by_design, sizes, np.maximum(sizes, chance))
-    of_estimates = (spread * np.sqrt(reach) / (yardstick + _TINY)).max()
-    of_errors = (spread / root_variance).max() ** 2 / 2
-    of_rss = 0.0 if extended else (reach / (2 * rss + _TINY)).max()
-    return np.array([of_estimates, of_errors, of_rss]) * float(summary.precision)
+    design = 0.003 / summary.size * min(1, (100_000 / rows) ** 0.5)
+    yardstick = np.maximum(sizes, chance if extended else chance * (sizes >= chance * design))
+    doubled = [(spread * np.sqrt(4 * reach) / (yardstick + _TINY)).ravel(), (spread / root_variance)[:, 0] ** 2]
+    return (
+        float(np.concatenate(doubled if extended else [*doubled, reach / (rss + _TINY)]).max()) / 2 * summary.precision
+    )
 
 
 def zeros(summary: Summary, basis: Basis, solution: Solution) -> Array:
@@ -59,8 +59,13 @@ def _sensitivities(summary: Summary, basis: Basis, solution: Solution) -> tuple[
     raw, rank = basis.to_raw(np.concatenate((whitener, working), axis=1)), whitener.shape[1]
     raw[0, rank:] += basis.target_shifts
     roots = raw[:, :rank]
-    spread = roots @ (whitener.T * norms[:size])
-    reach = ((working * norms[:size, None]) ** 2).sum(axis=0) + norms[size:] ** 2
+    scaled = whitener.T * norms[:size]
+    if size > 200:
+        # Norms survive a projection onto a few random directions, to well within the estimate's own roughness.
+        scaled = scaled @ (np.random.default_rng(0).standard_normal((size, 36)) / 6)
+    spread = roots @ scaled
+    moved = working.T * norms[:size]
+    reach = np.vecdot(moved, moved) + norms[size:] ** 2
     return (
         raw[:, rank:],
         np.sqrt(np.vecdot(roots, roots))[:, None] + _TINY,
@@ -72,7 +77,8 @@ def _sensitivities(summary: Summary, basis: Basis, solution: Solution) -> tuple[
 def barely_varies(summary: Summary, basis: Basis) -> bool:
     """Whether some term's spread is so small beside its level that it may be the data's own rounding."""
     norms = summary.norms[1 : summary.size]
-    return bool((np.abs(basis.levels) * (summary.norms[0] * 1e-10) * (norms > 0) > norms).any())
+    faint = np.abs(basis.levels) * (summary.norms[0] * 1e-10) > norms
+    return bool(np.count_nonzero(faint) and norms[faint].any())
 
 
 def data_noise(summary: Summary, basis: Basis, glimpse: Rows) -> Array:

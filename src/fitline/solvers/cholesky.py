@@ -31,7 +31,7 @@ def solve(summary: Summary, candidates: Array) -> Solution | None:
     kept = candidates & (gram.diagonal()[:size] > 0)
     null = None
     try:
-        if kept.all():
+        if np.count_nonzero(kept) == size:
             whitener = whitener_of(gram[:size, :size])
         else:
             whitener = np.zeros((size, kept.sum()))
@@ -40,5 +40,5 @@ def solve(summary: Summary, candidates: Array) -> Solution | None:
     except np.linalg.LinAlgError:
         return None
     projections = whitener.T @ gram[:size, size:]
-    rss = np.maximum(gram.diagonal()[size:] - (projections * projections).sum(axis=0), 0.0)
+    rss = np.maximum(gram.diagonal()[size:] - np.vecdot(projections.T, projections.T), 0.0)
     return Solution(whitener @ projections, kept, rss, whitener, projections, null)

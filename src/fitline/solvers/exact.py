@@ -58,13 +58,13 @@ class Exact:
         solution = cholesky.solve(summary, candidates)
         if solution is None or accuracy.barely_varies(summary, self.basis):
             return None
-        error = accuracy.errors(summary, self.basis, solution).max()
+        error = accuracy.error(summary, self.basis, solution)
         return solution if error <= accuracy.tolerance(summary, self.careful) else None
 
     def _thoroughly(self, summary: Summary, candidates: Array) -> Solution:
         noise = None if self.ridge else accuracy.data_noise(summary, self.basis, self.glimpse)
         solution = elimination.solve(summary, candidates, noise)
-        if not (error := accuracy.errors(summary, self.basis, solution).max()) <= VOUCHED:
+        if not (error := accuracy.error(summary, self.basis, solution)) <= VOUCHED:
             raise self._unsure(summary, solution, error)
         return solution if solution.rss.all() else replace(solution, zero=accuracy.zeros(summary, self.basis, solution))
 

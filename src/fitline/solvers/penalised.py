@@ -11,7 +11,7 @@ from fitline.solvers.exact import Exact
 from fitline.solvers.problem import Penalty, Problem, RowsProblem, SummaryProblem, scales_of
 from fitline.solvers.solution import Fit, Solution
 from fitline.summary.products import cross_products
-from fitline.summary.summarise import summarise
+from fitline.summary.summarise import Batch, summarise
 from fitline.summary.summary import Precision, Summary
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
@@ -29,7 +29,7 @@ def raw_basis(terms: Terms, glimpse: Rows, intercept: bool) -> Basis:
 
 def is_wide(data: Dataset, terms: Terms, glimpse: Rows) -> bool:
     """Whether the rows are smaller than their summary would be."""
-    if len(terms) <= (limits.SUMMARY_TERMS if data.table.distant else 100):
+    if len(terms) <= (limits.SUMMARY_TERMS if data.table.distant or isinstance(data, Batch) else 100):
         return False
     sparse = is_sparse(glimpse.values) and terms.plain
     return len(terms) > min(SPARSE_SUMMARY_TERMS if sparse else limits.SUMMARY_TERMS, data.training_rows())

@@ -27,34 +27,35 @@ def importance(
 ) -> tuple[Importance, ...]:
     """Give `problem` and `l2` for a penalised or constrained fit."""
     terms, slopes = fit.basis.terms, rounded(fit.solution.coefficients)[1:, 0]
-    live = fit.solution.kept[1:] if problem is None else slopes != 0
-    signs = np.sign(fit.estimates()[1:, 0])
-    used = {name: places for name, places in terms.by_column(variables).items() if fit.solution.kept[1:][places].any()}
-    groups = {name: [place for place in places if live[place]] for name, places in used.items()}
-    active = [group for group in groups.values() if group]
-    if not active:
+    kept = fit.solution.kept[1:].tolist()
+    live = kept if problem is None else (slopes != 0).tolist()
+    places = {name: own for name, own in terms.by_column(variables).items() if any(map(kept.__getitem__, own))}
+    groups = {name: group for name, own in places.items() if (group := list(filter(live.__getitem__, own)))}
+    if not groups:
         costs = np.empty(0)
     elif problem is None:
-        costs = Sweep(rounded(fit.solution.whitener)[1:], rounded(fit.solution.projections)[:, 0]).costs(active)
+        sweep = Sweep(rounded(fit.solution.whitener)[1:], rounded(fit.solution.projections)[:, 0])
+        costs = sweep.costs(list(groups.values()))
     else:
-        costs = _penalised_costs(problem, slopes * problem.scales, l2, active)
-    total, losses, correlations = total_squares(fit), iter(costs.tolist()), _correlations(fit, problem).tolist()
+        costs = _penalised_costs(problem, slopes * problem.scales, l2, list(groups.values()))
+    total, correlations = total_squares(fit), _correlations(fit, problem).tolist()
+    losses, signs = dict(zip(groups, costs.tolist(), strict=True)), np.sign(fit.estimates()[1:, 0])
 
     found = []
-    for name, group in groups.items():
-        own = [place for place in used[name] if len(terms.products[place]) == 1]
-        variable = variables[terms.products[own[0]][0]] if own else None
+    for name, own in places.items():
+        # Terms are in order of degree, so a column's own term comes first, if it has one.
+        first, group = terms.products[own[0]], groups.get(name)
+        variable = variables[first[0]] if len(first) == 1 else None
         if not group:
             direction = "none"
         elif variable and variable.level is not None:
             direction = "by level"
-        elif len(group) == 1 and group[0] in own:
-            direction = ("none", "up", "down")[int(signs[group[0]])]
         else:
-            direction = "varies"
-        loss = next(losses) if group else 0.0
-        correlation = defined(correlations[own[0]]) if variable == Variable(name) else None
-        found.append(Importance(name, defined(loss / total) if total else None, direction, correlation))
+            direction = ("none", "up", "down")[int(signs[own[0]])] if variable and group == own[:1] else "varies"
+        correlation = defined(correlations[own[0]]) if variable == (name, None, False) else None
+        found.append(
+            Importance(name, defined(losses.get(name, 0.0) / total) if total else None, direction, correlation)
+        )
     return tuple(sorted(found, key=lambda each: -(each.r2_loss or 0.0)))
 
 

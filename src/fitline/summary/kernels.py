@@ -1,4 +1,4 @@
-"""Compiled loops for the summary of large inputs. Importing this module loads numba.
+"""Compiled loops for large inputs. Importing this module loads numba.
 
 Rows are copied a tile at a time into a buffer that stays in the cache, one line of it for each term. Cross-products
 are then dot products of lines, taken four by four so that each load serves four sums.
@@ -10,19 +10,21 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import njit, types
 from numba.extending import intrinsic, register_jitable
 
 from fitline import extended
 from fitline.devices import Array
 from fitline.extended import Extended, add, leading, multiply, square_root
+from fitline.passes import blas
 from fitline.passes.progress import explain_pause
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows, dense
 
 F = TypeVar("F", bound=Callable[..., Any])
 _index = np.uint64  # an unsigned index spares numba the test for a negative one, which blocks vector code
+_PANEL = 128
 _compiling = threading.Lock()
 
 for _function in (extended.two_sum, extended._halves, extended._tidy, add, multiply, square_root, leading):
@@ -82,9 +84,23 @@ def _load(source: Array, shifts: Array, lines: Array) -> None:
 @_reordered
 def _products(left: Array, right: Array, rows: int, out: Array, upper: bool) -> None:
     """Add the dot product of each pair of lines to `out`; if `upper`, skip the 4 × 4 tiles below the diagonal."""
-    for i in range(0, len(left), 4):
+    skipped = len(left) % 4  # 0, or 1 where the constant's line would otherwise cost a row of tiles
+    for i in range(skipped):
+        for j in range(len(right)):
+            out[i, j] += _dot(left[i], right[j], rows)
+            if j and not upper:
+                out[j, i] += _dot(left[j], right[i], rows)
+    # The right-hand lines are taken a panel at a time, so that they stay in the cache while the left ones pass.
+    for panel in range(skipped, len(right), _PANEL):
+        _tiles(left, right, rows, out, upper, panel)
+
+
+@_reordered
+def _tiles(left: Array, right: Array, rows: int, out: Array, upper: bool, panel: int) -> None:
+    end = min(panel + _PANEL, len(right))
+    for i in range(len(left) % 4, end if upper else len(left), 4):
         a0, a1, a2, a3 = left[i], left[i + 1], left[i + 2], left[i + 3]
-        for j in range(i if upper else 0, len(right), 4):
+        for j in range(max(i, panel) if upper else panel, end, 4):
             b0, b1, b2, b3 = right[j], right[j + 1], right[j + 2], right[j + 3]
             s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
             for row in range(rows):
@@ -100,11 +116,11 @@ def _products(left: Array, right: Array, rows: int, out: Array, upper: bool) -> 
 
 
 @_reordered
-def _norm(line: Array, rows: int) -> Any:
+def _dot(left: Array, right: Array, rows: int) -> Any:
     total = 0.0
     for row in range(rows):
-        total += line[row] * line[row]
-    return np.sqrt(total)
+        total += left[row] * right[row]
+    return total
 
 
 @_exact
@@ -163,11 +179,11 @@ def _scale(high: Array, low: Array, by_high: Array, by_low: Array, rows: int) ->
 @_exact
 def _slice(high: Array, low: Array, first: Array, second: Array, rows: int) -> None:
     """`Slices.of` in place: `high` becomes what follows the first slice, and `low` what follows the second."""
-    norm = _norm(high, rows)
+    norm = np.sqrt(_dot(high, high, rows))
     for row in range(rows):
         first[row] = leading(high[row], norm)
         high[row] -= first[row]
-    norm = _norm(high, rows)
+    norm = np.sqrt(_dot(high, high, rows))
     for row in range(rows):
         rest, tail = high[row], low[row]
         second[row] = leading(rest, norm)
@@ -227,22 +243,38 @@ def _extended(
 
 
 def _sparse(starts: Array, columns: Array, values: Array, target: Array, weights: Array, out: Array) -> None:
-    """Add each row's products, for a CSR matrix with sorted columns, to the upper triangle of `out`."""
+    """Add each row of a CSR matrix so that `out` plus its transpose gives the sums. Entries may be in any order."""
     end = len(out) - target.shape[1]
     for row in range(len(target)):
-        weight = weights[row] if len(weights) else 1.0
-        out[0, 0] += weight
+        weight, stop = weights[row] if len(weights) else 1.0, _index(starts[row + 1])
+        out[0, 0] += weight / 2
         for k in range(target.shape[1]):
             out[0, end + k] += weight * target[row, k]
-            for m in range(k, target.shape[1]):
-                out[end + k, end + m] += weight * target[row, k] * target[row, m]
-        for i in range(_index(starts[row]), _index(starts[row + 1])):
+            for m in range(target.shape[1]):
+                out[end + k, end + m] += weight * target[row, k] * target[row, m] / 2
+        for i in range(_index(starts[row]), stop):
             column, value = _index(columns[i] + 1), weight * values[i]
             out[0, column] += value
-            for j in range(i, _index(starts[row + 1])):
+            out[column, column] += value * values[i] / 2
+            for j in range(i + _index(1), stop):
                 out[column, _index(columns[j] + 1)] += value * values[j]
             for k in range(target.shape[1]):
-                out[column, _index(end + k)] += value * target[row, k]
+                out[_index(end + k), column] += value * target[row, k]
+
+
+@_reordered
+def _combine_rows(values: Array, coefficients: Array, out: Array) -> Any:
+    columns, total = len(coefficients) - 1, 0.0
+    for row in range(len(out)):
+        for step in range(0, 8 * columns, 64):
+            _prefetch(np.intp(values.ctypes.data) + 8 * row * columns + step + 8192)
+        out[row] = coefficients[columns] + _dot(values[row * columns :], coefficients, columns)
+        total += out[row]
+    return total
+
+
+def _combine(values: Array, coefficients: Array, out: Array, total: Array) -> None:
+    total[0] = _combine_rows(values, coefficients, out)
 
 
 @cache
@@ -284,12 +316,13 @@ def _run(function: Callable[..., None], inputs: tuple[Array, ...], outputs: tupl
 
 
 def _mirrored(upper: Array) -> Array:
-    return np.asarray(np.triu(upper) + np.triu(upper, 1).T)
+    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
 
 
 def dense_products(basis: Basis, rows: Rows, precise: bool) -> Array | Extended:
     size = 1 + len(basis.terms) + rows.target.shape[1]
-    width, tile = -(-size // 4) * 4, 256
+    width = size if size % 4 == 1 else -(-size // 4) * 4
+    tile = 256 if precise or 12 < size < 200 else 512
     lines = (width * 4 + 2 * basis.terms.variables) if precise else width + basis.terms.variables
     # Lines start on cache lines, and are longer than a tile so that they do not compete for the same cache sets.
     memory = np.zeros(lines * (tile + 8) + 8)
@@ -316,4 +349,17 @@ def sparse_products(matrix: Any, target: Array, weights: Array | None) -> Array:
     out = np.zeros((size, size))
     inputs = (matrix.indptr, matrix.indices, matrix.data, target, np.empty(0) if weights is None else weights)
     _run(_sparse, inputs, (out,))
-    return _mirrored(out)
+    return np.asarray(out + out.T)
+
+
+def combine(values: Array, coefficients: Array, out: Array) -> bool:
+    """Fill `out` from contiguous rows, slopes and then the intercept. Returns whether all of it is finite."""
+    total = np.empty(1)
+    _run(_combine, (values.ravel(), coefficients), (out, total))
+    return bool(np.isfinite(total[0]))
+
+
+@cache
+def outruns_blas() -> bool:
+    """Whether the loops have vectors twice as wide as BLAS's kernels, as where OpenBLAS does not know the processor."""
+    return bool(binding.get_host_cpu_features().get("avx512f")) and blas.limited_to_avx2()

@@ -9,11 +9,11 @@ import numpy as np
 
 from fitline.devices import AnyArray, Array, is_sparse, on_device
 from fitline.extended import Extended, Real, Slices, moved_to_host
-from fitline.summary.summary import Precision
+from fitline.summary.summary import Precision, merged
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Coded, Rows, columns_of
 
-COMPILED_WIDTH = 260  # past this a tile leaves the cache, and BLAS is quicker
+COMPILED_WIDTH = 260  # past this BLAS is as quick, given the same instructions
 _fusion_failed: list[Exception] = []
 
 
@@ -33,16 +33,20 @@ def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: boo
         from fitline.summary.mlx import single_products
 
         return _total(single_products(weighted_lines(basis, block)) for block in rows.blocks(2**20 // width + 1))
-    if compiled and width <= COMPILED_WIDTH and _compilable(columns_of(rows.values)) and _compilable(rows.target):
-        from fitline.summary.kernels import dense_products
+    if compiled and width <= 2500 and _compilable(columns_of(rows.values)) and _compilable(rows.target):
+        from fitline.summary.kernels import dense_products, outruns_blas
 
-        size = 2**18 // width if isinstance(rows.values, Coded) else min(2**31 // width**2, 2**18)
-        return _total(dense_products(basis, block, precise) for block in rows.blocks(size))
+        if width <= COMPILED_WIDTH or outruns_blas():
+            # A call cannot be interrupted, so its work is bounded.
+            size = max(2**18 // width, 2048) if isinstance(rows.values, Coded) else min(2**33 // width**2, 2**18)
+            return _total(dense_products(basis, block, precise) for block in rows.blocks(size))
     if not precise and _fusable(basis, rows) and (fused := _fused(basis, rows)) is not None:
         return fused
     size = block_rows(rows, width) // (8 if precise and on_device(rows.target) else 1)
     blocks = (_dense(basis, block, precise) for block in rows.blocks(size + 1))
-    return moved_to_host(_total(blocks) if precise or (width < 64 and not on_device(rows.target)) else reduce(operator.add, blocks))
+    return moved_to_host(
+        _total(blocks) if precise or (width < 64 and not on_device(rows.target)) else reduce(operator.add, blocks)
+    )
 
 
 def _fusable(basis: Basis, rows: Rows) -> bool:
@@ -65,7 +69,7 @@ def _fused(basis: Basis, rows: Rows) -> Array | None:
 
 
 def _total(pieces: Any) -> Real:
-    return reduce(lambda total, piece: Extended.of(total) + piece, pieces)
+    return reduce(merged, pieces)
 
 
 def _compilable(array: AnyArray) -> bool:
@@ -92,7 +96,7 @@ def _dense(basis: Basis, rows: Rows, precise: bool) -> Real:
 def _sparse(basis: Basis, rows: Rows, precise: bool, compiled: bool) -> Real:
     from scipy import sparse
 
-    if compiled and not precise and rows.values.has_canonical_format:
+    if compiled and not precise:
         from fitline.summary.kernels import sparse_products
 
         return sparse_products(rows.values, rows.target - basis.target_shifts, rows.weights)

@@ -23,10 +23,23 @@ LARGEST, SMALLEST = 1e290, 1e-260
 COMPILED_CELLS, COMPILED_CELLS_READ = 2_000_000, 100_000_000
 
 
+@dataclass(frozen=True, slots=True)
+class Batch(Dataset):
+    """Rows that follow others, of which only the summary is left.
+
+    That summary was precise enough for its own fit. More rows only add to every sum of squares, so its rounding stays
+    negligible, and it counts as being as precise as the new one.
+    """
+
+    earlier: Summary | None = None
+
+
 def summarise(data: Dataset, basis: Basis, precision: Precision) -> Summary:
     """The summary of the training rows."""
     step = _Step.of(data, basis, precision)
     summary = _narrowed(data, basis).reduce(lambda rows: step(rows.part(TRAIN)), operator.add, screen=False)
+    if isinstance(data, Batch) and data.earlier:
+        summary += replace(data.earlier, precision=precision)
     return step.vetted(summary)
 
 

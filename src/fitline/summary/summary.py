@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,12 @@ class Precision(float, Enum):
         return Precision.SINGLE if mlx else Precision.DOUBLE
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+def merged(left: Real, right: Real) -> Real:
+    """Narrow sums come from thousands of parts, so their merges keep the rounding error. Wide ones come from few."""
+    return (Extended.of(left) if left.shape[0] <= 200 else left) + right
+
+
+@dataclass(frozen=True, eq=False)
 class Summary:
     """Weighted cross-products of the constant, the working terms and the shifted targets.
 
@@ -29,15 +35,19 @@ class Summary:
     """
 
     rows: int
-    sums: Real  # merges keep their rounding error here, whatever the precision of the parts
+    sums: Real
     precision: Precision
     targets: int = 1
     log_weights: float = 0.0  # the sum of the weights' logarithms, for the likelihood
 
+    @cached_property
+    def norms(self) -> Array:
+        return np.asarray(np.sqrt(rounded(self.sums).diagonal()))
+
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(
             self.rows + other.rows,
-            Extended.of(self.sums) + other.sums,
+            merged(self.sums, other.sums),
             max(self.precision, other.precision),
             self.targets,
             self.log_weights + other.log_weights,
@@ -55,10 +65,6 @@ class Summary:
     @property
     def weight(self) -> float:
         return float(rounded(self.sums)[0, 0])
-
-    @property
-    def norms(self) -> Array:
-        return np.asarray(np.sqrt(rounded(self.sums).diagonal()))
 
     @property
     def means(self) -> Array:

@@ -22,6 +22,8 @@ def numbered(count: int) -> tuple[str, ...]:
 
 def row_ranges(rows: int, columns: int, most_cells: int = 2_000_000) -> Iterator[slice]:
     """Equal parts: large enough to repay a thread, small enough for the cache. They do not depend on the cores."""
+    if rows <= 4096:
+        return iter([slice(0, rows)])
     most = max(most_cells // max(columns, 1), 4096)
     count = max(-(-rows // most), min(rows // 8192, 8), 1)
     count += count % 2 if count > 1 else 0
@@ -33,7 +35,7 @@ def stacked(columns: Sequence[AnyArray], rows: int) -> AnyArray:
     if (home := next(filter(on_device, columns), None)) is not None:
         xp = namespace(home)
         return xp.stack([xp.asarray(column, dtype=xp.float64, device=home.device) for column in columns], axis=1)
-    matrix = np.empty((len(columns), rows), np.result_type(np.float32, *{real_type(column) for column in columns}))
+    matrix = np.empty((len(columns), rows), np.result_type(np.float32, *set(map(real_type, columns))))
     for place, column in zip(matrix, columns, strict=True):
         place[:] = column
     return matrix.T
@@ -137,7 +139,9 @@ class ArrayTable(Table):
 
     def _part(self, rows: slice, share: float) -> Part:
         arrays = (self.X, self.y, self.weights)
-        return Part(tuple(array if array is None or share == 1 else array[rows] for array in arrays), share=share)
+        return Part(
+            tuple(array if array is None or share == 1 else _rows_of(array, rows) for array in arrays), share=share
+        )
 
     def parts(self) -> Iterator[Part]:
         rows, columns = self.X.shape
@@ -145,8 +149,12 @@ class ArrayTable(Table):
             # Large parts keep a device busy. Steps expand them a fraction at a time.
             step = max(rows // 8, 4_000_000 // max(columns, 1)) // 1024 * 1024 + 1024
             ranges = [slice(start, start + step) for start in range(0, max(rows, 1), step)]
+        elif is_sparse(self.X):
+            # Each part has a dense summary to fill and merge, so there are few.
+            count = 1 if self.X.nnz < 500_000 else 2 * (self.X.nnz // 20_000_000 + 1)
+            ranges = [slice(rows * part // count, rows * (part + 1) // count) for part in range(count)]
         else:
-            ranges = list(row_ranges(rows, self.X.nnz // max(rows, 1) if is_sparse(self.X) else columns))
+            ranges = list(row_ranges(rows, columns))
         return (self._part(each, 1 / len(ranges)) for each in ranges)
 
     def preview(self, rows: int = PREVIEW_ROWS) -> Part | None:
@@ -154,6 +162,17 @@ class ArrayTable(Table):
 
     def reader(self, wanted: Mapping[str, Kind | None], *, survey: bool) -> Reader:
         return _ArrayReader(self.features, self.names[len(self.features) :], dict.fromkeys(wanted, "number"))
+
+
+def _rows_of(array: Any, rows: slice) -> Any:
+    """A view. SciPy's own slicing and constructor would copy a sparse matrix's entries."""
+    if not is_sparse(array) or rows.step:
+        return array[rows]
+    starts = array.indptr[rows.start : rows.stop + 1]
+    view = type(array)((len(starts) - 1, array.shape[1]), dtype=array.dtype)
+    entries = slice(starts[0], starts[-1])
+    view.indptr, view.indices, view.data = starts - starts[0], array.indices[entries], array.data[entries]
+    return view
 
 
 class _ArrayReader(Reader):
@@ -184,5 +203,5 @@ class _ArrayBlock(Block):
     def matrix(self, names: tuple[str, ...]) -> Any | None:
         if names == self.features:
             return self.X
-        known = all(name in self._places for name in names)
+        known = all(map(self._places.__contains__, reversed(names)))
         return self.X[:, [self._places[name] for name in names]] if known else None

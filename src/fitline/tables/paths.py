@@ -60,7 +60,9 @@ def _load(request: Request, piece: Piece, names: Sequence[str]) -> Mapping[str, 
 
 def _described(opened: _Opened) -> str:
     details = ", ".join(filter(None, [*opened.source.details, "" if opened.source.shape.has_header else "no header"]))
-    return f"{opened.file.shown} ({details})" if details else opened.file.shown
+    # Models and reports get passed on, so they do not tell in which folder the data lay.
+    name = os.path.basename(opened.file.shown)
+    return f"{name} ({details})" if details else name
 
 
 def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, expected: Sequence[str] = ()) -> Table:

@@ -146,9 +146,9 @@ def _centres(values: Array) -> Array:
     """
     values = np.ascontiguousarray(values, dtype=np.float64)
     with np.errstate(all="ignore"):
-        first = values[:, :1]
-        moved = values - first
-        spread = np.abs(moved).max(axis=1)
-        grid = np.ldexp(0.125, np.frexp(spread)[1])
-        centres = np.rint((first[:, 0] + moved.sum(axis=1) / values.shape[1]) / grid) * grid
-        return np.where((spread > 0) & np.isfinite(centres), centres, first[:, 0])
+        first = values[:, 0]
+        moved = values - first[:, None]
+        # Adding a large number and taking it away rounds to a grid of about an eighth of the spread.
+        spread = np.add.reduce(np.abs(moved), axis=1) * (2.0**50 / values.shape[1])
+        anchor = np.ldexp(1.5, np.frexp(spread)[1] - 1) * (spread > 0)
+        return np.asarray((first + np.add.reduce(moved, axis=1) / values.shape[1] + anchor) - anchor)

@@ -32,6 +32,8 @@ class Design:
     most_terms: int
 
     def terms(self, degree: int) -> Terms:
+        if degree == 1 and not self.added and self.size(1) == len(self.encoding.variables) <= self.most_terms:
+            return Terms.complete(len(self.encoding.variables), 1)
         products = polynomial(self.numbers, self.levels, degree, self.most_terms) + self.added
         return Terms.of(len(self.encoding.variables), products)
 

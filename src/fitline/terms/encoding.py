@@ -88,7 +88,7 @@ class Encoding:
         levels = [-1 if v.level is None else self._categories[place[v.column]][v.level] for v in self.variables]
         return logs, np.array(sources, dtype=np.int64), np.array(levels, dtype=np.int64)
 
-    @property
+    @cached_property
     def plain(self) -> bool:
         """Whether the variables are the columns as they are."""
         return self._layout is None and bool(self._fills[1].all())

@@ -67,14 +67,23 @@ class Profiler:
             profile.present[name] = int(counts.sum())
             profile.labels[name] = {text.labels[code] for code in np.flatnonzero(counts)[: self._most(name)]}
         numeric = tuple(name for name, kind in kinds.items() if kind in ("number", "date"))
-        if numeric and block.rows:
-            matrix = numbers(block, numeric)
+        # An array's features are one matrix already, and its target and weights come last.
+        cut = next(
+            (
+                cut
+                for cut in range(len(numeric), max(len(numeric) - 3, 0), -1)
+                if block.matrix(numeric[:cut]) is not None
+            ),
+            0,
+        )
+        for names in filter(None, (numeric[:cut], numeric[cut:]) if block.rows else ()):
+            matrix = numbers(block, names)
             xp = namespace(matrix)
             missing = xp.isnan(matrix)
             low = to_host(xp.min(xp.where(missing, xp.inf, matrix), axis=0)).tolist()
             high = to_host(xp.max(xp.where(missing, -xp.inf, matrix), axis=0)).tolist()
-            profile.present.update(zip(numeric, (block.rows - to_host(xp.sum(missing, axis=0))).tolist(), strict=True))
-            profile.ranges.update(zip(numeric, zip(low, high, strict=True), strict=True))
+            profile.present.update(zip(names, (block.rows - to_host(xp.sum(missing, axis=0))).tolist(), strict=True))
+            profile.ranges.update(zip(names, zip(low, high, strict=True), strict=True))
         for name in set(self.suspects).intersection(numeric):
             values = to_host(block.column(name))
             values = (

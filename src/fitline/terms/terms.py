@@ -64,7 +64,8 @@ class Terms:
 
     @cached_property
     def products(self) -> list[Product]:
-        return [tuple(factor for factor in row if factor >= 0) for row in self.factors.tolist()]
+        depths = (self.factors >= 0).sum(axis=1).tolist()
+        return [tuple(row[:depth]) for row, depth in zip(self.factors.tolist(), depths, strict=True)]
 
     @cached_property
     def plain(self) -> bool:
@@ -101,8 +102,10 @@ class Terms:
         """For each column, the terms that it takes part in."""
         places: dict[str, list[int]] = {}
         for place, product in enumerate(self.products):
-            for column in dict.fromkeys(variables[variable].column for variable in product):
-                places.setdefault(column, []).append(place)
+            for variable in product:
+                own = places.setdefault(variables[variable].column, [place])
+                if own[-1] != place:
+                    own.append(place)
         return places
 
 

@@ -36,9 +36,7 @@ class Cloud:
 
     @staticmethod
     def of(fitted: Fitted, most: int) -> "Cloud":
-        result = fitted.result
-        outliers = tuple(row for finding in result.checks if finding.name == "outliers" for row in finding.rows)
-        return Cloud(sample_of(fitted).rows, result.metrics["train"].rows, most, outliers)
+        return Cloud(sample_of(fitted).rows, fitted.sampled_from, most, fitted.marked)
 
     @cached_property
     def named(self) -> Array:

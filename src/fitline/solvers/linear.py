@@ -1,0 +1,34 @@
+"""The shortest way from a float64 matrix to predictions, for an equation that is safe to evaluate as it stands."""
+
+from typing import Any
+
+import numpy as np
+
+from fitline.devices import Array
+from fitline.passes.outcome import Part
+from fitline.passes.threads import Threads
+from fitline.tables.arrays import row_ranges
+
+_COMPILED_CELLS = 10_000_000
+
+
+def predictions(X: Any, slopes: Array, intercept: Any) -> Array | None:
+    """None unless X is such a matrix, of the right width and finite. NaN reaches the result, so X is never scanned."""
+    if type(X) is not np.ndarray or X.dtype != np.float64 or X.shape[1:] != slopes.shape[:1] or not len(X):
+        return None
+    if X.size >= _COMPILED_CELLS and slopes.ndim == 1 and X.flags.c_contiguous and X.flags.aligned:
+        return _compiled(X, slopes, float(intercept))
+    found: Array = X.dot(slopes) if X.flags.forc else X @ slopes
+    found += intercept
+    return found if (found.item() if found.size == 1 else float(np.vdot(found, found))) * 0 == 0 else None
+
+
+def _compiled(X: Array, slopes: Array, intercept: float) -> Array | None:
+    from fitline.summary.kernels import combine
+
+    found, coefficients = np.empty(len(X)), np.append(slopes, intercept)
+
+    def step(_: int, rows: slice) -> tuple[int, bool]:
+        return 0, combine(X[rows], coefficients, found[rows])
+
+    return found if Threads()(map(Part, row_ranges(*X.shape)), step, min).unwrap() else None
