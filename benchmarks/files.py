@@ -23,9 +23,10 @@ y = table.pop("y")
 print(LinearRegression().fit(table, y).coef_[0])
 """
 POLARS = """
-import sys, polars as pl, polars_ds as pds
+import sys, polars as pl
+from polars_ds.linear_models import LR
 table = pl.read_csv(sys.argv[1])
-print(table.select(pds.lin_reg(*table.columns[:-1], target="y", add_bias=True)).item()[0])
+print(LR(has_bias=True).fit_df(table, table.columns[:-1], "y").coeffs()[0])
 """
 PREDICT = """
 import sys, pandas as pd

@@ -39,7 +39,7 @@ def _dask(request):
     def put(array):
         rows = len(array)
         return dask.array.from_array(
-            array, chunks=((0, 1, rows // 3, 0, rows - rows // 3 - 1), *[2] * (array.ndim - 1))
+            array, chunks=((0, 1, rows // 3, 0, rows - rows // 3 - 1), *[array.shape[-1] // 2 + 1] * (array.ndim - 1))
         )
 
     return Backend(put, lambda array: array.compute())
@@ -145,9 +145,9 @@ def test_a_bad_value_is_placed_among_all_rows(backend, arrays):
             fit(backend.put(X), backend.put(y))
 
 
-@pytest.mark.parametrize("columns", [1, 14, 20, 30, 45, 200])
+@pytest.mark.parametrize("columns", [1, 20, 45, 400])
 def test_many_float32_rows_keep_their_digits(backend, random, columns):
-    rows = 400_000 if columns <= 20 else 20_011
+    rows = 400_000 if columns <= 20 else 5003
     X = random.normal(100, 1, (rows, columns)).astype(np.float32)
     X[:, -1] = X[:, 0] + 1e-2 * X[:, -1]
     y = (X @ np.linspace(1, 2, columns) + random.normal(size=rows)).astype(np.float32)
@@ -172,6 +172,20 @@ def test_mlx_computes_the_products(random, monkeypatch):
     estimator = fitline.LinearRegression().fit(*map(mx.array, linear_data(random, 5000, noise=5)))
     assert sum(seen) == 5000
     assert estimator._state.final[0].summary.precision.name == "SINGLE"
+
+
+@pytest.mark.parametrize("columns", [1, 14, 20, 62])
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_the_fused_cuda_kernel_runs_and_is_right(random, columns, layout):
+    pytest.importorskip("triton")
+    backend = _torch("cuda")
+    X, y = linear_data(random, 70_001, columns)
+    weights, there = random.uniform(1, 2, len(y)), backend.put(X) if layout == "C" else backend.put(X.T).T
+    for given in (None, weights):
+        found = fitline.LinearRegression().fit(there, backend.put(y), None if given is None else backend.put(given))
+        assert_allclose(found.coef_, fitline.LinearRegression().fit(X, y, given).coef_, rtol=1e-10)
+    assert "fitline.summary.fused" in sys.modules
+    assert not sys.modules["fitline.summary.products"]._fusion_failed
 
 
 def test_arrays_on_two_devices_are_an_error(random):

@@ -1,6 +1,6 @@
 """`python -m fitline`."""
 
-from fitline.cli.main import main
+from fitline.cli.main import script
 
 if __name__ == "__main__":
-    main()
+    script()

@@ -29,7 +29,7 @@ def describe(solved: Solved, assessment: Assessment, rows: RowCounts, degree: in
         left_out=solved.left_out,
         statistics=statistics(fit, solved.caveat),
         metrics=assessment.metrics,
-        history=tuple(fit.solution.history.tolist()),
+        history=() if fit.solution.history is None else tuple(fit.solution.history.tolist()),
         importance=importance(solved.weighted or fit, variables, solved.problem, l2) if can_refit else (),
         checks=assessment.checks,
         method=solved.method,

@@ -1,7 +1,6 @@
 """Writing a file so that a failure leaves the old one whole."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -30,7 +29,7 @@ def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Binar
     check_writable(path, inputs)
     given = Path(os.path.expanduser(path))
     target = Path(os.path.realpath(given))
-    draft = target.with_name(f".fitline-{secrets.token_hex(6)}.tmp")
+    draft = target.with_name(f".fitline-{os.urandom(6).hex()}.tmp")
     try:
         if given.exists() and not given.is_file():
             # A pipe or a device has no old contents, and must not be replaced by a file.

@@ -121,7 +121,7 @@ class Search:
         scores = ((self.lines * pull) @ self.lines.T) ** 2 / (squares @ squares.T + 1e-9)
         starts = np.searchsorted(self.owners, np.arange(count))
         scores = np.triu(np.maximum.reduceat(np.maximum.reduceat(scores, starts, axis=0), starts, axis=1), 1)
-        wanted = 2 * _SHORTLIST if len(pull) > 2000 else 12 * _SHORTLIST
+        wanted = 2 * _SHORTLIST if len(pull) > 2000 else 5 * _SHORTLIST
         for first, second in zip(*np.unravel_index(np.argsort(-scores, axis=None)[:wanted], scores.shape), strict=True):
             pair = tuple(sorted((self.names[first], self.names[second]), key=lambda name: name not in self.powers))
             left, right = self.line_of[pair[0]], self.line_of[pair[1]]

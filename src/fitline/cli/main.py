@@ -1,5 +1,6 @@
 """The `fitline` command."""
 
+import gc
 import io
 import os
 import sys
@@ -32,6 +33,15 @@ def _root(
     ] = False,
 ) -> None:
     """Linear regression that reads your file as it is, gets the digits right, and says whether to trust the model."""
+
+
+def script() -> None:
+    """`main` as a whole process. Collecting garbage among imported modules would be a tenth of a small job's time."""
+    gc.set_threshold(200_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main() -> None:

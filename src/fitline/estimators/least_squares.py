@@ -167,7 +167,7 @@ class GradientDescentRegressor(Incremental):
         return solved.fit if solved.caveat else minimum_norm(solved.fit)
 
     def _keep_extras(self, solved: list[Solved]) -> None:
-        histories: list[Array] = [each.fit.solution.history for each in solved]
+        histories = [np.asarray(each.fit.solution.history) for each in solved]
         self.history_ = histories[0] if len(histories) == 1 else histories
         self.n_iter_ = max(map(len, histories))
         self.shortfall_ = max(each.fit.solution.shortfall for each in solved)

@@ -1,6 +1,7 @@
 """Running a pass on Dask. Only what a step returns leaves a worker."""
 
 import asyncio
+import uuid
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -22,31 +23,49 @@ class Cluster:
     client: Any = None  # None is the caller's current client, or Dask's default scheduler
 
     def __call__(self, parts: Iterable[Part], step: Step[T], merge: Merge[T]) -> Outcome[T]:
-        from dask import delayed, is_dask_collection
+        from dask import is_dask_collection
+        from dask.delayed import Delayed
+        from dask.highlevelgraph import HighLevelGraph
+        from dask.task_spec import Task, TaskRef
 
-        def opaque(value: Any) -> Any:
-            lazy = any(map(is_dask_collection, value if isinstance(value, tuple) else [value]))
-            return value if lazy else delayed(_Sealed(value), traverse=False)
-
-        # The step is one node of the graph, so each worker receives it once.
-        shared = opaque(step)
-        run, gather = delayed(_run, name="fitline-step"), delayed(partial(_gather, merge), name="fitline-merge")
-        level = [run(shared, index, opaque(part.payload), part.source) for index, part in enumerate(parts)]
+        # The graph is written out by hand: `dask.delayed` would take as long to build it as the workers to run it.
+        name, inputs = f"fitline-{uuid.uuid4().hex}", []
+        tasks: dict[Any, Any] = {}
+        for index, part in enumerate(parts):
+            pieces = part.payload if isinstance(part.payload, tuple) else (part.payload,)
+            lazy = {place: piece for place, piece in enumerate(pieces) if is_dask_collection(piece)}
+            given = tuple(None if place in lazy else piece for place, piece in enumerate(pieces))
+            run = _Run(step, index, part.source, given if lazy else part.payload, tuple(lazy), pieces is part.payload)
+            tasks[name, index] = Task((name, index), run, *(TaskRef(piece.key) for piece in lazy.values()))
+            inputs += lazy.values()
+        level = list(tasks)
         while len(level) > 1:
-            level = [gather(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
-        outcome: Outcome[T] = level[0].compute(scheduler=self.client, optimize_graph=False)
+            groups = [level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN)]
+            level = [(name, len(tasks) + place) for place in range(len(groups))]
+            for key, group in zip(level, groups, strict=True):
+                tasks[key] = Task(key, partial(_gather, merge), *map(TaskRef, group))
+        graph = HighLevelGraph.from_collections(name, tasks, dependencies=inputs)
+        outcome: Outcome[T] = Delayed(level[0], graph, layer=name).compute(scheduler=self.client)
         return outcome
 
 
-class _Sealed:
-    """Keeps Dask from looking inside a value, or from taking it for a task."""
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """A step on one part. Dask computes the payload's lazy pieces and passes them as arguments."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    step: Step[Any]
+    index: int
+    source: str
+    payload: Any
+    lazy_places: tuple[int, ...]
+    is_tuple: bool
 
-
-def _run(step: _Sealed, index: int, payload: Any, source: str) -> Outcome[Any]:
-    return attempt(step.value, index, payload.value if isinstance(payload, _Sealed) else payload, source)
+    def __call__(self, *computed: Any) -> Outcome[Any]:
+        payload = self.payload
+        if computed:
+            pieces = dict(enumerate(payload)) | dict(zip(self.lazy_places, computed, strict=True))
+            payload = tuple(pieces.values()) if self.is_tuple else pieces[0]
+        return attempt(self.step, self.index, payload, self.source)
 
 
 def _gather(merge: Merge[T], *outcomes: Outcome[T]) -> Outcome[T]:

@@ -1,14 +1,17 @@
 """Results as terminal text."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from fitline.comparing import Comparison
 from fitline.errors import counted, listed, printable, quoted
 from fitline.render import wording
 from fitline.render.layout import filled, paragraph, table
 from fitline.render.wording import number, p_value, share
 from fitline.result import Result
 from fitline.stats.metrics import Metrics
+
+if TYPE_CHECKING:
+    from fitline.comparing import Comparison
 
 _MOST_TERMS, _MOST_COLUMNS, _MOST_LEFT_OUT = 40, 10, 8
 
@@ -34,7 +37,7 @@ def metrics_table(metrics: Mapping[str, Metrics], title: str = "Error") -> list[
     return table((title, "rows", "MAE", "MSE", "RMSE", "R²"), rows)
 
 
-def comparison_text(comparison: Comparison, commands: Sequence[str | None]) -> str:
+def comparison_text(comparison: "Comparison", commands: Sequence[str | None]) -> str:
     """`commands` are those that fit each entry."""
     scored = {
         f"{each.name}{' *' * each.metrics.made_choice}": each.metrics for each in comparison.entries if each.metrics

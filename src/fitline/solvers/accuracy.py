@@ -63,7 +63,7 @@ def _sensitivities(summary: Summary, basis: Basis, solution: Solution) -> tuple[
     if size > 200:
         # Norms survive a projection onto a few random directions, to well within the estimate's own roughness.
         scaled = scaled @ (np.random.default_rng(0).standard_normal((size, 36)) / 6)
-    spread = roots @ scaled
+    spread = roots.dot(scaled)
     moved = working.T * norms[:size]
     reach = np.vecdot(moved, moved) + norms[size:] ** 2
     return (

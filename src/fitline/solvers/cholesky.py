@@ -39,6 +39,6 @@ def solve(summary: Summary, candidates: Array) -> Solution | None:
             null = np.eye(size)[:, candidates & ~kept]
     except np.linalg.LinAlgError:
         return None
-    projections = whitener.T @ gram[:size, size:]
+    projections = whitener.T.dot(gram[:size, size:])
     rss = np.maximum(gram.diagonal()[size:] - np.vecdot(projections.T, projections.T), 0.0)
-    return Solution(whitener @ projections, kept, rss, whitener, projections, null)
+    return Solution(whitener.dot(projections), kept, rss, whitener, projections, null)

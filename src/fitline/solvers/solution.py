@@ -1,6 +1,6 @@
 """What solvers return."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class Solution:
     null: Array | None = None
     zero: Array | None = None  # raw coefficients of an exact fit that are 0 to within their rounding error
     iterations: int = 1
-    history: Array = field(default_factory=lambda: np.empty(0))  # descent's cost at the start of each epoch
+    history: Array | None = None  # descent's cost at the start of each epoch
     shortfall: float = 0.0  # how far descent's predictions ended from the optimum's, in SDs of the target
     variance: float | None = None  # of the errors, where it is not rss / df
 

@@ -14,24 +14,26 @@ from fitline.devices import Array
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows
 
-_TILE, _TILES = 32, 256  # rows in a tile, and tiles in one program's sum
+_TILE, _MOST_TILES = 32, 256  # rows in a tile, and tiles in one program's sum
+_PROGRAMS = 3072  # enough to fill a large card
 
 
+# Triton evaluates annotations, and would refuse the name Any.
 def _define(
-    values: Any,
-    target: Any,
-    weights: Any,
-    shifts: Any,
-    out: Any,
-    rows: Any,
-    down: Any,
-    across: Any,
-    target_step: Any,
-    weight_step: Any,
+    values: "Any",
+    target: "Any",
+    weights: "Any",
+    shifts: "Any",
+    out: "Any",
+    rows: "Any",
+    down: "Any",
+    across: "Any",
+    target_step: "Any",
+    weight_step: "Any",
     columns: tl.constexpr,
     width: tl.constexpr,
     tile: tl.constexpr,
-    tiles: tl.constexpr,
+    tiles: "Any",
 ) -> None:
     """A tile's lines are the variables, the target and the constant, whose shift is -1."""
     program, line = tl.program_id(0).to(tl.int64), tl.arange(0, width)[None, :]
@@ -48,21 +50,22 @@ def _define(
     tl.store(out + program * width * width + tl.trans(line) * width + line, total)
 
 
-_kernel = triton.jit(_define)
+_kernel = triton.jit(_define, do_not_specialize=["rows", "tiles"])
 
 
 def fused_products(basis: Basis, rows: Rows) -> Array:
     values, target = torch.from_dlpack(rows.values), torch.from_dlpack(rows.target)
     weights = None if rows.weights is None else torch.from_dlpack(rows.weights)
     count, columns = values.shape
-    width, programs = max(triton.next_power_of_2(columns + 2), 16), triton.cdiv(count, _TILE * _TILES)
+    tiles = min(max(-(-count // (_TILE * _PROGRAMS)), 16), _MOST_TILES)
+    width, programs = max(triton.next_power_of_2(columns + 2), 16), -(-count // (_TILE * tiles))
     shifts = np.concatenate([basis.shifts, basis.target_shifts, [-1.0], np.zeros(width - columns - 2)])
     with torch.cuda.device(values.device):
         out = torch.empty((programs, width, width), dtype=torch.float64, device=values.device)
         _kernel[(programs,)](
             *(values, target, weights, torch.from_numpy(shifts).to(values.device), out, count),
             *(*values.stride(), target.stride(0), 0 if weights is None else weights.stride(0)),
-            *(columns, width, _TILE, _TILES),
+            *(columns, width, _TILE, tiles),
             num_warps=1 if width <= 32 else 4,
             num_stages=1,  # pipelining made it three times slower on an H100
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import AnyArray, Array, is_sparse, on_device
+from fitline.devices import AnyArray, Array, is_sparse, namespace, on_device
 from fitline.extended import Extended, Real, Slices, moved_to_host
 from fitline.summary.summary import Precision, merged
 from fitline.terms.basis import Basis
@@ -19,6 +19,8 @@ _fusion_failed: list[Exception] = []
 
 def block_rows(rows: Rows, width: int) -> int:
     """How many rows to expand at a time: a cache's worth on the host, far more on a device."""
+    if on_device(rows.target) and str(rows.target.device) == "cpu":
+        return max(2**19 // width, 2048)
     if on_device(rows.target):
         return max(min(len(rows) * rows.values.shape[1] // 4, 2**27), 2**20) // width + 1
     return max(2**16 // width, min(4 * width, 2048))
@@ -37,8 +39,9 @@ def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: boo
         from fitline.summary.kernels import dense_products, outruns_blas
 
         if width <= COMPILED_WIDTH or outruns_blas():
-            # A call cannot be interrupted, so its work is bounded.
-            size = max(2**18 // width, 2048) if isinstance(rows.values, Coded) else min(2**33 // width**2, 2**18)
+            # A call cannot be interrupted, so its work is bounded. Rows that must be copied go a cacheful at a time.
+            copied = isinstance(rows.values, Coded) or not rows.values.flags.aligned
+            size = max(2**18 // width, 2048) if copied else min(2**33 // width**2, 2**18)
             return _total(dense_products(basis, block, precise) for block in rows.blocks(size))
     if not precise and _fusable(basis, rows) and (fused := _fused(basis, rows)) is not None:
         return fused
@@ -73,7 +76,7 @@ def _total(pieces: Any) -> Real:
 
 
 def _compilable(array: AnyArray) -> bool:
-    return type(array) is np.ndarray and array.itemsize <= 8 and array.flags.aligned
+    return type(array) is np.ndarray and array.itemsize <= 8
 
 
 def weighted_lines(basis: Basis, rows: Rows, precise: bool = False) -> Real:
@@ -90,7 +93,14 @@ def _roots(weights: AnyArray, precise: bool) -> Real:
 
 def _dense(basis: Basis, rows: Rows, precise: bool) -> Real:
     lines = weighted_lines(basis, rows, precise)
-    return Slices.of_rows(lines).gram() if precise else lines @ lines.T
+    if precise:
+        return Slices.of_rows(lines).gram()
+    if len(lines) < 384 or not on_device(lines):
+        return lines @ lines.T
+    # A device's product does not know that the result is symmetric, so a quarter of it is spared by hand.
+    xp, half = namespace(lines), (len(lines) + 128) // 256 * 128
+    top, corner = lines[:half] @ lines.T, lines[half:] @ lines[half:].T
+    return xp.concat([top, xp.concat([top[:, half:].T, corner], axis=1)])
 
 
 def _sparse(basis: Basis, rows: Rows, precise: bool, compiled: bool) -> Real:

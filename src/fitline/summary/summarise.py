@@ -63,30 +63,36 @@ def _narrowed(data: Dataset, basis: Basis) -> Dataset:
 class _Step:
     basis: Basis
     precision: Precision
-    compiled_width: float  # the cells in a row from which the pass is worth compiling
+    # The cells in a row from which the pass is worth compiling. With None a worker judges by its own part.
+    compiled_width: float | None
     labels: tuple[str, ...]
 
     @staticmethod
     def of(data: Dataset, basis: Basis, precision: Precision) -> "_Step":
         limits.check_terms(len(basis.terms))
-        resident = data.table.resident_rows
-        cells = COMPILED_CELLS / max(resident, 1) if resident else COMPILED_CELLS_READ / max(sum(data.counts.used), 1)
+        if data.table.distant:
+            cells = None
+        elif data.table.resident_rows:
+            cells = COMPILED_CELLS / data.table.resident_rows
+        else:
+            cells = COMPILED_CELLS_READ / max(sum(data.counts.used), 1)
         return _Step(basis, precision, cells, data.labels)
 
     def __call__(self, rows: Rows) -> Summary:
         sparse = is_sparse(rows.values) and self.basis.terms.plain
         width = rows.values.nnz / max(len(rows), 1) if sparse else len(self.basis.terms)
+        least = self.compiled_width or COMPILED_CELLS / 4 / max(len(rows), 1)
         with np.errstate(all="ignore"):
-            sums = cross_products(self.basis, rows, self.precision, compiled=width + 2 >= self.compiled_width)
+            sums = cross_products(self.basis, rows, self.precision, compiled=width + 2 >= least)
             # NaN and infinity reach the diagonal, so finding them needs no pass of its own.
-            if not rounded(sums).trace() < LARGEST:
+            if not sum(rounded(sums).diagonal().tolist()) < LARGEST:
                 raise self._overflow(rows, rounded(sums).diagonal()) if rows.screened else NotFiniteError
         log_weights = 0.0 if rows.weights is None else float(namespace(rows.weights).log(rows.weights).sum())
         return Summary(len(rows), sums, self.precision, rows.target.shape[1], log_weights)
 
     def vetted(self, summary: Summary) -> Summary:
         gram = rounded(summary.sums)
-        if gram.diagonal().min() < SMALLEST:
+        if min(gram.diagonal().tolist()) < SMALLEST:
             vanishing = np.flatnonzero((gram.diagonal() < SMALLEST) & gram.any(axis=0))
             if len(vanishing):
                 raise FitlineError(

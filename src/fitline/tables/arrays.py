@@ -13,6 +13,7 @@ from fitline.passes.threads import Threads
 from fitline.tables.table import PREVIEW_ROWS, Block, Kind, Reader, Table, spread
 
 TARGET, WEIGHTS = "y", "weights"
+_LEAST_ROWS = 4096  # that a part may be cut down to
 
 
 @lru_cache(maxsize=8)
@@ -22,9 +23,7 @@ def numbered(count: int) -> tuple[str, ...]:
 
 def row_ranges(rows: int, columns: int, most_cells: int = 2_000_000) -> Iterator[slice]:
     """Equal parts: large enough to repay a thread, small enough for the cache. They do not depend on the cores."""
-    if rows <= 4096:
-        return iter([slice(0, rows)])
-    most = max(most_cells // max(columns, 1), 4096)
+    most = max(most_cells // max(columns, 1), _LEAST_ROWS)
     count = max(-(-rows // most), min(rows // 8192, 8), 1)
     count += count % 2 if count > 1 else 0
     return (slice(rows * part // count, rows * (part + 1) // count) for part in range(count))
@@ -145,9 +144,11 @@ class ArrayTable(Table):
 
     def parts(self) -> Iterator[Part]:
         rows, columns = self.X.shape
+        if rows <= _LEAST_ROWS:
+            return iter([Part((self.X, self.y, self.weights), share=1.0)])
         if on_device(self.X):
             # Large parts keep a device busy. Steps expand them a fraction at a time.
-            step = max(rows // 8, 4_000_000 // max(columns, 1)) // 1024 * 1024 + 1024
+            step = max(rows // 6, (32_000_000 if self.distant else 4_000_000) // max(columns, 1)) // 1024 * 1024 + 1024
             ranges = [slice(start, start + step) for start in range(0, max(rows, 1), step)]
         elif is_sparse(self.X):
             # Each part has a dense summary to fill and merge, so there are few.

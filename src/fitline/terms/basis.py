@@ -71,17 +71,21 @@ class Basis:
                 out[1:end] -= beside(values, self.offsets)[:, None]
         elif extended:
             out[1:end] = lift(values.T) - shifts
+        elif by_rows:
+            xp.subtract(values, shifts.T, out=out[1:end].T)
         else:
             xp.subtract(values.T, shifts, out=out[1:end])
         if target is not None:
-            out[end:] = lift(target.T) - beside(values, self.target_shifts)[:, None]
+            out[end:] = lift(target.T) - beside(values, self.target_shifts[:, None])
         return out
 
-    @cached_property
+    @property
     def levels(self) -> Array:
         """What each term loses to a constant: its offset, and its variable's shift where that is in no product."""
-        if self.terms.plain:
-            return self.shifts
+        return self.shifts if self.terms.plain else self._levels
+
+    @cached_property
+    def _levels(self) -> Array:
         first = self.terms.factors[:, 0]
         return np.where(np.isin(first, self.terms.factors[self._multiplied]), 0.0, self.shifts[first]) + self.offsets
 
@@ -117,7 +121,7 @@ class Basis:
         if isinstance(raw, Extended):
             raw[0] -= _sum_rows(raw[1:] * self.levels[:, None])
         else:
-            raw[0] -= self.levels @ raw[1:]
+            raw[0] -= self.levels.dot(raw[1:])
         if self.terms.factors.shape[1] > 1:
             for lower, upper, shift in self._steps:
                 raw[lower] -= raw[upper] * shift
@@ -145,10 +149,9 @@ def _centres(values: Array) -> Array:
     A round shift is subtracted without error from most data, is 0 for centred data, and gives no row away.
     """
     values = np.ascontiguousarray(values, dtype=np.float64)
+    share = np.full(values.shape[1], 1 / values.shape[1])
     with np.errstate(all="ignore"):
-        first = values[:, 0]
-        moved = values - first[:, None]
+        moved = values - values[:, :1]
         # Adding a large number and taking it away rounds to a grid of about an eighth of the spread.
-        spread = np.add.reduce(np.abs(moved), axis=1) * (2.0**50 / values.shape[1])
-        anchor = np.ldexp(1.5, np.frexp(spread)[1] - 1) * (spread > 0)
-        return np.asarray((first + np.add.reduce(moved, axis=1) / values.shape[1] + anchor) - anchor)
+        anchor = np.abs(moved).dot(share) * 2.0**49
+        return np.asarray((values[:, 0] + moved.dot(share) + anchor) - anchor)
