@@ -30,6 +30,5 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "report.html"
         duration = seconds(lambda: model.report(path))[0]
-        print(
-            f"\nThe report for 1,000,000 × 20 takes {shown(duration)} (under 3 s), in {path.stat().st_size / 1e6:.1f} MB (under 2)."
-        )
+        size = path.stat().st_size / 1e6
+    print(f"\nThe report for 1,000,000 × 20 takes {shown(duration)} (under 3 s), in {size:.1f} MB (under 2).")

@@ -56,10 +56,8 @@ def main():
                 agree(work, ours["slopes"], theirs[0]["slopes"])
                 row(work, ours["seconds"], "its `lstsq`", theirs[0]["seconds"], 5 if CUDA else None)
             else:
-                error = next((line for line in ran.stderr.splitlines() if "Error: " in line), "")
-                print(
-                    f"| {work} | {shown(ours['seconds'])} | its `lstsq` | fails: {error.partition('Error: ')[2][:45]} | | |"
-                )
+                error = ran.stderr.partition("Error: ")[2].partition("\n")[0][:45]
+                print(f"| {work} | {shown(ours['seconds'])} | its `lstsq` | fails: {error} | | |")
             if CUDA:
                 rate = 8 * rows * (columns + 1) / ours["seconds"]
                 remarks.append(

@@ -73,9 +73,8 @@ def main():
         "autocorrelation": "independence",
     }
     for fault, check in faults.items():
-        print(
-            f"| `{check}` finds the {fault} | {np.mean([check in warned(*with_fault(random, fault)) for _ in range(500)]):.1%} |"
-        )
+        found = [check in warned(*with_fault(random, fault)) for _ in range(500)]
+        print(f"| `{check}` finds the {fault} | {np.mean(found):.1%} |")
     for title, trial in (
         ("`--degree auto` finds the degree", finds_degree),
         ("`--select` keeps the 4 real columns and at most 2 of 20 others", selects_well),

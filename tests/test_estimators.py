@@ -84,7 +84,7 @@ def test_polynomial_coefficients_are_in_the_order_of_polynomial_features(random)
 @pytest.mark.parametrize("first", ["fit", "partial_fit"])
 def test_uneven_batches_equal_one_fit(random, name, first):
     X, y = linear_data(random, 300)
-    X, weights = X + [1e3, 0, 0], random.integers(0, 3, 300) + (np.arange(300) == 0)
+    X, weights = np.add(X, [1e3, 0, 0]), random.integers(0, 3, 300) + (np.arange(300) == 0)
     estimator = make(name)
     for batch in np.split(np.arange(300), [1, 2, 4, 5, 90, 299]):
         getattr(estimator, "partial_fit" if batch[0] else first)(X[batch], y[batch], weights[batch])

@@ -56,7 +56,8 @@ def test_a_small_job_loads_no_heavy_library():
 
 def test_it_works_where_no_cache_can_be_written():
     # Root can write anywhere, so numba is told to look only where a notebook would keep its cache.
-    code = "import fitline, numpy as np; x = np.arange(3e6); print(fitline.LinearRegression().fit(x[:, None], 2 * x + x % 2 * 1e6).coef_[0])"
+    code = "import fitline, numpy as np; x = np.arange(3e6); y = 2 * x + x % 2 * 1e6\n"
+    code += "print(fitline.LinearRegression().fit(x[:, None], y).coef_[0])"
     assert float(python(code, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator", HOME="/dev/null")) == pytest.approx(
         2, abs=1e-5
     )

@@ -50,9 +50,8 @@ def notes(design: Design, assessment: Assessment, settings: Settings) -> Iterato
             for each in column.levels
             if (column.name, each) not in with_term and f"{column.name}={each}" not in untrained
         ]
-        described.append(
-            f"{quoted(column.name)} ({counted(len(column.levels), 'level')}{''.join(f', against {quoted(each)}' for each in bases)})"
-        )
+        against = "".join(f", against {quoted(each)}" for each in bases)
+        described.append(f"{quoted(column.name)} ({counted(len(column.levels), 'level')}{against})")
     if described:
         yield f"Categories: {listed(described)}."
     for column in categories:
@@ -61,8 +60,8 @@ def notes(design: Design, assessment: Assessment, settings: Settings) -> Iterato
             spellings.setdefault(re.sub(r"\s+", " ", level.casefold()).rstrip(".,;"), []).append(level)
         for alike in [levels for levels in spellings.values() if levels[1:]][:3]:
             yield (
-                f"In {quoted(column.name)}, {listed(map(quoted, alike))} are separate levels, though they differ only in "
-                "letter case, spaces or a final stop. If they mean the same, spell them the same."
+                f"In {quoted(column.name)}, {listed(map(quoted, alike))} are separate levels, though they differ "
+                "only in letter case, spaces or a final stop. If they mean the same, spell them the same."
             )
     if dates := [quoted(column.name) for column in encoding.columns if column.kind == "date"]:
         yield f"Dates count as days since 1970-01-01: {listed(dates)}."

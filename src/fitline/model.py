@@ -49,7 +49,7 @@ class Model:
     def predict_interval(
         self, rows: Any, kind: str = "prediction", level: float = 0.95, **reading: Any
     ) -> tuple[Any, Any]:
-        """The low and high ends of an interval: for a new row's value ("prediction"), or for its mean ("confidence")."""
+        """The ends of an interval: for a new row's value ("prediction"), or for its mean ("confidence")."""
         check_value("interval", kind, "kind")
         check_value("level", level, "level")
         predictor = self._fitted.predictor

@@ -118,19 +118,19 @@ class Case:
 
     @cached_property
     def log_trial(self) -> tuple[float, str]:
-        """The share of held-out error that --log-target removes, and a sentence on it. Nothing if it cannot be tried."""
+        """The share of held-out error that --log-target removes, and a sentence on it if it can be tried."""
         if not self.allows(log_target=True) or not self.is_positive(-1) or len(self.sample) < len(self.lines) + 3:
             return 0.0, ""
         before, after = self.refit.held_out_rmse(), self.refit.on_logarithms().held_out_rmse()
-        if after < before:
+        if after < (1 - WORTHWHILE / 3) * before:
             return 1 - after / before, f"Use --log-target: {gain(before, after)}."
-        return 0.0, "(--log-target was tried: held-out error got worse.)"
+        return 0.0, f"(--log-target was tried: held-out error {'got worse' if after > before else 'barely changed'}.)"
 
 
 def gain(before: float, after: float, measure: str = "RMSE") -> str:
     share = 1 - after / before
-    percent = f"{share:.0%}" if share >= 0.01 else "under 1%"
-    return f"held-out {measure} falls {'over 99%' if share > 0.99 else percent}, from {_figure(before)} to {_figure(after)}"
+    percent = "over 99%" if share > 0.99 else f"{share:.0%}"
+    return f"held-out {measure} falls {percent}, from {_figure(before)} to {_figure(after)}"
 
 
 def _figure(value: float) -> str:

@@ -31,6 +31,7 @@ def check(case: Case) -> Finding:
     limit = _ON_THEIR_OWN if len(names) == len(overlap.groups) else _AMONG_OTHERS
     if len(names) > _FEW or unexplained * (rows - 1) / df > limit or p >= LEVEL:
         return Finding(NAME, "ok", "No few columns reproduce the target.", evidence=found)
+    how = "exactly" if unexplained < 1e-12 else f"almost exactly (R² {1 - max(unexplained, 1e-6):.6f})"
     them, are = ("them", "they are") if names[1:] else ("it", "it is")
     action = (
         f"take {them} out of --features" if case.settings.features else f"use {typed('--exclude', ','.join(names))}"
@@ -39,7 +40,7 @@ def check(case: Case) -> Finding:
         NAME,
         "warn",
         f"{listed(map(quoted, names))} {'reproduce' if names[1:] else 'reproduces'} the target "
-        f"{'exactly' if unexplained < 1e-12 else f'almost exactly (R² {1 - max(unexplained, 1e-6):.6f})'}. If {are} derived "
+        f"{how}. If {are} derived "
         "from it or known only after it, the model looks perfect and will be of no use.",
         f"Unless {are} truly known beforehand, {action if len(names) < len(overlap.groups) else 'find other columns'}.",
         tuple(names),

@@ -42,10 +42,12 @@ def check(case: Case) -> Finding:
         return Finding(NAME, "ok", "The residuals are near enough to normal for the intervals.", evidence=found)
     if skewed:
         shape = f"skewed to the {'right' if skew > 0 else 'left'} (skewness {skew:.1f})"
-        cost = f"a 95% prediction interval misses {np.mean(scaled > 1.96):.1%} of rows above and {np.mean(scaled < -1.96):.1%} below, not 2.5% each"
+        above, below = np.mean(scaled > 1.96), np.mean(scaled < -1.96)
+        cost = f"a 95% prediction interval misses {above:.1%} of rows above and {below:.1%} below, not 2.5% each"
     else:
         shape = f"heavy-tailed (excess kurtosis {kurtosis:.1f})"
-        cost = f"prediction intervals are too wide for most rows and too narrow for the rest: a 99% one misses {np.mean(squares > 2.576**2):.1%}"
+        missed = np.mean(squares > 2.576**2)
+        cost = f"prediction intervals are too wide for most rows, yet a 99% one misses {missed:.1%}"
     share, on_logs = case.log_trial
     fallback = f"Treat prediction intervals as rough; the coefficients suffer little. {on_logs}".strip()
     return Finding(

@@ -49,11 +49,12 @@ def check(case: Case) -> Finding:
 
     worst = min(faults, key=lambda each: (each.p, -each.statistic))
     more = {"breusch_pagan": overall[0], "breusch_pagan_p": overall[1]} if overall else {}
+    misleading = "prediction intervals" if case.settings.robust_errors else "the standard errors and intervals"
     of_columns = sorted((each for each in faults if each.column), key=lambda each: -each.statistic)
     return Finding(
         NAME,
         "warn",
-        f"{_sentence(worst)}, so {'prediction intervals' if case.settings.robust_errors else 'the standard errors and intervals'} mislead.",
+        f"{_sentence(worst)}, so {misleading} mislead.",
         _advice(case),
         tuple(dict.fromkeys(str(each.column) for each in of_columns[:3])),
         evidence=evidence(_test(worst), worst.statistic, chance[worst], ratio=worst.ratio, **more),

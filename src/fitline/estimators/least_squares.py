@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import Array
 from fitline.errors import FitlineError
 from fitline.estimators.protocol import cannot_honour
 from fitline.estimators.regressor import Incremental, Job, Regressor

@@ -1,4 +1,4 @@
-"""scikit-learn's protocol: parameters, tags, validation and its wording. scikit-learn itself is never imported to fit."""
+"""scikit-learn's protocol: parameters, tags, validation and its wording. Fitting never imports scikit-learn."""
 
 import inspect
 import sys

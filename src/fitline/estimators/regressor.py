@@ -155,7 +155,9 @@ class Regressor(Estimator, ABC):
                     "partial_fit cannot go on from the last fit: its parameters have changed, or it had more columns "
                     "than rows. Start a new estimator, and give every batch to partial_fit."
                 )
-        batch = Batch(data.table, data.load, data.labels, data.counts, vet=data.vet, earlier=last and last.summary)
+        batch = Batch(
+            data.table, data.load, data.labels, data.counts, vet=data.vet, earlier=last.summary if last else None
+        )
         return Job(batch, basis, glimpse, *targets)
 
     def predict(self, X: Any) -> Any:

@@ -29,7 +29,8 @@ class Cluster:
         from dask.task_spec import Task, TaskRef
 
         # The graph is written out by hand: `dask.delayed` would take as long to build it as the workers to run it.
-        name, inputs = f"fitline-{uuid.uuid4().hex}", []
+        name = f"fitline-{uuid.uuid4().hex}"
+        inputs: list[Any] = []
         tasks: dict[Any, Any] = {}
         for index, part in enumerate(parts):
             pieces = part.payload if isinstance(part.payload, tuple) else (part.payload,)

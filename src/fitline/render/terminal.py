@@ -1,5 +1,6 @@
 """Results as terminal text."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -78,8 +79,10 @@ def _coefficients(result: Result) -> list[str]:
     if hidden := len(result.coefficients) - len(shown):
         zeros = 0 if tested else sum(not each.estimate for each in result.coefficients)
         lines.append(f"  and {counted(hidden, 'more term')}{f', {zeros:,} of them 0' * bool(zeros)}; --json lists all")
-    remarks = filter(None, (wording.statistics_line(result), result.statistics.undefined))
-    return [*lines, *(line for remark in remarks for line in paragraph(remark, "  "))]
+    lines += (
+        filled(re.split("(?<=,) ", wording.statistics_line(result)), "  ") if result.statistics.r2 is not None else []
+    )
+    return lines + (paragraph(result.statistics.undefined, "  ") if result.statistics.undefined else [])
 
 
 def _importance(result: Result) -> list[str]:

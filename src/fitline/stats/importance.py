@@ -44,7 +44,7 @@ def importance(
     found = []
     for name, own in places.items():
         # Terms are in order of degree, so a column's own term comes first, if it has one.
-        first, group = terms.products[own[0]], groups.get(name)
+        first, group = terms.products[own[0]], groups.get(name, [])
         variable = variables[first[0]] if len(first) == 1 else None
         if not group:
             direction = "none"

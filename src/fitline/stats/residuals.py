@@ -84,7 +84,7 @@ def with_sandwich(predictor: Predictor, filling: Array) -> Predictor:
 
 @dataclass(frozen=True)
 class Sampler:
-    """One row, chosen by a seeded hash, from each run of `stride` used rows. The choice does not depend on the parts."""
+    """One row, chosen by a seeded hash, from each run of `stride` used rows. Parts make no difference."""
 
     stride: float
     seed: int

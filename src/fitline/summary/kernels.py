@@ -311,7 +311,7 @@ def _run(function: Callable[..., None], inputs: tuple[Array, ...], outputs: tupl
     """Inputs are typed as read-only with any strides, so one compilation serves every memory order."""
     layout = [(array.dtype.str, array.ndim, "A" if array.ndim == 2 else "C", True) for array in inputs]
     layout += [(array.dtype.str, array.ndim, "C", False) for array in outputs]
-    packed = (np.require(array, requirements="A" if array.ndim == 2 else "AC") for array in inputs)
+    packed = (np.require(array, requirements=("A",) if array.ndim == 2 else ("A", "C")) for array in inputs)
     _entry(function, tuple(layout))(*packed, *outputs)
 
 
