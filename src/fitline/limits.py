@@ -3,16 +3,17 @@
 from fitline.errors import FitlineError
 
 SUMMARY_TERMS = 10_000  # a summary holds terms² numbers
+FOLD_TERMS = 3_000  # cross-validation holds thirty summaries
 PENALISED_TERMS = 100_000  # a penalised fit with more terms than rows needs no summary
 HELD_CELLS = 250_000_000  # rows × terms for a solver that holds the rows: 2 GB
 DEGREE = 100
 
 
-def check_terms(terms: int, most: int = SUMMARY_TERMS) -> None:
+def check_terms(terms: int, most: int = SUMMARY_TERMS, purpose: str = "") -> None:
     if terms > most:
         count = f"{terms:,}" if terms < 10**15 else "over 10^15"
         raise FitlineError(
-            f"The model would have {count} terms, and the limit is {most:,}. "
+            f"The model would have {count} terms, and the limit{purpose} is {most:,}. "
             "Lower --degree, or choose fewer columns with --features or --exclude."
         )
 

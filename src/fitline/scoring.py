@@ -156,9 +156,16 @@ def outputs(fitted: Fitted, data: Any, options: ReadOptions, compute: Compute, c
 
 
 def _trimmed(fitted: Fitted) -> Encoding:
-    """The encoding in which a column with no term, as after `--select`, need not be in the table."""
-    encoding, terms = fitted.predictor.encoding, fitted.predictor.equation.basis.terms
-    return encoding if terms.plain else encoding.needing(frozenset(terms.by_column(encoding.variables)))
+    """The encoding in which a column that was left out of the model need not be in the table."""
+    encoding, terms, estimated = (
+        fitted.predictor.encoding,
+        fitted.predictor.equation.basis.terms,
+        fitted.result.coefficients,
+    )
+    if terms.plain and not fitted.result.left_out:
+        return encoding
+    kept = np.isin(terms.names(encoding.variables), [each.term for each in estimated])
+    return encoding.needing(frozenset(terms.subset(kept).by_column(encoding.variables)))
 
 
 def _name_arrays(fitted: Fitted, X: Any) -> tuple[Any, Sequence[str]]:

@@ -67,19 +67,22 @@ def check(case: Case) -> Finding:
 
 
 def _advice(case: Case, suspects: list[str]) -> str:
-    """Try leaving out each suspect that the options do not insist on."""
-    by_column, kept = case.fit.basis.terms.by_column(case.encoding.variables), case.fit.solution.kept
-    before, errors = case.refit.held_out_rmse(), {}
+    """Try leaving out each suspect, the most inflated first."""
+    by_column, solution = case.fit.basis.terms.by_column(case.encoding.variables), case.fit.solution
+    before, tried = case.refit.held_out_rmse(), ""
     for name in suspects if not case.settings.add else ():
-        stays = np.ones(len(kept), dtype=bool)
-        stays[1 + np.array(by_column[name])] = False
-        smaller = Refit.of(
-            case.sample, case.lines[stays[kept]], case.encoding.log_target, case.fit.basis.target_shifts[0]
-        )
-        errors[name] = smaller.held_out_rmse()
-    best = min(errors, key=errors.__getitem__, default=None)
-    if best is None or errors[best] > 1.001 * before:
-        tried = " (Leaving one out was tried: held-out error got worse.)" * bool(errors)
-        return f"Keep them for prediction, and read their coefficients together.{tried}"
-    action = f"Take {quoted(best)} out of --features" if case.settings.features else f"Use {typed('--exclude', best)}"
-    return f"{action}: held-out RMSE is no worse ({errors[best]:.4g} against {before:.4g})."
+        places = 1 + np.array(by_column[name])
+        # Another column that was left out for depending on this one would only take its place.
+        if (
+            solution.null is not None
+            and solution.null[places][:, ~np.isin(np.flatnonzero(~solution.kept[1:]) + 1, places)].any()
+        ):
+            continue
+        stays = ~np.isin(np.flatnonzero(solution.kept), places)
+        smaller = Refit.of(case.sample, case.lines[stays], case.encoding.log_target, case.fit.basis.target_shifts[0])
+        after, tried = smaller.held_out_rmse(), " (Leaving one out was tried: held-out error got worse.)"
+        if after <= 1.001 * before + 1e-9 * case.target.std():
+            option = typed("--exclude", name)
+            action = f"Take {quoted(name)} out of --features" if case.settings.features else f"Use {option}"
+            return f"{action}: held-out error is no worse without it."
+    return f"Keep them for prediction, and read their coefficients together.{tried}"

@@ -13,7 +13,8 @@ from fitline.errors import listed
 
 NAME = "linearity"
 _MOST_STEPS = 4
-_STEP_GAIN = 0.01  # of held-out error, for a term to join the advice
+# To join the advice, a term must remove this share of held-out error, and this share of what the earlier ones did.
+_STEP_GAIN, _FURTHER_GAIN = 0.01, 0.2
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,14 @@ def check(case: Case) -> Finding:
             if (step := _try(refit, each, search.tests))
         ]
         strongest = strongest or min(tried, key=lambda step: step.p, default=None)
-        useful = [step for step in tried if step.p < LEVEL and step.rmse < (1 - _STEP_GAIN) * error]
+        needed = max(_STEP_GAIN * error, _FURTHER_GAIN * (before - error))
+        useful = [step for step in tried if step.p < LEVEL and error - step.rmse > needed]
         if not useful:
             break
         # Among near-equal gains, the fix with the fewest terms is the one to explain.
         least = min(step.rmse for step in useful)
         step = min(
-            (step for step in useful if step.rmse <= least + 0.05 * (error - least)),
+            (step for step in useful if step.rmse <= least + 0.15 * (error - least)),
             key=lambda step: (len(step.candidate.lines), step.rmse),
         )
         steps.append(step)

@@ -145,6 +145,6 @@ def _huber_trial(case: Case) -> str:
         case.refit.error_of(lines[-1] - np.einsum("ij,ij->j", each[:, groups], lines[:-1]), 1)
         for each in (plain, robust)
     )
-    if after < (1 - WORTHWHILE / 3) * before:
+    if after < (1 - WORTHWHILE / 2) * before:
         return f" If the data are right, use --loss huber: {gain(before, after, 'MAE')}."
-    return " (--loss huber was tried: held-out error was no better.)"
+    return " (--loss huber was tried: held-out error was not clearly better.)"

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fitline import limits
 from fitline.devices import Array
 from fitline.selection.folds import Folds, Scores, Trial
 from fitline.solvers import active_set
@@ -25,7 +26,7 @@ def choose_alpha(
     trial: Trial, basis: Basis, penalty: Penalty, automatic: bool, folds: Folds | None = None
 ) -> Penalised:
     """Without `automatic`, the penalty's own alpha is scored."""
-    if folds is None and is_wide(trial.data, basis.terms, trial.glimpse):
+    if folds is None and (len(basis.terms) > limits.FOLD_TERMS or is_wide(trial.data, basis.terms, trial.glimpse)):
         alphas, scores = _on_rows(trial, basis, penalty, automatic)
     else:
         folds = folds or Folds.of(trial, basis)

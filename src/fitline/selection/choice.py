@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from fitline import limits
 from fitline.errors import FitlineError, counted
 from fitline.selection.alpha import choose_alpha
 from fitline.selection.columns import choose_columns
@@ -62,7 +63,14 @@ def choose(design: Design, settings: Settings) -> Choice:
         if not penalty and (len(choice.basis.terms) > 300 or design.data.counts.read):
             require_rows(design.data.training_rows(), choice.basis)
 
-    if penalty and not trial and settings.checks and not settings.split and design.data.training_rows() >= FOLDS:
+    affordable = len(choice.basis.terms) <= limits.FOLD_TERMS or design.data.training_rows() <= limits.FOLD_TERMS
+    if (
+        penalty
+        and settings.checks
+        and not (trial or settings.split)
+        and affordable
+        and design.data.training_rows() >= FOLDS
+    ):
         trial = trial_of(design, glimpse, settings.seed)  # there is nothing to choose, but the folds give the error
     if trial and penalty:
         best = choose_alpha(trial, choice.basis, penalty, automatic, folds)

@@ -40,7 +40,7 @@ class Degree:
 def choose_degree(trial: Trial, design: Design, intercept: bool, penalty: Penalty | None, automatic: bool) -> Degree:
     rows = trial.data.training_rows() * (1 if trial.validated else (FOLDS - 1) / FOLDS)
 
-    def allowed(degree: int, most: float = limits.SUMMARY_TERMS) -> bool:
+    def allowed(degree: int, most: float = limits.FOLD_TERMS) -> bool:
         size = design.size(degree)
         return degree <= _LAST_DEGREE and design.size(degree - 1) < size <= min(most, rows - 2)
 

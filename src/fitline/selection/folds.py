@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from fitline import limits
 from fitline.devices import Array
 from fitline.errors import FitlineError, counted
 from fitline.extended import rounded
@@ -63,6 +64,7 @@ class Folds:
 
     @staticmethod
     def of(trial: Trial, basis: Basis) -> "Folds":
+        limits.check_terms(len(basis.terms), limits.FOLD_TERMS, " for a choice by cross-validation")
         folds = Folds._at(trial, basis, Precision.DOUBLE)
         # Held-out errors come from the summaries, so these must resolve an RSS that is tiny beside the total.
         solution = solve(folds.total, basis, trial.glimpse)

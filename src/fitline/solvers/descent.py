@@ -124,9 +124,7 @@ class _Space:
             low, high = _ranges(data, basis)
             centres, scales = low, high - low
         elif scale == "standard":
-            variances = covariance.diagonal()[:size]
-            resolved = variances * summary.weight > 16 * summary.precision * summary.norms[:size] ** 2
-            centres, scales = means[:size].copy(), np.sqrt(variances * resolved)
+            centres, scales = means[:size].copy(), np.sqrt(summary.centred_squares()[:size] / summary.weight)
         else:
             centres, scales = np.append(0.0, -basis.levels), np.ones(size)
         centres[: 1 if basis.intercept else size] = 0.0

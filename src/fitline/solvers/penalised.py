@@ -62,6 +62,9 @@ def fit_penalised(
     if smooth:
         return exact.fit(data, known), None
     summary = known or summarise(data, basis, Precision.DOUBLE)
+    # Centring costs digits where a term lies far from its shift, as a sparse one may.
+    if basis.intercept and (np.abs(summary.means) * summary.norms[0] > 0.9999 * summary.norms[1:]).any():
+        summary = summarise(data, basis, Precision.EXTENDED)
     problem = SummaryProblem(summary, basis.intercept, penalty.standardise)
     l1, l2 = penalty.strengths(summary.weight)
     slopes, rounds = active_set.minimise(problem, l1, l2, penalty.positive, start, most or active_set.MOST_ROUNDS)
@@ -77,7 +80,7 @@ def fit_penalised(
 def _fit_held(
     rows: Rows, basis: Basis, penalty: Penalty, smooth: bool, start: Array | None, most: int | None
 ) -> tuple[Fit, Problem]:
-    # The targets' summary gives the totals. Taking it first also finds squares that overflow.
+    # The targets' summary gives the totals.
     bare = Basis(Terms.of(0, []), basis.intercept, np.empty(0), np.empty(0), basis.target_shifts)
     sums = cross_products(bare, replace(rows, values=rows.target[:, :0]), Precision.DOUBLE, compiled=False)
     summary = Summary(len(rows), sums, Precision.DOUBLE, rows.target.shape[1])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitline.devices import Array, is_sparse
+from fitline.errors import FitlineError
 from fitline.extended import rounded
 from fitline.summary.summary import Summary
 from fitline.terms.basis import Basis
@@ -60,15 +61,13 @@ class Problem(ABC):
         return np.vstack([self.target_centre - self.centres @ slopes, slopes])
 
 
-def _scales(centred: Array, squares: Array, weight: float, standardise: bool) -> Array:
-    """Population SDs, or 1 for a term that is constant to rounding."""
-    varies = (centred > 1e-14 * squares) & standardise
-    return np.asarray(np.where(varies, np.sqrt(np.abs(centred) / weight), 1.0))
+def _scales(centred: Array, weight: float, standardise: bool) -> Array:
+    """Population SDs, or 1 for a constant term."""
+    return np.asarray(np.where((centred > 0) & standardise, np.sqrt(np.abs(centred) / weight), 1.0))
 
 
 def scales_of(summary: Summary, standardise: bool) -> Array:
-    terms = slice(1, summary.size)
-    return _scales(summary.centred(terms).diagonal(), summary.norms[terms] ** 2, summary.weight, standardise)
+    return _scales(summary.centred_squares()[1 : summary.size], summary.weight, standardise)
 
 
 class SummaryProblem(Problem):
@@ -78,7 +77,7 @@ class SummaryProblem(Problem):
         self.rows, self.weight = summary.rows, summary.weight
         self.centres, self.target_centre = means[:-1], float(means[-1])
         self.scales = scales_of(summary, standardise)
-        live = cross.diagonal()[:-1] > 1e-14 * summary.norms[1:-1] ** 2
+        live = (summary.centred_squares() if intercept else summary.norms)[1:-1] > 0
         factors = live / self.scales
         self.gram = cross[:-1, :-1] * factors * factors[:, None]
         self.diagonal, self.correlations, self.total = self.gram.diagonal(), cross[:-1, -1] * factors, cross[-1, -1]
@@ -112,10 +111,15 @@ class RowsProblem(Problem):
                 lines *= self.roots
             squares = np.einsum("ij,ij->i", lines, lines)
             uncentred = squares + self.weight * self.centres**2
+        if not np.isfinite(squares.sum()):
+            raise FitlineError(
+                f"The values of term {np.isfinite(squares).argmin() + 1} are so large that their squares or powers "
+                "overflow. Give them in a larger unit, or lower --degree."
+            )
         # What the lines still hold of the centres, and of the means.
         self.pending = self.centres * self.sparse
         centred = squares - self.weight * (means - self.centres + self.pending) ** 2
-        self.scales = _scales(centred, uncentred, self.weight, standardise)
+        self.scales = _scales(centred * (centred > 1e-14 * uncentred), self.weight, standardise)
         diagonal = squares - self.weight * self.pending**2
         self.factors = (diagonal > 1e-14 * uncentred) / self.scales
         self.lines, self.diagonal = lines, diagonal * self.factors**2

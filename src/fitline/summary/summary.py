@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fitline.devices import Array
-from fitline.extended import Extended, Real, like, rounded
+from fitline.extended import Extended, Real, each_part, like, rounded
 
 
 class Precision(float, Enum):
@@ -71,17 +71,24 @@ class Summary:
         """Of the working terms and shifted targets."""
         return np.asarray(rounded(self.sums)[0, 1:] / self.weight)
 
-    def centred(self, places: slice | Array = slice(1, None)) -> Array:
+    def centred(self, places: slice = slice(1, None)) -> Array:
         """Cross-products about the means."""
+        sums = self.gram[0, places]
+        return np.asarray(rounded(self.gram[places, places] - sums[:, None] * (sums * self._share)[None, :]))
+
+    def centred_squares(self) -> Array:
+        """The diagonal of those, for every place. What rounding alone could leave counts as 0."""
+        squares = rounded(each_part(self.gram, np.diagonal) - self.gram[0] * (self.gram[0] * self._share))
+        return np.where(squares > 64 * self.precision * self.norms**2, squares, 0.0)
+
+    @property
+    def _share(self) -> Real:
         gram = self.gram
-        sums = gram[0, places]
-        share = Extended.of(gram[0, 0]).reciprocal() if isinstance(gram, Extended) else 1 / gram[0, 0]
-        return np.asarray(rounded(gram[places][:, places] - sums[:, None] * (sums * share)[None, :]))
+        return gram[0, 0].reciprocal() if isinstance(gram, Extended) else 1 / gram[0, 0]
 
     def total_squares(self) -> float:
-        """Of the first target about its mean. What rounding alone could leave counts as 0."""
-        total = float(self.centred(slice(self.size, self.size + 1))[0, 0])
-        return total if total > 16 * self.precision * self.norms[self.size] ** 2 else 0.0
+        """Of the first target about its mean."""
+        return float(self.centred_squares()[self.size])
 
     def subset(self, keep: Array, target: int | None = None) -> "Summary":
         """The summary of the terms in the mask `keep`, and of one target or all."""
