@@ -255,3 +255,20 @@ def test_underflow_is_an_error_and_not_a_constant_column(random, size, degree):
     X, y = linear_data(random)
     with pytest.raises(FitlineError, match=r'"x1".*so small'):
         fitline.fit(X * [size, 1, 1], y, degree=degree)
+
+
+def test_the_powers_of_a_float32_column_are_not_taken_for_its_rounding(random):
+    x = random.uniform(1990, 2025, 300).astype(np.float32)
+    right = exact_fit(
+        [[fraction(each) ** power for power in range(1, 5)] for each in x], np.sin(x / 4), intercept=False
+    )
+    assert digits(column(fitline.fit(x, np.sin(x / 4), degree=4, intercept=False)), right.coefficients) >= 10
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_the_products_of_a_dependent_column_are_dependent(random, kind):
+    a, c = random.normal(30, 4, (2, 200)).astype(kind)
+    model = fitline.fit(
+        {"a": a, "b": a * kind(1.8) + kind(32), "c": c, "ac": a * c, "y": random.normal(size=200)}, degree=2
+    )
+    assert set(left_out(model)) == {"b", "a*b", "a*c", "b^2", "b*c", "b*ac"}

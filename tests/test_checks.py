@@ -156,3 +156,14 @@ def test_a_check_that_fails_does_not_lose_the_fit(random, monkeypatch):
 def test_every_check_copes_with_few_rows(random, rows, options):
     model = fitline.fit(*linear_data(random, rows, 1 + rows // 8), **options)
     assert len(warnings_of(model)) < len(model.to_dict()["checks"]) == 9
+
+
+def test_a_log_target_with_a_split_is_not_taken_for_overfit(random):
+    x, noise = random.normal(size=(2, 30, 300))
+    models = (fitline.fit(a, np.exp(a + e), log_target=True, split="80:20") for a, e in zip(x, noise, strict=True))
+    assert sum("overfit" in warnings_of(model) for model in models) <= 1
+
+
+def test_what_descent_has_yet_to_fit_is_not_blamed_on_the_data(random):
+    model = fitline.fit(*linear_data(random), solver="gd", learning_rate=0.05, epochs=20)
+    assert (finding(model, "variance")["status"], warnings_of(model)) == ("skipped", set())

@@ -4,7 +4,6 @@ import itertools
 import json
 import time
 
-import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from support import HOUSES, ROOT, run, write_table
@@ -234,4 +233,4 @@ def test_every_pair_of_options_works_together_or_is_refused_by_name(random, tmp_
         # Each option changes the result that the other gives alone. --features makes --exclude needless.
         for other in pair if pair != ("--features", "--exclude") else ():
             assert (ran.out, ran.err) != (outcome((other,)).out, outcome((other,)).err), pair
-        assert np.isfinite(ran.json()["metrics"]["train"]["rmse"])
+        assert ran.json()["metrics"]["train"]["rmse"] > 0

@@ -295,3 +295,45 @@ def test_arrays_are_not_modified_and_may_be_read_only_or_mapped(random, tmp_path
     assert terms(model) == ["(intercept)", "x1", "x2"]
     assert model.predict(X[0]) == pytest.approx(model.predict(X)[0])
     assert np.isnan(X[4, 1])
+
+
+def test_pandas_labels_are_never_taken_for_positions(random):
+    frame = pd.DataFrame(random.normal(size=(30, 3)), columns=["a", "b", "y"])
+    model = fitline.fit(frame)
+    right = model.predict(frame)
+    assert model.predict(frame[["b", "a"]].iloc[4]) == pytest.approx(right[4])
+    assert_allclose(model.predict(frame.to_dict()), right)
+    assert model.predict({"a": [frame.a[0]] * 2, "b": frame.b[0]}) == pytest.approx([right[0]] * 2)
+    assert_allclose(column(fitline.fit(frame[["a", "b"]], frame[["y"]])), column(model))
+    single = fitline.fit(frame.a, frame.y)
+    assert single.predict(frame).tolist() == single.predict(frame.a).tolist()
+    with pytest.raises(FitlineError, match="another order"):
+        fitline.fit(frame[["a", "b"]], frame.y.sort_values())
+
+
+def test_periods_are_dates_and_intervals_are_named_as_pandas_prints_them():
+    months = pd.period_range("2000-01", periods=36, freq="M")
+    frame = pd.DataFrame(
+        {
+            "month": months,
+            "band": pd.cut(np.arange(36) % 4, [-1, 1, 3]),
+            "y": (months.to_timestamp() - pd.Timestamp("2000")).days,
+        }
+    )
+    model = fitline.fit(frame)
+    assert terms(model) == ["(intercept)", "month", "band=(1, 3]"]
+    assert model.predict({"month": "Feb-00", "band": "(1, 3]"}) == pytest.approx([31])
+
+
+@pytest.mark.parametrize("header", ["Año;Precio", "Größe;Preis", "Coût;Prix"])
+def test_western_names_survive_a_currency_sign_in_every_row(tmp_path, header):
+    (tmp_path / "t.csv").write_text(
+        header + "".join(f"\n{row};{row % 7},50 €" for row in range(300)), encoding="cp1252"
+    )
+    assert terms(fitline.fit(tmp_path / "t.csv"))[1] == header.split(";")[0]
+
+
+def test_a_space_after_each_comma_is_not_the_separator(shop, tmp_path):
+    clean = write_table(tmp_path / "clean.csv", {"id": range(300)} | shop | {"size": shop["size"].astype(int)})
+    (tmp_path / "typed.csv").write_text((tmp_path / "clean.csv").read_text().replace(",", ", "))
+    assert fitline.fit(tmp_path / "typed.csv", "y").result.coefficients == fitline.fit(clean, "y").result.coefficients

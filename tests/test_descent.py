@@ -90,3 +90,9 @@ def test_a_tolerance_ends_a_run_early_and_a_hopeless_rate_is_refused(random):
 def test_verbose_prints_each_cost_and_leaves_the_json_whole():
     ran = run("fit", HOUSES, "--solver", "gd", "--learning-rate", 0.1, "--epochs", 3, "--verbose", "--json")
     assert_allclose([float(line.split()[-1]) for line in ran.err.splitlines()], ran.json()["history"])
+
+
+def test_descent_copes_with_a_target_far_from_zero(random):
+    x, noise = random.normal(size=(2, 200))
+    y = 1.7e12 + 100 * (x + noise)
+    assert column(fitline.fit(x, y, solver="gd"))[1] == pytest.approx(np.polyfit(x, y - 1.7e12, 1)[0], rel=1e-10)

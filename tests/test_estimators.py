@@ -199,3 +199,32 @@ def test_a_fitted_estimator_holds_no_rows(random, name):
     saved = pickle.dumps(make(name).fit(X, y))
     assert len(saved) < 20_000
     assert X[0, 0].tobytes() not in saved
+
+
+@pytest.mark.parametrize("estimator", [fitline.Lasso(0.01), fitline.LinearRegression(positive=True)])
+def test_a_sparse_column_with_a_large_offset_keeps_its_slope(random, estimator):
+    X, y = np.column_stack([1.7e9 + np.arange(100), random.integers(0, 2, 100)]), 2.0 * np.arange(100)
+    assert_allclose(estimator.fit(sparse.csr_array(X), y).coef_, [2, 0], atol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [100_000, 2_000_000])
+def test_long_sparse_sums_of_repeated_values_keep_ten_digits(random, rows):
+    X = np.where(random.random((rows, 2)) < 0.5, 0.1, 0.7)
+    y = X.sum(axis=1) + np.where(random.random(rows) < 0.5, 0.3, -0.3)
+    X[:, 1] = X[:, 0] + (X[:, 1] - 0.4) / 20
+    distinct, counts = np.unique(np.column_stack([X, y]).view("V24"), return_counts=True)
+    table = distinct.view(float).reshape(-1, 3)
+    right = exact_fit(table[:, :2], table[:, 2], counts).coefficients[1:]
+    assert digits(fitline.LinearRegression().fit(sparse.csr_array(X), y).coef_, right) >= 10
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
+@pytest.mark.parametrize("unit", [1e9, 1e16])
+def test_one_column_in_huge_units_does_not_swamp_a_wide_fit(random, name, unit):
+    X = random.normal(size=(60, 150))
+    X[1], y = X[0], X[:, 1] + random.normal(size=60)
+    X[:, 0] *= unit
+    # partial_fit never holds its rows, so it solves the same problem in extended precision.
+    assert_allclose(make(name).fit(X, y).predict(X), make(name).partial_fit(X, y).predict(X), atol=1e-9)
+    with pytest.raises(FitlineError, match="overflow"):
+        make(name).fit(X * 1e200, y)

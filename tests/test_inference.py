@@ -172,3 +172,13 @@ def test_importance_is_the_r2_lost_by_a_refit(random, options):
     first = found["importance"][0]
     assert (first["column"], first["direction"]) == ("a", "varies" if options else "up")
     assert first["correlation"] == pytest.approx(np.corrcoef(a, frame["y"])[0, 1])
+
+
+def test_rows_of_weight_zero_play_no_part_in_choosing_columns_or_fills(random):
+    x, y = random.normal(size=(2, 100))
+    weights = np.where(np.arange(100) < 30, np.arange(100) % 3 + 1, 0)
+    x[5], x[40:] = np.nan, np.nan
+    table = pd.DataFrame({"x": x, "g": ["a", "b"] * 15 + [f"n{each}" for each in range(70)], "y": y})
+    for missing in ("drop", "impute"):
+        repeated = fitline.fit(table.loc[table.index.repeat(weights)], missing=missing)
+        assert_allclose(column(fitline.fit(table, weights=weights, missing=missing)), column(repeated))

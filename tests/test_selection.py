@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn import linear_model
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
-from support import HOUSES, column, left_out, linear_data, run, terms
+from support import HOUSES, column, left_out, linear_data, run, terms, warnings_of
 
 import fitline
 from fitline import FitlineError
@@ -195,3 +195,63 @@ def test_compare_ranks_on_the_same_folds_and_its_command_runs():
     assert winner["degree"] == 2
     assert "bedrooms" not in str(winner["coefficients"])
     assert winner["metrics"]["cross_validated"]["rmse"] == pytest.approx(min(errors.values()), rel=0.02)
+
+
+@pytest.mark.parametrize("curved", [False, True])
+@pytest.mark.parametrize("checks", [False, True])
+@pytest.mark.parametrize(
+    "method",
+    [
+        {},
+        {"penalty": "ridge"},
+        {"penalty": "lasso"},
+        {"select": True},
+        {"select": True, "solver": "gd", "learning_rate": 0.3, "epochs": 300},
+    ],
+)
+@pytest.mark.parametrize("shape", [{"degree": "auto"}, {"add": "x^3"}, {"degree": "auto", "add": "x*z"}])
+def test_after_any_choice_the_equation_the_predictions_and_the_errors_agree(random, shape, method, checks, curved):
+    x, z = random.normal(10, 3, (2, 300))
+    table = {"x": x, "z": z, "y": 5 + 2 * x - z + curved * x**2 + random.normal(size=300)}
+    model = fitline.fit(table, checks=checks, **shape, **method)
+    powers = [[each.partition("^") for each in term.split("*")] for term in terms(model)[1:]]
+    values = [np.prod([table[name] ** int(power or 1) for name, _, power in term], axis=0) for term in powers]
+    predicted = column(model)[0] + column(model)[1:] @ values
+    assert_allclose(model.predict(table), predicted, rtol=1e-9, atol=1e-9)
+    assert model.to_dict()["metrics"]["train"]["mse"] == pytest.approx(np.mean((table["y"] - predicted) ** 2))
+
+
+@pytest.mark.parametrize("penalty", PEERS)
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_automatic_alpha_suits_a_target_in_any_unit(random, penalty, unit):
+    X, y = linear_data(random, noise=0.1)
+    assert fitline.fit(X, y * unit, penalty=penalty).to_dict()["metrics"]["cross_validated"]["r2"] > 0.999
+
+
+@pytest.mark.parametrize("wild", [1e15, 1e20, 9.97e36])
+def test_huber_does_not_care_how_far_out_an_outlier_lies(random, wild):
+    X, y = linear_data(random, 100)
+    y[3] = 1e3
+    right = sm.RLM(y, sm.add_constant(X)).fit(tol=1e-13).params
+    y[3] = wild
+    assert_allclose(fitline.RobustRegression().fit(X, y).coef_, right[1:], rtol=1e-6)
+    assert_allclose(column(fitline.fit(X, y, loss="huber")), right, rtol=1e-6)
+
+
+def test_after_select_dependencies_are_named_and_dropped_rows_have_no_influence(random):
+    a, b, noise = random.normal(size=(3, 200))
+    noise[:40] = np.nan
+    table = {"a": a, "b": b, "c": a + b, "noise": noise, "y": a + 2 * b + random.normal(size=200)}
+    model = fitline.fit(table, select=True)
+    assert left_out(model)["c"] == "depends on earlier terms: c = a + b"
+    leverage = model.influence(table)["leverage"]
+    assert (np.isnan(leverage).sum(), np.nansum(leverage)) == (40, pytest.approx(3))
+    assert np.isfinite(model.predict(table)).all()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"intercept": False}, {"intercept": False, "solver": "gd", "learning_rate": 0.1}]
+)
+def test_select_may_leave_no_term(random, options):
+    model = fitline.fit(*random.normal(size=(2, 200)), select=True, **options)
+    assert (len(terms(model)), warnings_of(model)) == (not options, set())

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from fitline import storage
 from fitline.errors import FitlineError
@@ -14,7 +14,7 @@ from fitline.fitting import fit_table
 from fitline.model import Model
 from fitline.render.terminal import history_lines
 from fitline.result import Inputs
-from fitline.settings import Settings, parse_split
+from fitline.settings import Settings, is_auto, parse_split
 from fitline.tables.arrays import ArrayTable
 from fitline.tables.opening import arrays_beside, as_texts, open_table, paths_in, read_options
 from fitline.tables.table import ReadOptions, Table
@@ -77,14 +77,14 @@ def fit(
         split=parse_split(split),
         seed=seed,
         solver=solver,
-        learning_rate=None if learning_rate == "auto" else learning_rate,
+        learning_rate=None if is_auto(learning_rate) else cast(float, learning_rate),
         epochs=epochs,
         scale=scale,
         init=init,
         tolerance=tolerance,
         verbose=verbose,
         penalty=penalty,
-        alpha=None if alpha == "auto" else alpha,
+        alpha=None if is_auto(alpha) else cast(float, alpha),
         l1_ratio=l1_ratio,
         select=select,
         loss=loss,

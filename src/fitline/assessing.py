@@ -61,7 +61,7 @@ def assess(design: Design, choice: Choice, solved: Solved, settings: Settings) -
     if sandwich:
         watchers["sandwich"] = partial(residuals.sandwich_filling, predictor)
     if settings.checks:
-        watchers |= checks.watchers(fit)
+        watchers |= checks.watchers(data, fit, predictor)
     watched = residuals.watch(data, predictor, watchers, leverage=True)
 
     metrics = {name: watched[name].metrics() for name in PART_NAMES if name in watched}

@@ -75,6 +75,8 @@ def notes(design: Design, assessment: Assessment, settings: Settings) -> Iterato
             "Coefficients and statistics are for the target's logarithm. Errors and predictions are in its own "
             f"units, times {assessment.predictor.smearing:.4g} to correct the bias of the back-transform."
         )
+    if settings.solver == "gd" and assessment.predictor.uncertainty is None:
+        yield "Importance is that of the optimum, which descent did not reach."
     if settings.robust_errors:
         yield "Standard errors, t, p and confidence intervals are robust (HC3); F is classical."
     if (settings.select or settings.degree == "auto") and not settings.penalty:

@@ -148,6 +148,10 @@ def like(model: Real, value: Array) -> Real:
     return Extended.of(value) if isinstance(model, Extended) else value
 
 
+def roots(values: AnyArray, extended: bool) -> Real:
+    return Extended.of(values).sqrt() if extended else values**0.5
+
+
 def inverse_root(value: Real) -> Real:
     return value.sqrt().reciprocal() if isinstance(value, Extended) else value**-0.5
 

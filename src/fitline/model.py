@@ -61,7 +61,7 @@ class Model:
 
     def evaluate(self, rows: Any, y: Any = None, **reading: Any) -> dict[str, Any]:
         """`rows`, `mae`, `mse`, `rmse` and `r2` on these rows, and `left_out`: the number with a missing value."""
-        found = plain(self._open(rows, y, reading).metrics())
+        found = plain(self._open(rows, y, reading, as_fitted=False).metrics())
         return {key: found[key] for key in ("rows", "mae", "mse", "rmse", "r2", "left_out")}
 
     def influence(self, rows: Any, y: Any = None, **reading: Any) -> dict[str, Array]:
@@ -107,8 +107,8 @@ class Model:
 
         return fragment(self.result)
 
-    def _open(self, rows: Any, y: Any, reading: dict[str, Any]) -> NewRows:
-        return NewRows.open(self._fitted, rows, read_options(**reading), with_target=True, y=y)
+    def _open(self, rows: Any, y: Any, reading: dict[str, Any], *, as_fitted: bool = True) -> NewRows:
+        return NewRows.open(self._fitted, rows, read_options(**reading), with_target=True, y=y, as_fitted=as_fitted)
 
     def _with_sample(self, rows: Any, y: Any, reading: dict[str, Any]) -> Fitted:
         if rows is None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fitline.devices import AnyArray, Array, as_mlx, beside, is_mlx, namespace
+from fitline.devices import AnyArray, Array, as_mlx, beside, is_a, is_mlx, namespace
 from fitline.errors import FitlineError, counted, listed, quoted
 from fitline.result import Fitted
 from fitline.solvers import linear
@@ -37,8 +37,19 @@ class NewRows:
     with_target: bool
 
     @staticmethod
-    def open(fitted: Fitted, data: Any, options: ReadOptions, *, with_target: bool = False, y: Any = None) -> "NewRows":
+    def open(
+        fitted: Fitted,
+        data: Any,
+        options: ReadOptions,
+        *,
+        with_target: bool = False,
+        y: Any = None,
+        as_fitted: bool = False,
+    ) -> "NewRows":
+        """With `as_fitted`, rows are dropped as they were in the fit, also for columns that it then left out."""
         encoding = _trimmed(fitted)
+        if is_a(data, "pandas", "Series"):
+            data = _row_or_column(data, encoding)
         options = replace(options, na=(*fitted.inputs.na, *options.na), habits=fitted.inputs.habits)
         table = open_table(
             data,
@@ -49,6 +60,8 @@ class NewRows:
             as_cells=any(column.kind == "text" for column in encoding.columns),
         )
         names = Names(table.names)
+        if as_fitted and all(map(names.find, encoding.idle)):
+            encoding = fitted.predictor.encoding
         spelled = {name: names.require(name, "the model needs it") for name in encoding.needed_for(target=False)}
         target = names.require(encoding.target, "the model's target") if with_target else encoding.target
         weights = names.find(encoding.weights) if with_target and encoding.weights else None
@@ -166,6 +179,14 @@ def _trimmed(fitted: Fitted) -> Encoding:
         return encoding
     kept = np.isin(terms.names(encoding.variables), [each.term for each in estimated])
     return encoding.needing(frozenset(terms.subset(kept).by_column(encoding.variables)))
+
+
+def _row_or_column(series: Any, encoding: Encoding) -> Any:
+    """A series is one row, by its labels, unless it is the values of a model's only column."""
+    labelled = series.index.inferred_type == "string"
+    if labelled and (len(encoding.names) > 1 or encoding.names[0] in series.index):
+        return series.to_dict()
+    return {encoding.names[0]: series} if len(encoding.names) == 1 else series.to_numpy()
 
 
 def _name_arrays(fitted: Fitted, X: Any) -> tuple[Any, Sequence[str]]:

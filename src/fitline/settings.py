@@ -49,6 +49,8 @@ class Settings:
             value = getattr(self, field.name)
             if field.name in _ALLOWED and value is not field.default:
                 check_value(field.name, value, option(field.name))
+                if isinstance(value, np.generic):
+                    object.__setattr__(self, field.name, value.item())
         for name, (needed, met) in _NEEDS.items():
             if getattr(self, name) is not None and getattr(self, name) is not False and not met(self):
                 raise FitlineError(f"{option(name)} applies only with {needed}. Add that, or leave {option(name)} out.")
@@ -71,6 +73,10 @@ def _number(value: Any, low: float, high: float = math.inf, kind: type = Real) -
     return isinstance(value, kind) and not isinstance(value, bool) and low <= value <= high and value != math.inf  # type: ignore[operator]
 
 
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 def _one_of(*choices: str) -> tuple[str, Callable[[Any], bool]]:
     return listed(choices).replace(" and ", " or "), lambda value: isinstance(value, str) and value in choices
 
@@ -79,7 +85,7 @@ _FLAG: tuple[str, Callable[[Any], bool]] = ("True or False", lambda value: isins
 _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "degree": (
         f"a whole number from 1 to {limits.DEGREE}, or auto",
-        lambda value: value == "auto" or _number(value, 1, limits.DEGREE, Integral),
+        lambda value: is_auto(value) or _number(value, 1, limits.DEGREE, Integral),
     ),
     "whole degree": (
         f"a whole number from 1 to {limits.DEGREE}",
@@ -99,7 +105,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "init": _one_of("zeros", "random"),
     "tolerance": ("a number above 0", lambda value: _number(value, 1e-300)),
     "penalty": _one_of("ridge", "lasso", "elasticnet"),
-    "alpha": ("a finite number that is not negative", lambda value: _number(value, 0)),
+    "alpha": ("a number that is not negative, and below 1e100", lambda value: _number(value, 0, 1e100)),
     "l1_ratio": ("a number from 0 to 1", lambda value: _number(value, 0, 1)),
     "loss": _one_of("squared", "huber"),
     "level": ("a number between 0 and 1, such as 0.95", lambda value: _number(value, 1e-9, 1 - 1e-15)),

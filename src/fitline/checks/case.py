@@ -20,7 +20,7 @@ from fitline.stats.predictor import Predictor
 from fitline.stats.scored import Scored
 from fitline.terms.dataset import Dataset, resident
 from fitline.terms.encoding import Encoding
-from fitline.terms.rows import columns_of, dense
+from fitline.terms.rows import Rows, columns_of, dense
 from fitline.terms.splits import Split
 
 WORTHWHILE = 0.03  # the least share of held-out error that a fix must remove to be called clearly better
@@ -81,6 +81,10 @@ class Case:
         size = summary.norms[-1] + abs(self.fit.basis.target_shifts[0]) * summary.norms[0]
         if self.fit.solution.rss[0] ** 0.5 <= 1e-14 * size:
             raise NotApplicableError("The fit is exact, so its residuals are only rounding.")
+        if self.fit.solution.shortfall**2 * summary.total_squares() > 0.01 * self.fit.solution.rss[0]:
+            raise NotApplicableError(
+                "Descent stopped short of the optimum, so the residuals hold what it has yet to fit."
+            )
         if self.rows - (self.fit.solution.kept.sum() if self.predictor.uncertainty else 1) < least:
             raise NotApplicableError("There are too few rows beyond the number of terms.")
 
@@ -105,12 +109,21 @@ class Case:
         data = resident(self.sample.rows, self.labels)
         return replace(data, split=Split.of(data.used_rows(), None, self.settings.seed))
 
+    @cached_property
+    def folded_rows(self) -> Rows:
+        return self.folded.hold(len(self.lines), "The sample")
+
     def allows(self, **changes: Any) -> bool:
         """Whether these options are new, and go with those in use."""
         try:
             return replace(self.settings, **changes) != self.settings
         except FitlineError:
             return False
+
+    def gain(self, before: float, after: float) -> str:
+        """Of a refit, which is by least squares whatever the model's own method."""
+        other = self.settings.penalty or self.settings.loss == "huber"
+        return gain(before, after, "RMSE of least squares" if other else "RMSE")
 
     def is_positive(self, column: int) -> bool:
         """On every used row, so that advice to take a logarithm cannot fail. Column -1 is the target."""
@@ -123,7 +136,7 @@ class Case:
             return 0.0, ""
         before, after = self.refit.held_out_rmse(), self.refit.on_logarithms().held_out_rmse()
         if after < (1 - WORTHWHILE / 3) * before:
-            return 1 - after / before, f"Use --log-target: {gain(before, after)}."
+            return 1 - after / before, f"Use --log-target: {self.gain(before, after)}."
         return 0.0, f"(--log-target was tried: held-out error {'got worse' if after > before else 'barely changed'}.)"
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from fitline.checks.candidates import Candidate, Search
-from fitline.checks.case import WORTHWHILE, Case, gain
+from fitline.checks.case import WORTHWHILE, Case
 from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
 from fitline.checks.refit import Refit
 from fitline.errors import listed
@@ -59,9 +59,9 @@ def check(case: Case) -> Finding:
         return Finding(NAME, "ok", "No curve, interaction or category would fit clearly better.", evidence=found)
 
     options = " ".join(option for step in steps for option in step.candidate.options)
-    advice = f"Use {options}: {gain(before, error)}."
+    advice = f"Use {options}: {case.gain(before, error)}."
     if case.log_trial[0] >= 1 - error / before:
-        advice = f"{case.log_trial[1]} Or use {options}: {gain(before, error)}."
+        advice = f"{case.log_trial[1]} Or use {options}: {case.gain(before, error)}."
     return Finding(
         NAME,
         "warn",

@@ -134,7 +134,7 @@ def _huber_trial(case: Case) -> str:
         or len(case.lines) > 200
     ):
         return ""
-    rows = case.folded.hold(0, "")
+    rows = case.folded_rows
     basis = case.fit.basis
     try:
         plain, robust = huber_folds(lambda _: rows, 1, Exact(basis, rows.take(slice(64)), case.labels))

@@ -1,5 +1,7 @@
 """Is the error on held-out rows clearly worse than in training?"""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import fdtrc
 
@@ -10,11 +12,22 @@ from fitline.selection.alpha import choose_alpha
 from fitline.selection.folds import Trial
 from fitline.solvers.penalised import raw_basis
 from fitline.solvers.problem import Penalty
+from fitline.stats.predictor import Predictor
+from fitline.stats.residuals import Watcher, error_watchers
+from fitline.terms.dataset import Dataset
 from fitline.terms.splits import FOLDS
 
 NAME = "overfit"
 _RATIO = 1.25  # of the two RMSEs
 _HELD_OUT = {"test": "the test rows", "validation": "the validation rows", "cross_validated": "held-out rows"}
+
+
+def watchers(data: Dataset, predictor: Predictor) -> dict[str, Watcher]:
+    """A log target's errors have such heavy tails in its own units that the test is made on the logarithms."""
+    if not predictor.encoding.log_target:
+        return {}
+    on_logs = replace(predictor, encoding=replace(predictor.encoding, log_target=False))
+    return {f"log {name}": watcher for name, watcher in error_watchers(data, on_logs, leave_one_out=False).items()}
 
 
 def check(case: Case) -> Finding:
@@ -35,10 +48,12 @@ def check(case: Case) -> Finding:
     if (held.rmse or 0.0) <= 1e-11 * size:
         raise NotApplicableError("The fit is exact, on held-out rows too.")
     ratio = (held.mse or 0.0) / max(train.mse or 0.0, (1e-15 * size) ** 2)
-    found = evidence(
-        f"F test of the MSE on {_HELD_OUT[part]} over that in training", ratio, p := fdtrc(held.rows, train.rows, ratio)
-    )
-    if p >= LEVEL or ratio < _RATIO**2:
+    tested = ratio
+    if f"log {part}" in case.watched:
+        tested = case.watched[f"log {part}"].metrics().mse / max(case.watched["log train"].metrics().mse, 1e-30)
+    p = fdtrc(held.rows, train.rows, tested)
+    found = evidence(f"F test of the MSE on {_HELD_OUT[part]} over that in training, on the fitted scale", tested, p)
+    if p >= LEVEL or min(ratio, tested) < _RATIO**2:
         return Finding(
             NAME, "ok", f"The error on {_HELD_OUT[part]} is not clearly worse than in training.", evidence=found
         )
@@ -63,7 +78,7 @@ def _advice(case: Case) -> str:
         lower = Refit.of(sample, case.lines[degrees <= degree], case.encoding.log_target, basis.target_shifts[0])
         errors[f"--degree {degree}"] = lower.held_out_rmse()
     if case.allows(penalty="ridge"):
-        rows = case.folded.hold(0, "")
+        rows = case.folded_rows
         raw = raw_basis(basis.terms, rows, basis.intercept)
         folds = choose_alpha(Trial(case.folded, rows), raw, Penalty(0.0), automatic=True).scores.coefficients[:, :, 0]
         lines = raw.expand(rows.values, rows.target)

@@ -1,6 +1,7 @@
 """Running all the checks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,23 +21,32 @@ from fitline.checks.finding import Finding, NotApplicableError
 from fitline.checks.lowest import Lowest
 from fitline.errors import printable
 from fitline.solvers.solution import Fit
+from fitline.stats.predictor import Predictor
 from fitline.stats.residuals import Watcher
+from fitline.terms.dataset import Dataset
 
 _CHECKS = (continuous, linearity, outliers, variance, normality, independence, collinearity, leakage, overfit)
 
 
-def watchers(fit: Fit) -> dict[str, Watcher]:
+def watchers(data: Dataset, fit: Fit, predictor: Predictor) -> dict[str, Watcher]:
     """What the checks need from every row."""
     return {
         outliers.NAME: outliers.Scale.of(fit).suspects,
         independence.NAME: independence.Neighbours.of,
         "lowest": Lowest.of,
+        **overfit.watchers(data, predictor),
     }
 
 
 def run(case: Case) -> tuple[Finding, ...]:
     with np.errstate(all="ignore"):
-        return tuple(_guarded(module.NAME, module.check, case) for module in _CHECKS)
+        findings = [_guarded(module.NAME, module.check, case) for module in _CHECKS]
+    if any("Use --robust-errors" in each.advice for each in findings):
+        clash = " It does not go with --robust-errors; choose one."
+        findings = [
+            replace(each, advice=each.advice + clash * ("use --loss huber" in each.advice)) for each in findings
+        ]
+    return tuple(findings)
 
 
 def _guarded(name: str, check: Callable[[Case], Finding], case: Case) -> Finding:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from fitline.checks.case import Case
-from fitline.checks.finding import LEVEL, Finding, evidence
+from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
 from fitline.devices import Array
 from fitline.errors import quoted
 
@@ -25,13 +25,17 @@ class _Trend:
 
 def check(case: Case) -> Finding:
     case.require_residuals(least=8)
+    if not case.used_columns:
+        raise NotApplicableError("The model has no column that the spread could change with.")
     sample = case.sample
     scaled = np.nan_to_num(sample.weighted / np.sqrt(sample.slack))
     # Capped, so that a few wild rows, which are the outlier check's business, cannot pass for a trend.
     sizes = np.minimum(np.abs(scaled), 4.5 * np.mean(np.abs(scaled)))
     numeric = [place for place in case.used_columns if case.encoding.columns[place].kind != "text"]
     names = [None, *(case.encoding.names[place] for place in numeric)]
-    trends = _trends(np.vstack([sample.fitted, case.columns[numeric]]), names, sizes)
+    # A constant prediction would be only the rounding of target less residual, which follows the residual's size.
+    skipped = int(sample.fitted.std() <= 1e-9 * sample.residuals.std())
+    trends = _trends(np.vstack([sample.fitted, case.columns[numeric]])[skipped:], names[skipped:], sizes)
     trends += [_by_level(case, place, sizes) for place in case.used_columns if place not in numeric]
     # A plain trend is the usual fault, so it gets most of the budget.
     count = len(case.used_columns) + 1

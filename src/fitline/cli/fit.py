@@ -57,6 +57,7 @@ def fit(
 ) -> None:
     """Fit a model, measure its error on unseen rows, and check its assumptions."""
     given = dict(locals())
+    shared.check_ending(report, "HTML")
     for path in (save, report):
         if path is not None:
             check_writable(path, files)

@@ -29,7 +29,7 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+        bool, typer.Option("--version", metavar=" ", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
     """Linear regression that reads your file as it is, gets the digits right, and says whether to trust the model."""

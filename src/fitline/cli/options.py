@@ -8,7 +8,11 @@ from fitline.errors import FitlineError, quoted
 
 
 def option(panel: str | None, metavar: str | None, text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **more)
+    """A flag has no `metavar`. Words between bars in one are offered for completion."""
+    words = [word for word in (metavar or "").split("|") if word.islower()]
+    if words:
+        more["autocompletion"] = lambda: words
+    return typer.Option(*names, metavar=metavar or " ", help=text, rich_help_panel=panel, show_default=False, **more)
 
 
 COLUMNS, READING, OUTPUT = "Columns", "Reading the file", "Output"
@@ -43,6 +47,14 @@ READING_NAMES = ("na", "separator", "decimal", "dates", "encoding", "sheet")
 def reading(given: dict[str, Any]) -> dict[str, Any]:
     """Those of a command's arguments that say how to read a file."""
     return {name: given[name] for name in READING_NAMES}
+
+
+def check_ending(path: str | None, written: str) -> None:
+    """A file under the ending of another format would not open."""
+    if path and path.lower().endswith((".xlsx", ".xls", ".ods", ".parquet", ".gz", ".pdf", ".docx", ".png")):
+        raise FitlineError(
+            f"Cannot write {quoted(path)}: this output is {written}. End the name in .{written.lower()}."
+        )
 
 
 def number_or_auto(text: str, kind: type, name: str) -> Any:

@@ -36,6 +36,7 @@ def predict(
     from fitline.settings import check_value
     from fitline.tables.opening import read_options
 
+    shared.check_ending(output, "CSV")
     if output is not None:
         check_writable(output, [model, *files])
     if level is not None and interval is None:

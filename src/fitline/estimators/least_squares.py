@@ -1,5 +1,6 @@
 """The regressors without a penalty."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from fitline.solvers.problem import Penalty
 from fitline.solvers.solution import Fit
 from fitline.solvers.solved import Solved
 from fitline.summary.summarise import Batch
+from fitline.terms.basis import Basis
 from fitline.terms.terms import Terms, Variable
 
 
@@ -189,6 +191,7 @@ class RobustRegression(Regressor):
         check_value("epochs", self.max_iter, "max_iter")
 
     def _solve(self, job: Job) -> Solved:
+        job = replace(job, basis=Basis.choose(job.basis.terms, huber.steadied(job.glimpse), self.fit_intercept))
         exact = Exact(job.basis, job.glimpse, job.data.labels)
         rows, plain = huber.hold(job.data, exact), least_squares(job)
         if plain.caveat:

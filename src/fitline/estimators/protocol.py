@@ -71,7 +71,9 @@ class Estimator:
             count, rows = load(("prediction",) * table.X.shape[1], payload, True)
             return count, [_score_sums(rows)] if len(rows) else []
 
-        weights, means, totals, errors = np.array(table.scan(sums, lambda a, b: a + b).unwrap()).transpose(1, 0, 2)
+        parts = table.scan(sums, lambda left, right: left + right).unwrap()
+        refuse_zero_weights(0, len(parts))
+        weights, means, totals, errors = np.array(parts).transpose(1, 0, 2)
         totals = (totals + weights * (means - means[0] - np.average(means - means[0], 0, weights)) ** 2).sum(axis=0)
         errors = errors.sum(axis=0)
         return float(np.mean(np.where(totals > 0, 1 - errors / np.where(totals > 0, totals, 1), errors == 0)))

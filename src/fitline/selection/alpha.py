@@ -39,14 +39,19 @@ def choose_alpha(
 
 def _grid(problem: Problem, penalty: Penalty) -> list[float]:
     """Round numbers, five to a decade, from where the slopes all but vanish to where the penalty no longer acts."""
-    size = len(problem.diagonal)
-    if penalty.l1_ratio is None or not penalty.l1_ratio:
-        top, decades = 100.0 * size * (problem.weight if penalty.l1_ratio is None else 1), 12 + np.log10(size)
-    else:
-        top = np.abs(problem.correlations).max() / problem.weight / penalty.l1_ratio or 1.0
-        decades = (2.5 if size > problem.rows else 6) - np.log10(penalty.l1_ratio)
-    first = np.ceil(5 * np.log10(top))
-    return [float(f"{10 ** (step / 5):.2g}") for step in np.arange(first, first - 5 * decades, -1)]
+    size, wide = len(problem.diagonal), len(problem.diagonal) > problem.rows
+    l1, l2 = replace(penalty, alpha=1.0).strengths(problem.weight)
+    # Each part of the penalty has a range in which it acts: the lasso's scales with the target, and the ridge's not.
+    ranges = []
+    if l1 > 1e-9 * l2:
+        vanishing = np.abs(problem.correlations).max() / l1 or 1.0
+        ranges.append((vanishing, vanishing * (3e-3 if wide else 1e-6)))
+    if l2:
+        ranges.append(
+            (100 * size * problem.weight / l2, ((1e-2 if wide else 1e-6) if ranges else 1e-10) * problem.weight / l2)
+        )
+    first, last = 5 * np.log10(np.min(ranges, axis=0))
+    return [float(f"{10 ** (step / 5):.2g}") for step in np.arange(np.ceil(first), last, -1)]
 
 
 def _path(problem: Problem, penalty: Penalty, alphas: list[float]) -> Array:

@@ -9,14 +9,16 @@ from fitline.selection.columns import choose_columns
 from fitline.selection.degree import DegreeScore, choose_degree
 from fitline.selection.folds import Folds, Scores, Trial
 from fitline.settings import Settings
+from fitline.solvers import huber
 from fitline.solvers.penalised import raw_basis
 from fitline.solvers.problem import Penalty
+from fitline.stats.dependencies import dependent_terms
 from fitline.summary.summary import Summary
 from fitline.terms.basis import Basis
 from fitline.terms.design import Design
 from fitline.terms.rows import Rows
 from fitline.terms.splits import FOLDS
-from fitline.terms.terms import LeftOut, Terms
+from fitline.terms.terms import INTERCEPT, LeftOut, Terms
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ def trial_of(design: Design, glimpse: Rows, seed: int) -> Trial:
 
 def basis_for(terms: Terms, glimpse: Rows, settings: Settings) -> Basis:
     raw = settings.penalty is not None or settings.learning_rate is not None
+    glimpse = huber.steadied(glimpse) if settings.loss == "huber" else glimpse
     return (raw_basis if raw else Basis.choose)(terms, glimpse, settings.intercept)
 
 
@@ -88,16 +91,15 @@ def _selected(choice: Choice, trial: Trial, design: Design, folds: Folds) -> Cho
     selection = choose_columns(trial, choice.basis, variables, folds)
     gone = {name: places for name, places in terms.by_column(variables).items() if not selection.keep[places].any()}
     named = {place for places in gone.values() for place in places}
-    singly = [
-        name for place, name in enumerate(terms.names(variables)) if not selection.keep[place] and place not in named
-    ]
+    names = terms.names(variables)
+    singly = [name for place, name in enumerate(names) if not selection.keep[place] and place not in named]
+    reasons = dict(dependent_terms(selection.full, [INTERCEPT, *names]))
+    unhelpful = "dropped by --select: no clear evidence that it helps"
     return replace(
         choice,
         basis=choice.basis.subset(selection.keep),
         summary=folds.total.subset(selection.keep),
-        dropped=tuple(
-            LeftOut(name, "dropped by --select: no clear evidence that it helps") for name in [*gone, *singly]
-        ),
+        dropped=tuple(LeftOut(name, reasons.get(name, unhelpful)) for name in [*gone, *singly]),
         scores=selection.scores,
         scores_basis=choice.basis,
     )

@@ -8,6 +8,7 @@ import numpy as np
 from fitline.devices import Array
 from fitline.extended import rounded
 from fitline.selection.folds import Folds, Scores, Trial, rounding_floor, solve
+from fitline.solvers.solution import Fit
 from fitline.solvers.sweep import Sweep
 from fitline.summary.summary import Summary
 from fitline.terms.basis import Basis
@@ -17,6 +18,7 @@ from fitline.terms.terms import Variable
 @dataclass(frozen=True)
 class Selection:
     keep: Array  # a mask of the terms
+    full: Fit  # with every term
     scores: Scores  # of the chosen level of evidence
 
 
@@ -49,7 +51,10 @@ def choose_columns(trial: Trial, basis: Basis, variables: Sequence[Variable], fo
     scores = folds.score(lambda summary: _eliminate(summary, basis, trial, groups, levels)[0])
     chosen = scores.simplest(rounding_floor(folds.total))
     keep = _eliminate(folds.total, basis, trial, groups, levels)[1][1:, chosen]
-    return Selection(keep, Scores(scores.squared[:, [chosen]], scores.weights, scores.coefficients[:, :, [chosen]]))
+    full = Fit(basis, folds.total, solve(folds.total, basis, trial.glimpse))
+    return Selection(
+        keep, full, Scores(scores.squared[:, [chosen]], scores.weights, scores.coefficients[:, :, [chosen]])
+    )
 
 
 def _eliminate(summary: Summary, basis: Basis, trial: Trial, groups: _Groups, levels: Array) -> tuple[Array, Array]:

@@ -38,7 +38,8 @@ class Trial:
         if not self.validated and self.data.training_rows() < FOLDS:
             raise FitlineError(
                 f"Cross-validation needs at least {FOLDS} training rows, one for each fold, but there are only "
-                f"{counted(self.data.training_rows(), 'row')}. Give --degree and --alpha as numbers, without --select."
+                f"{counted(self.data.training_rows(), 'row')}. Use more rows, or fit a model that needs no choice: "
+                "no --select, and --degree and --alpha as numbers."
             )
 
     @property

@@ -3,13 +3,14 @@
 import numpy as np
 
 from fitline.devices import Array
-from fitline.extended import rounded
+from fitline.extended import Extended, rounded
 from fitline.solvers.solution import Solution
 from fitline.summary.summary import Precision, Summary
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows, dense
 
 _TINY = 1e-300
+_DRAWS = 64
 
 
 def tolerance(summary: Summary, careful: bool) -> float:
@@ -82,20 +83,28 @@ def barely_varies(summary: Summary, basis: Basis) -> bool:
 
 
 def data_noise(summary: Summary, basis: Basis, glimpse: Rows) -> Array:
-    """The rounding error that each term's values may carry from how they were computed, relative to its norm."""
-    values = np.abs(dense(glimpse.values))
-    whole = ((values == np.rint(values)) & (values < (2.0**53 if values.itemsize <= 8 else np.inf))).all(axis=0)
-    single = values.astype(np.float32)
+    """How each term moves when the data is jogged by the rounding that it may carry: a line for each term.
+
+    The norm of a combination of these lines is the size of residual that such rounding can explain.
+    """
+    values, terms = dense(glimpse.values).T, basis.terms
+    sizes = np.abs(values)
+    whole = ((sizes == np.rint(sizes)) & (sizes < (2.0**53 if sizes.itemsize <= 8 else np.inf))).all(axis=1)
+    single = np.ascontiguousarray(sizes, dtype=np.float32)
     # Values that need all of float32's digits and no more were once rounded to it.
-    was_single = (single == values).all(axis=0) & (single.view(np.uint32) & 3 != 0).any(axis=0)
-    terms, norms = basis.terms, summary.norms[1 : summary.size]
+    was_single = (single == sizes).all(axis=1) & (single.view(np.uint32) & 3 != 0).any(axis=1)
 
-    def magnified(levels: Array) -> Array:
-        return np.asarray(np.hypot(1.0, levels * summary.norms[0] / np.where(norms > 0, norms, np.inf)))
+    # A variable's size over all rows is known where it is a term; the glimpse may have missed its large values.
+    spreads = np.sqrt(np.mean((values - basis.shifts[:, None]).astype(np.float64) ** 2, axis=1))
+    linear = np.flatnonzero((terms.factors[:, 1:] < 0).all(axis=1))
+    spreads[terms.factors[linear, 0]] = summary.norms[1 + linear] / summary.norms[0]
+    centres = basis.shifts.copy()
+    centres[terms.factors[linear, 0]] += basis.offsets[linear]
+    magnitudes = np.hypot(spreads, centres)
+    # Float32's is capped, so that a column is never lost merely for being stored coarsely.
+    jogs = np.where(was_single, np.minimum(2.0**-23 * magnitudes, 1e-4 * spreads), 2.0**-49 * magnitudes) * ~whole
 
-    linear = (terms.factors[:, 1:] < 0).all(axis=1)
-    growth = np.ones(terms.variables)
-    growth[terms.factors[linear, 0]] = magnified(basis.shifts[terms.factors[:, 0]])[linear]
-    # Float32 noise is capped, so that a column is never lost merely for being stored coarsely.
-    each = np.where(whole, 0.0, np.where(was_single, np.minimum(2.0**-23 * growth, 1e-4), 2.0**-49 * growth))
-    return np.append(0.0, np.append(each, 0.0)[terms.factors].sum(axis=1) * magnified(basis.offsets))
+    shifted = Extended.of(values[:, np.arange(_DRAWS) % values.shape[1]]) - basis.shifts[:, None]
+    jogged = shifted + jogs[:, None] * np.random.default_rng(0).standard_normal(shifted.shape)
+    moves = (terms.multiply(jogged) - terms.multiply(shifted)).high * (summary.norms[0] / _DRAWS**0.5)
+    return np.vstack([np.zeros(_DRAWS), moves])

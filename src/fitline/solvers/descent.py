@@ -32,7 +32,11 @@ class Descent:
 
 def descend(optimum: Fit, data: Dataset, options: Descent, active: Array) -> Fit:
     """Descend on the `active` rows of the coefficients. The exact solution only measures how far there is to go."""
-    space = _Space.of(optimum, data, options.scale, active)
+    if not active.any():
+        return optimum
+    # The textbook starts from a bias of 0. With no rate, descent starts from the target's level, which keeps digits.
+    level = float(optimum.basis.target_shifts[0]) if options.learning_rate else 0.0
+    space = _Space.of(optimum, data, options.scale, active, level)
     point = np.zeros(len(space.slope))
     if options.init == "random":
         point = np.random.default_rng(options.seed).standard_normal(len(point))
@@ -60,7 +64,7 @@ def descend(optimum: Fit, data: Dataset, options: Descent, active: Array) -> Fit
     if not options.epochs and shortfall > max(goal, CONVERGED):
         raise FitlineError(
             f"Gradient descent stalls {shortfall:.2g} SDs of the target from the optimum, as the terms are too nearly "
-            "dependent or too unequal in scale for it. Use --scale standard, or --solver exact."
+            "dependent, or the scales too unequal, for it. Leave out --scale and --learning-rate, or use --solver exact."
         )
     costs = np.concatenate(history)
     coefficients = space.working(point[:, None])
@@ -108,6 +112,7 @@ class _Space:
 
     fit: Fit
     active: Array
+    level: float  # what is added back to the shifted target
     centres: Array  # with `scales`, for the constant and each working term
     scales: Array
     curvature: Array
@@ -115,11 +120,11 @@ class _Space:
     spread: float  # the target's SD
 
     @staticmethod
-    def of(fit: Fit, data: Dataset, scale: str, active: Array) -> "_Space":
+    def of(fit: Fit, data: Dataset, scale: str, active: Array, level: float) -> "_Space":
         summary, basis, size = fit.summary, fit.basis, fit.summary.size
         covariance = summary.centred(slice(None)) / summary.weight
         means = np.append(1.0, summary.means)
-        means[size] += basis.target_shifts[0]
+        means[size] += level
         if scale == "minmax":
             low, high = _ranges(data, basis)
             centres, scales = low, high - low
@@ -133,18 +138,20 @@ class _Space:
         levels = (means[:size] - centres) / scales
         curvature = covariance[:size, :size] / np.outer(scales, scales) + np.outer(levels, levels)
         slope = covariance[:size, size] / scales + levels * means[size]
-        spread = np.sqrt(summary.total_squares() / summary.weight) or abs(means[size]) or 1.0
-        return _Space(fit, active, centres, scales, curvature[np.ix_(active, active)], slope[active], float(spread))
+        spread = np.sqrt(summary.total_squares() / summary.weight) or abs(basis.target_shifts[0]) or 1.0
+        return _Space(
+            fit, active, level, centres, scales, curvature[np.ix_(active, active)], slope[active], float(spread)
+        )
 
     def working(self, points: Array) -> Array:
         coefficients = np.zeros((len(self.active), points.shape[1]))
         coefficients[self.active] = points / self.scales[self.active, None]
-        coefficients[0] -= self.fit.basis.target_shifts[0] + self.centres @ coefficients
+        coefficients[0] -= self.level + self.centres @ coefficients
         return coefficients
 
     def optimum(self) -> Array:
         coefficients = rounded(self.fit.solution.coefficients)[:, 0].copy()
-        coefficients[0] += self.fit.basis.target_shifts[0] + self.centres @ coefficients
+        coefficients[0] += self.level + self.centres @ coefficients
         return np.asarray((coefficients * self.scales)[self.active])
 
     def downhill(self, point: Array) -> Array:

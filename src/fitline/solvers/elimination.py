@@ -17,21 +17,23 @@ _UNRESOLVED = 512  # a pivot within this many rounding errors of 0 is 0
 
 
 def solve(summary: Summary, candidates: Array, noise: Array | None = None) -> Solution:
-    """`noise` is each term's rounding error in the data, relative to its norm: a residual within it is a dependency."""
+    """`noise` is from `accuracy.data_noise`. A residual that it can explain is a dependency."""
     size, width, scales = summary.size, summary.size + summary.targets, summary.scales()
     work = like(summary.gram, np.eye(width, 2 * width, width))
     work[:, :width] = each_part(summary.gram, lambda part: part * scales[:, None] * scales)
     norms = summary.norms * scales
-    blur = np.zeros(width) if noise is None else np.append(noise, np.zeros(summary.targets)) * norms
+    jogs = np.zeros((size, 1)) if noise is None else noise * scales[:size, None]
+    blurs = np.zeros(size)
     kept = np.zeros(size, dtype=bool)
     for start in range(0, size, PANEL):
         end = min(start + PANEL, size)
         # The last panel carries the targets along, which spares a small problem the matrix product.
         last = width if end == size and summary.targets <= PANEL else end
         for row in filter(candidates.__getitem__, range(start, end)):
-            pivot, combination = rounded(work)[row, row], np.abs(rounded(work)[row, width:])
-            floor = _UNRESOLVED * summary.precision * np.sum((combination * norms) ** 2)
-            if pivot > max(floor, (combination @ blur) ** 2):
+            pivot, combination = rounded(work)[row, row], rounded(work)[row, width : width + row + 1]
+            floor = _UNRESOLVED * summary.precision * np.sum((combination * norms[: row + 1]) ** 2)
+            blurs[row] = np.linalg.norm(combination @ jogs[: row + 1])
+            if pivot > max(floor, blurs[row] ** 2):
                 kept[row] = True
                 live = slice(row, width + row + 1)
                 work[row, live] = line = work[row, live] * inverse_root(work[row, row])
@@ -46,7 +48,7 @@ def solve(summary: Summary, candidates: Array, noise: Array | None = None) -> So
     dependent = np.flatnonzero(candidates & ~kept)
     # What a dependency takes from unrelated terms is rounding error.
     shares = np.abs(rounded(work)[dependent, width : width + size].T)
-    faint = shares <= np.maximum(1e-10, 100 * blur @ np.abs(rounded(work)[dependent, width:]).T).clip(max=1e-3)
+    faint = shares <= (100 * blurs[dependent]).clip(1e-10, 1e-3)
     return Solution(
         coefficients=-combinations[:, size:] * (1 / scales[size:]),
         kept=kept,

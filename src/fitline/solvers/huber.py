@@ -17,6 +17,15 @@ MOST_ROUNDS = 1000
 _NORMAL_MAD = 0.6744897501960817
 
 
+def steadied(glimpse: Rows) -> Rows:
+    """The glimpse with its target held to the middle half, so that no outlier can move the basis."""
+    if not len(glimpse):
+        return glimpse
+    return replace(
+        glimpse, target=glimpse.target.clip(*np.quantile(glimpse.target, [0.25, 0.75], axis=0, method="nearest"))
+    )
+
+
 def hold(data: Dataset, exact: Exact) -> Rows:
     return data.hold(1 if is_sparse(exact.glimpse.values) else exact.basis.terms.variables, "--loss huber")
 
@@ -32,7 +41,9 @@ def fit_huber(
     """The last weighted fit, from `start`. A weight counts as that many copies of its row."""
     fit, previous = start, None
     given = 1.0 if rows.weights is None else rows.weights
-    floor = 1e-14 * (start.summary.norms[-1] / start.summary.norms[0] + 1e-1 * abs(start.basis.target_shifts[0]))
+    # What rounding alone leaves of a typical row's residual.
+    shift, few = start.basis.target_shifts[0], rows.target[:: len(rows) // 1000 | 1, 0]
+    floor = 1e-14 * (float(np.quantile(np.abs(few - shift), 0.75, method="lower")) + 0.1 * abs(shift))
     scale = 0.0
     for done in range(1, rounds + 1):
         residuals = _residuals(fit, rows, scale)

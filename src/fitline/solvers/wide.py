@@ -18,6 +18,27 @@ def solve(problem: RowsProblem, l2: float) -> Array:
             return np.asarray(slopes + correction)
     except np.linalg.LinAlgError:
         pass
-    left, values, right = np.linalg.svd(lines, full_matrices=False)
-    real = values > 1e-15 * np.sqrt(len(lines)) * values[0]
-    return np.asarray(left[:, real] @ (values[real] / (values[real] ** 2 + l2) * (right[real] @ problem.target)))
+    return _by_reflections(lines, problem.target, l2)
+
+
+def _by_reflections(lines: Array, target: Array, l2: float) -> Array:
+    """For terms in very different units, or dependent rows.
+
+    Householder's QR with its rows sorted and its columns pivoted is accurate for each row on that row's own scale
+    (Cox and Higham, 1998).
+    """
+    from scipy.linalg import qr, solve_triangular
+
+    # Which combinations of rows are real is judged with the units taken out.
+    sizes = np.linalg.norm(lines, axis=1)
+    _, values, real = np.linalg.svd(lines / np.where(sizes > 0, sizes, 1.0)[:, None], full_matrices=False)
+    real = real[values > 1e-14 * values[0]]
+    if not len(real):
+        return np.zeros(len(lines))
+    # Ridge is the minimum-norm solution once each row has a term of its own.
+    stacked = np.vstack([lines @ real.T, np.sqrt(l2) * np.eye(len(real))])
+    order = np.argsort(-np.abs(stacked).max(axis=1), kind="stable")
+    q, r, pivots = qr(stacked[order], mode="economic", pivoting=True)
+    solution = np.empty(len(stacked))
+    solution[order] = q @ solve_triangular(r, (real @ target)[pivots], trans="T")
+    return solution[: len(lines)]

@@ -16,7 +16,7 @@ from numba.extending import intrinsic, register_jitable
 
 from fitline import extended
 from fitline.devices import Array
-from fitline.extended import Extended, add, leading, multiply, square_root
+from fitline.extended import Extended, add, leading, multiply, square_root, two_sum
 from fitline.passes import blas
 from fitline.passes.progress import explain_pause
 from fitline.terms.basis import Basis
@@ -27,7 +27,7 @@ _index = np.uint64  # an unsigned index spares numba the test for a negative one
 _PANEL = 128
 _compiling = threading.Lock()
 
-for _function in (extended.two_sum, extended._halves, extended._tidy, add, multiply, square_root, leading):
+for _function in (two_sum, extended._halves, extended._tidy, add, multiply, square_root, leading):
     register_jitable(_function)
 
 
@@ -242,24 +242,45 @@ def _extended(
             _carry(out[4], out[place], out[place + 1])
 
 
-def _sparse(starts: Array, columns: Array, values: Array, target: Array, weights: Array, out: Array) -> None:
-    """Add each row of a CSR matrix so that `out` plus its transpose gives the sums. Entries may be in any order."""
-    end = len(out) - target.shape[1]
+def _sparse(
+    starts: Array, columns: Array, values: Array, target: Array, weights: Array, out: Array, recent: Array
+) -> None:
+    """Add each row of a CSR matrix so that `out` plus its transpose gives the sums. Entries may be in any order.
+
+    A line of sums collects in `recent` and moves to `out` every so often, since one long sum of repeated values
+    would round the same way each time.
+    """
+    end, visits = len(out) - target.shape[1], np.zeros(len(out), np.uint8)
     for row in range(len(target)):
         weight, stop = weights[row] if len(weights) else 1.0, _index(starts[row + 1])
-        out[0, 0] += weight / 2
+        recent[0, 0] += weight / 2
         for k in range(target.shape[1]):
-            out[0, end + k] += weight * target[row, k]
+            recent[end + k, 0] += weight * target[row, k]
             for m in range(target.shape[1]):
-                out[end + k, end + m] += weight * target[row, k] * target[row, m] / 2
+                recent[end + k, end + m] += weight * target[row, k] * target[row, m] / 2
+        if row % 256 == 255:
+            for line in range(end - 1, len(out)):
+                _flush(recent[line if line >= end else 0], out[line if line >= end else 0])
         for i in range(_index(starts[row]), stop):
             column, value = _index(columns[i] + 1), weight * values[i]
-            out[0, column] += value
-            out[column, column] += value * values[i] / 2
+            recent[column, 0] += value
+            recent[column, column] += value * values[i] / 2
             for j in range(i + _index(1), stop):
-                out[column, _index(columns[j] + 1)] += value * values[j]
+                recent[column, _index(columns[j] + 1)] += value * values[j]
             for k in range(target.shape[1]):
-                out[_index(end + k), column] += value * target[row, k]
+                recent[column, _index(end + k)] += value * target[row, k]
+            visits[column] += 1
+            if not visits[column]:
+                _flush(recent[column], out[column])
+    for line in range(len(out)):
+        _flush(recent[line], out[line])
+
+
+@_exact
+def _flush(recent: Array, total: Array) -> None:
+    """What the addition rounds away stays behind for the next one."""
+    for place in range(len(total)):
+        total[place], recent[place] = two_sum(total[place], recent[place])
 
 
 @_reordered
@@ -296,7 +317,7 @@ def _entry(function: Callable[..., None], layout: tuple[tuple[str, int, str, boo
 
         def on_start(self, _: Any) -> None:
             if not self.said:
-                explain_pause("compiling the loops for large inputs, which takes a few seconds the first time")
+                explain_pause("compiling the loops for large inputs; this is done only once")
             self.said = True
 
         def on_end(self, _: Any) -> None:
@@ -348,7 +369,7 @@ def sparse_products(matrix: Any, target: Array, weights: Array | None) -> Array:
     size = 1 + matrix.shape[1] + target.shape[1]
     out = np.zeros((size, size))
     inputs = (matrix.indptr, matrix.indices, matrix.data, target, np.empty(0) if weights is None else weights)
-    _run(_sparse, inputs, (out,))
+    _run(_sparse, inputs, (out, np.zeros_like(out)))
     return np.asarray(out + out.T)
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fitline.devices import AnyArray, Array, is_sparse, namespace, on_device
-from fitline.extended import Extended, Real, Slices, moved_to_host
+from fitline.extended import Real, Slices, moved_to_host, roots
+from fitline.summary.sparse import sparse_gram
 from fitline.summary.summary import Precision, merged
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Coded, Rows, columns_of
@@ -30,7 +31,12 @@ def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: boo
     width = 1 + len(basis.terms) + rows.target.shape[1]
     precise = precision is Precision.EXTENDED
     if is_sparse(rows.values) and basis.terms.plain and not basis.shifts.any():
-        return _sparse(basis, rows, precise, compiled)
+        if compiled and not precise:
+            from fitline.summary.kernels import sparse_products
+
+            return sparse_products(rows.values, rows.target - basis.target_shifts, rows.weights)
+        # SciPy sums each entry in one run, so long runs would lose digits.
+        return _total(sparse_gram(basis, block, precise) for block in rows.blocks(max(2048, width**2 // 8)))
     if precision is Precision.SINGLE:
         from fitline.summary.mlx import single_products
 
@@ -45,7 +51,10 @@ def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: boo
             return _total(dense_products(basis, block, precise) for block in rows.blocks(size))
     if not precise and _fusable(basis, rows) and (fused := _fused(basis, rows)) is not None:
         return fused
-    size = block_rows(rows, width) // (8 if precise and on_device(rows.target) else 1)
+    size = block_rows(rows, width)
+    if precise:
+        # Shorter sums leave each slice more bits.
+        size = min(size // 8, 2**17) if on_device(rows.target) else min(size, 2048)
     blocks = (_dense(basis, block, precise) for block in rows.blocks(size + 1))
     return moved_to_host(
         _total(blocks) if precise or (width < 64 and not on_device(rows.target)) else reduce(operator.add, blocks)
@@ -83,12 +92,8 @@ def weighted_lines(basis: Basis, rows: Rows, precise: bool = False) -> Real:
     """The working values, each row scaled by the root of its weight."""
     lines = basis.expand(rows.values, rows.target, extended=precise)
     if rows.weights is not None:
-        lines *= _roots(rows.weights, precise)
+        lines *= roots(rows.weights, precise)
     return lines
-
-
-def _roots(weights: AnyArray, precise: bool) -> Real:
-    return Extended.of(weights).sqrt() if precise else weights**0.5
 
 
 def _dense(basis: Basis, rows: Rows, precise: bool) -> Real:
@@ -101,34 +106,3 @@ def _dense(basis: Basis, rows: Rows, precise: bool) -> Real:
     xp, half = namespace(lines), (len(lines) + 128) // 256 * 128
     top, corner = lines[:half] @ lines.T, lines[half:] @ lines[half:].T
     return xp.concat([top, xp.concat([top[:, half:].T, corner], axis=1)])
-
-
-def _sparse(basis: Basis, rows: Rows, precise: bool, compiled: bool) -> Real:
-    from scipy import sparse
-
-    if compiled and not precise:
-        from fitline.summary.kernels import sparse_products
-
-        return sparse_products(rows.values, rows.target - basis.target_shifts, rows.weights)
-    # Ones hold the targets' places, so that a target of 0 is stored and shifted like any other.
-    blocks = [np.ones((len(rows), 1)), rows.values, np.ones(rows.target.shape)]
-    lines = sparse.hstack([sparse.csr_array(each) for each in blocks], format="csr", dtype=np.float64)
-    lines.sum_duplicates()
-    lines.data[lines.indices > len(basis.terms)] = rows.target.ravel()
-    shifts = np.concatenate([np.zeros(1 + len(basis.terms)), basis.target_shifts])[lines.indices]
-    counts = np.diff(lines.indptr)
-
-    def matrix(data: Array) -> Any:
-        shaped = sparse.csr_array((data, lines.indices, lines.indptr), shape=lines.shape, copy=True)
-        shaped.eliminate_zeros()
-        return shaped
-
-    def product(left: Array, right: Array) -> Any:
-        return (matrix(left).T @ matrix(right)).toarray()
-
-    values = (Extended.of(lines.data) if precise else lines.data) - shifts
-    if rows.weights is not None:
-        values *= _roots(np.repeat(rows.weights, counts), precise)
-    if not precise:
-        return product(values, values)
-    return Slices.of(values, lambda data: np.sqrt(np.bincount(lines.indices, data * data))[lines.indices]).gram(product)

@@ -44,6 +44,7 @@ _FORMS = [
         "{Y}[-/]{MM}",
         "{MM}/{Y}",
         "{name}[-/ ]{Y}",
+        "{name}-{y}",
     )
 ]
 # What has the form of a date, whether or not the calendar has that day.

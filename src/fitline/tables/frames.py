@@ -1,7 +1,7 @@
 """Data frames and dicts of columns as a table."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from functools import cache
 from typing import Any
 
@@ -37,6 +37,11 @@ def cells(column: Any) -> Any:
 
     if isinstance(column, pyarrow.Array | pyarrow.ChunkedArray):
         return column
+    # Arrow holds a period as a bare count, and an interval as a pair.
+    if str(dtype).startswith("period"):
+        column = getattr(column, "array", column).to_timestamp()
+    elif str(getattr(getattr(dtype, "categories", None), "dtype", dtype)).startswith("interval"):
+        column = column.astype("category").map(str, na_action="ignore")
     try:
         return pyarrow.array(column, from_pandas=True)
     except (pyarrow.ArrowException, OverflowError, TypeError):
@@ -45,14 +50,16 @@ def cells(column: Any) -> Any:
 
 
 def frame_columns(frame: Any) -> dict[str, Any] | None:
-    """The columns of a frame, a dict of columns or a list of records, by name. None for anything else."""
+    """The columns of a frame, a named series, a dict of columns or a list of records. None for anything else."""
     if isinstance(frame, list) and frame and all(isinstance(row, Mapping) for row in frame):
         frame = {key: [row.get(key) for row in frame] for key in {key: None for row in frame for key in row}}
     if isinstance(frame, Mapping):
-        labels, columns = list(frame), [each if _has_rows(each) else [each] for each in frame.values()]
+        labels, columns = list(frame), _listed(list(frame.values()))
+    elif hasattr(frame, "to_frame"):
+        return {frame.name.strip(): frame} if isinstance(frame.name, str) and frame.name.strip() else None
     elif is_a(frame, "pandas", "DataFrame"):
         labels, columns = list(frame.columns), [column for _, column in frame.items()]
-    elif hasattr(frame, "columns") or hasattr(frame, "collect_schema"):
+    elif hasattr(frame, "collect_schema") or hasattr(frame, "columns"):
         import narwhals
 
         wrapped = narwhals.from_native(frame, pass_through=True)
@@ -63,6 +70,28 @@ def frame_columns(frame: Any) -> dict[str, Any] | None:
     else:
         return None
     return dict(zip(names_of(labels), columns, strict=True))
+
+
+def _listed(columns: list[Any]) -> list[Any]:
+    """A dict's values as columns. One that is a dict is taken by its rows' keys, and a lone value is repeated."""
+    if any(isinstance(each, Set) for each in columns):
+        raise FitlineError("A column is a set, which has no order. Give a list or an array.")
+    keys = {key: None for each in columns if isinstance(each, Mapping) for key in each}
+    columns = [[each.get(key) for key in keys] if isinstance(each, Mapping) else each for each in columns]
+    rows = next((len(each) for each in columns if _has_rows(each)), 1)
+    return [each if _has_rows(each) else [each] * rows for each in columns]
+
+
+def _refuse_shuffled(columns: Mapping[str, Any]) -> None:
+    """Rows are paired by position. Series with the same labels in another order were surely meant to pair by label."""
+    indexed = [(name, each.index) for name, each in columns.items() if is_a(each, "pandas", "Series")]
+    for name, index in indexed[1:]:
+        first, labels = indexed[0]
+        if not index.is_(labels) and not index.equals(labels) and index.isin(labels).all() and labels.isin(index).all():
+            raise FitlineError(
+                f"{quoted(name)} has the index of {quoted(first)} in another order. Use .reindex() to pair the rows "
+                "by label, or .to_numpy() to pair them by position."
+            )
 
 
 def numeric_columns(frame: Any) -> list[Array]:
@@ -94,6 +123,7 @@ class FrameTable(ArrowTable):
                     f"Column {quoted(name)} has the shape {np.shape(column)}, but {quoted(self.names[0])} has "
                     f"{self.rows:,} rows. Give each column one value for each row."
                 )
+        _refuse_shuffled(columns)
         self.column: Callable[[str], Any] = cache(lambda name: cells(columns[name]))
 
     def parts(self) -> Iterator[Part]:

@@ -7,7 +7,7 @@ from fitline.errors import FitlineError, listed, quoted
 
 
 class Names:
-    """An exact name wins. Otherwise letter case and outer spaces do not matter, unless two columns then match."""
+    """An exact name wins. Otherwise letter case and spacing do not matter, unless two columns then match."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
@@ -59,4 +59,4 @@ class Names:
 def _fold(name: str) -> str:
     from unicodedata import normalize
 
-    return normalize("NFC", name).strip().casefold()
+    return " ".join(normalize("NFC", name).casefold().split())

@@ -25,12 +25,7 @@ def as_texts(given: Any) -> tuple[str, ...]:
 
 
 def read_options(*, na: Any = (), **others: str | None) -> ReadOptions:
-    options = ReadOptions(as_texts(na), **others)  # type: ignore[arg-type]
-    for name, choices in (("decimal", (".", ",")), ("dates", ("dmy", "mdy"))):
-        if getattr(options, name) not in (None, *choices):
-            wanted = " or ".join(map(quoted, choices))
-            raise FitlineError(f"--{name} must be {wanted}, but it is {quoted(getattr(options, name))}.")
-    return options
+    return ReadOptions(as_texts(na), **others)  # type: ignore[arg-type]
 
 
 def is_dask(data: Any) -> bool:
@@ -75,10 +70,10 @@ def open_table(
         from fitline.tables.distributed import DaskFrameTable
 
         return DaskFrameTable(data.assign(**_unclashing(beside, data.columns)) if beside else data, options)
-    if hasattr(data, "keys") or hasattr(data, "columns") or hasattr(data, "collect_schema") or isinstance(data, list):
+    if isinstance(data, list) or any(hasattr(data, each) for each in ("keys", "collect_schema", "columns", "to_frame")):
         from fitline.tables.frames import FrameTable, frame_columns
 
-        if (columns := frame_columns(data)) is not None:
+        if not is_dask(data) and (columns := frame_columns(data)) is not None:
             return FrameTable({**columns, **_unclashing(beside, columns)}, options)
     X, features = name_arrays(data)
     y, weights = (*beside.values(), None, None)[:2]
@@ -105,10 +100,14 @@ def _unclashing(beside: dict[str, Any], names: Any) -> dict[str, Any]:
                 f"The frame has a column {quoted(name)}, and so has the array given beside it. "
                 "Give the column's name in place of the array, or drop the column."
             )
-    return {
-        name: each[:, 0] if getattr(each, "shape", ())[1:] == (1,) and not hasattr(each, "columns") else each
-        for name, each in beside.items()
-    }
+    return {name: _flat(each) for name, each in beside.items()}
+
+
+def _flat(column: Any) -> Any:
+    """A frame or an array of one column as that column."""
+    if getattr(column, "shape", ())[1:] != (1,):
+        return column
+    return column[next(iter(column.columns))] if hasattr(column, "columns") else column[:, 0]
 
 
 def arrays_beside(target: Any, weights: Any) -> dict[str, Any]:
@@ -116,6 +115,7 @@ def arrays_beside(target: Any, weights: Any) -> dict[str, Any]:
     named = {}
     for value, default in ((target, TARGET), (weights, WEIGHTS)):
         if value is not None and not isinstance(value, str | int):
+            value = _flat(value)
             name = getattr(value, "name", None) if hasattr(value, "to_frame") else None
             named[name.strip() if isinstance(name, str) and name.strip() and default == TARGET else default] = value
     return named

@@ -1,6 +1,7 @@
 """Opening files as one table. A file's first bytes tell its format; its name plays no part."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,7 @@ from typing import Any
 from fitline.errors import FitlineError, listed, quoted
 from fitline.passes.outcome import Part
 from fitline.tables.arrow import ArrowTable, Load
-from fitline.tables.cells import WAYS, Markers
-from fitline.tables.readings import OPTION
+from fitline.tables.cells import Markers
 from fitline.tables.shape import Clues
 from fitline.tables.source import Piece, Request, Source
 from fitline.tables.spool import Input, chunks, copied, unzipped
@@ -72,10 +72,20 @@ def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, ex
     """
     if not paths:
         raise FitlineError("No file was given. Name at least one.")
-    for kind, ways in WAYS.items():
-        if (given := getattr(options, OPTION[kind])) not in (None, *ways):
-            raise FitlineError(f"--{OPTION[kind]} cannot be {quoted(given)}. Give {' or '.join(map(quoted, ways))}.")
     clues = Clues(Markers.including(options.na), frozenset(name.strip().casefold() for name in expected))
+    if (
+        paths[1:]
+        and os.path.exists(paths[0])
+        and (
+            word := next(
+                (each for each in paths if re.fullmatch(r"[\w ]+", str(each)) and not os.path.exists(each)), None
+            )
+        )
+    ):
+        raise FitlineError(
+            f"Cannot read {quoted(word)}: there is no such file. If it is a column, give it with --target, or in a "
+            "list with commas and no spaces, as in --exclude a,b."
+        )
     files = [_open(os.fsdecode(path), options, clues) for path in paths]
     for option, format in _APPLIES_TO.items():
         if getattr(options, option) is not None and all(each.format != format for each in files):

@@ -62,8 +62,10 @@ class Judge:
             return Reading("text", problem=FitlineError(message), is_open=is_open)
 
         if word := first.get(f"not {kind}"):
-            others = "" if forced else f", --categorical {quoted(name)} or --exclude {quoted(name)}"
-            return refused(word, f". Fix the cell, or pass --na {quoted(word.text)}{others}.")
+            others = (
+                "" if forced else f" For a feature, --exclude {quoted(name)} or --categorical {quoted(name)} works too."
+            )
+            return refused(word, f". Fix the cell, or pass --na {quoted(word.text)}.{others}")
         if len(own) == 2:
             early, late = sorted(own, key=first.__getitem__)
             other = f"{self.place(first[early])} holds {quoted(first[early].text)}, with {_WAY[early]}"

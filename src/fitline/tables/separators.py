@@ -62,7 +62,7 @@ def best_sample(head: bytes, clues: Clues) -> Sample:
 
 
 def _sets_values_apart(rows: Sequence[Row], clues: Clues) -> bool:
-    if 2 * sum(any(cell in SEPARATORS for cell in row) for row in rows) > len(rows):
+    if 2 * sum(any(cell.endswith(SEPARATORS) for cell in row) for row in rows) > len(rows):
         return False  # They only pad another separator.
     return usual_width(rows) > 1 and any(clues.has_values(row) or clues.matches(row) > 1 for row in rows)
 

@@ -75,15 +75,18 @@ def detect_encoding(file: Input) -> str | None:
     """The encoding of a file that is not UTF-8, or None if it is not text."""
     import chardet
 
-    # ASCII lines say nothing of the encoding, and in bulk they mislead the detector.
-    lines = bytearray()
+    # ASCII says nothing of the encoding, and in bulk it misleads the detector. So does one sign, such as €, repeated
+    # in every row. It is therefore shown each distinct cell that is not ASCII, once and without its digits.
+    cells: dict[bytes, None] = {}
     with open(file.path, "rb") as stream:
         for chunk in chunks(stream):
-            chunk += stream.readline(_CHUNK)
-            lines += b"".join(line for line in chunk.splitlines(keepends=True) if not line.isascii())
-            if len(lines) >= _ENCODING_SAMPLE:
+            lines = (line for line in (chunk + stream.readline(_CHUNK)).splitlines() if not line.isascii())
+            split = b",".join(lines).translate(bytes.maketrans(b";\t", b",,"), b"0123456789").split(b",")
+            cells |= dict.fromkeys(cell for cell in split if not cell.isascii())
+            if sum(map(len, cells)) >= _ENCODING_SAMPLE:
                 break
-    return chardet.detect(lines, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
+    sample = b" ".join(cells)
+    return chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
 
 
 def recoded(file: Input, encoding: str) -> Input:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, quoted
 from fitline.passes.outcome import Merge, Outcome, Part, Runner, Step, T
 from fitline.passes.threads import Threads
 
@@ -35,6 +35,11 @@ class ReadOptions:
     sheet: str | None = None
     # The `decimal` and `dates` of the file that a model was fitted on: the last resort for an ambiguous cell.
     habits: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, ways in (("decimal", (".", ",")), ("dates", ("dmy", "mdy"))):
+            if (given := getattr(self, name)) not in (None, *ways):
+                raise FitlineError(f"--{name} cannot be {quoted(given)}. Give {' or '.join(map(quoted, ways))}.")
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ class Basis:
     terms: Terms
     intercept: bool
     shifts: Array  # of the variables
-    offsets: Array  # of the terms
+    offsets: Array  # of the terms; all 0 where the terms are plain, which the quick paths rely on
     target_shifts: Array
 
     @staticmethod
@@ -49,7 +49,10 @@ class Basis:
 
     def subset(self, keep: Array) -> "Basis":
         """The caller keeps every term that divides a kept term."""
-        return replace(self, terms=self.terms.subset(keep), offsets=self.offsets[keep])
+        terms, offsets = self.terms.subset(keep), self.offsets[keep]
+        if terms.plain:
+            return replace(self, terms=terms, shifts=self.shifts + offsets, offsets=np.zeros(len(terms)))
+        return replace(self, terms=terms, offsets=offsets)
 
     def expand(self, values: AnyArray, target: AnyArray | None = None, *, extended: bool = False) -> Real:
         """A row for the constant, each working term and each target; a column for each row of `values`."""

@@ -20,11 +20,13 @@ class Census:
     """Each array has a row for each group of the split."""
 
     levels: dict[str, Array]  # the rows at each level
-    sums: dict[str, Array]  # of a column that is filled: its values' sum, their count, and the count of missing ones
+    sums: dict[str, Array]  # of a column that is filled: its weighted sum, that weight, and the count of missing values
 
     @staticmethod
     def of(encoding: Encoding, rows: Rows) -> "Census":
-        census, matrix = Census({}, {}), columns_of(rows.on_host().values)
+        rows = rows.on_host()
+        census, matrix = Census({}, {}), columns_of(rows.values)
+        weights = 1.0 if rows.weights is None else rows.weights
         groups = np.zeros(len(rows), dtype=np.int64) if rows.groups is None else rows.groups.astype(np.int64)
         for column, values in zip(encoding.columns, matrix.T, strict=False):
             if column.kind == "text":
@@ -33,7 +35,7 @@ class Census:
                 census.levels[column.name] = counts.reshape(_GROUPS, size)
             elif column.fill is not None:
                 missing = np.isnan(values)
-                parts = (np.where(missing, 0.0, values), ~missing, missing)
+                parts = (np.where(missing, 0.0, values) * weights, ~missing * weights, missing)
                 sums = [np.bincount(groups, part.astype(np.float64), _GROUPS) for part in parts]
                 census.sums[column.name] = np.stack(sums, axis=1)
         return census
@@ -77,7 +79,7 @@ class Census:
                 f"Column {quoted(column.name)} has no value in the training rows, so it has no mean to fill with. "
                 "Leave it out with --exclude."
             )
-        return column._replace(fill=float(total / max(count, 1)))
+        return column._replace(fill=float(total / (count or 1)))
 
 
 def sorted_levels(labels: set[str]) -> tuple[str, ...]:

@@ -51,7 +51,7 @@ def learn(table: Table, settings: Settings, *, survey: bool, folds: bool) -> Des
     """Without `survey` the design may rest on the first rows, and a pass over it may raise `SurpriseError`."""
     request = Request.of(table, settings)
     reader = table.reader(request.wanted(), survey=survey)
-    profiler = Profiler(reader, request.suspects, request.insisted)
+    profiler = Profiler(reader, request.suspects, request.insisted, request.weights)
     profile, whole = profiler.first_rows(table)
     most_terms = limits.PENALISED_TERMS if settings.penalty else limits.SUMMARY_TERMS
     _refuse_early(request, profile, settings, most_terms)
@@ -123,7 +123,7 @@ def _take_census(data: Dataset, draft: Encoding, whole: Profile | None, settings
     """With as little reading as will do. `whole` is the profile of every row, if there is one."""
     texts = [column for column in draft.columns if column.kind == "text"]
     complete = whole is not None and all(whole.present[name] == whole.rows for name in draft.needed)
-    if settings.missing == "drop" and (not texts or (complete and not settings.split and not draft.weights)):
+    if settings.missing == "drop" and (not texts or (complete and not settings.split)):
         return Census.of_labels(texts)
     if not whole and data.split is None:
         first = data.table.preview() or next(iter(data.table.parts()))
@@ -178,14 +178,13 @@ def _vet(table: Table, profiler: Profiler, encoding: Encoding, read: int, used: 
     """Refuse a fit that has lost most of its rows."""
     if 2 * used >= read:
         return
-    present = profiler.all_rows(table).present
+    profile = profiler.all_rows(table)
+    present, read = profile.present, profile.rows
     required = [encoding.target, *(column.name for column in encoding.columns if column.fill is None)]
     missing = sorted(((read - present[name], name) for name in required if present[name] < read), reverse=True)
-    if 2 * sum(count for count, _ in missing) > read:
+    if 2 * used < read:
         columns = listed((f"{quoted(name)} ({count:,})" for count, name in missing), 5)
         raise FitlineError(
             f"{read - used:,} of {counted(read, 'row')} would be dropped for missing values, in {columns}. Leave such "
             "columns out with --exclude, or fill features with --missing impute. A row with no target cannot be used."
         )
-    if not used:
-        raise FitlineError(f"The weights in {quoted(encoding.weights)} are all zero. Give some row a weight above 0.")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fitline import limits
-from fitline.devices import Array, namespace, to_host
-from fitline.tables.table import Reader, Table, Text
+from fitline.devices import Array, beside, namespace, to_host, where_true
+from fitline.tables.table import Block, Reader, Table, Text
 from fitline.terms.encoding import numbers
 from fitline.terms.splits import scrambled
 
@@ -20,6 +20,7 @@ _SKETCH = 4096  # the smallest hashes of a column give its distinct values to wi
 @dataclass(frozen=True)
 class Profile:
     rows: int
+    weightless: int  # further rows, of weight 0
     present: dict[str, int]  # values that are not missing
     ranges: dict[str, tuple[float, float]]  # of numbers and dates
     labels: dict[str, set[str]]  # of text; a set stops growing once it is too large for a category
@@ -42,13 +43,14 @@ class Profiler:
     reader: Reader
     suspects: Collection[str]  # columns whose names suggest an identifier
     insisted: Collection[str]  # columns that are used however many levels they have
+    weights: str | None = None  # rows in which this column is 0 are passed over
 
     def first_rows(self, table: Table) -> tuple[Profile, bool]:
         """The profile of a few rows, and whether they are the whole table."""
         first = list(islice(table.parts(), 2))
         if (preview := table.preview()) and not (outcome := table.runner([preview], self, self.merge)).failed:
             profile = outcome.unwrap()
-            return profile, profile.rows == table.resident_rows
+            return profile, profile.rows + profile.weightless == table.resident_rows
         return table.runner(first[:1], self, self.merge).unwrap(), len(first) == 1
 
     def all_rows(self, table: Table) -> Profile:
@@ -60,7 +62,10 @@ class Profiler:
     def __call__(self, _: int, payload: Any) -> tuple[int, Profile]:
         kinds = self.reader.kinds
         block = self.reader(payload, tuple(kinds))
-        profile = Profile(block.rows, dict.fromkeys(kinds, 0), {}, {}, {})
+        read = block.rows
+        if self.weights and kinds[self.weights] == "number":
+            block = _without_zero_weights(block, tuple(kinds), self.weights)
+        profile = Profile(block.rows, read - block.rows, dict.fromkeys(kinds, 0), {}, {}, {})
         for name in (name for name, kind in kinds.items() if kind == "text"):
             text: Text = block.column(name)
             counts = np.bincount(text.codes + 1, minlength=1)[1:]
@@ -68,14 +73,8 @@ class Profiler:
             profile.labels[name] = {text.labels[code] for code in np.flatnonzero(counts)[: self._most(name)]}
         numeric = tuple(name for name, kind in kinds.items() if kind in ("number", "date"))
         # An array's features are one matrix already, and its target and weights come last.
-        cut = next(
-            (
-                cut
-                for cut in range(len(numeric), max(len(numeric) - 3, 0), -1)
-                if block.matrix(numeric[:cut]) is not None
-            ),
-            0,
-        )
+        cuts = range(len(numeric), max(len(numeric) - 3, 0), -1)
+        cut = next((cut for cut in cuts if block.matrix(numeric[:cut]) is not None), 0)
         for names in filter(None, (numeric[:cut], numeric[cut:]) if block.rows else ()):
             matrix = numbers(block, names)
             xp = namespace(matrix)
@@ -90,7 +89,7 @@ class Profiler:
                 values if values.dtype.kind in "iu" else values[values == values].astype(np.float64).view(np.uint64)
             )
             profile.sketches[name] = _smallest(scrambled(values, 0))
-        return block.rows, profile
+        return read, profile
 
     def merge(self, left: Profile, right: Profile) -> Profile:
         ranges = dict(left.ranges)
@@ -99,6 +98,7 @@ class Profiler:
             ranges[name] = (min(low, known[0]), max(high, known[1]))
         return Profile(
             left.rows + right.rows,
+            left.weightless + right.weightless,
             {name: count + right.present[name] for name, count in left.present.items()},
             ranges,
             {
@@ -107,6 +107,15 @@ class Profiler:
             },
             {name: _smallest(np.concatenate([sketch, right.sketches[name]])) for name, sketch in left.sketches.items()},
         )
+
+
+def _without_zero_weights(block: Block, names: tuple[str, ...], weights: str) -> Block:
+    kept = where_true(block.column(weights) != 0)
+
+    def taken(column: Any) -> Any:
+        return Text(column.codes[kept], column.labels) if isinstance(column, Text) else column[beside(column, kept)]
+
+    return block if len(kept) == block.rows else Block(len(kept), {name: taken(block.column(name)) for name in names})
 
 
 def _smallest(hashes: Array) -> Array:

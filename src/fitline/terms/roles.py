@@ -91,6 +91,8 @@ def is_settled(request: Request, reader: Reader, profile: Profile) -> bool:
 
 
 def assign(request: Request, table: Table, reader: Reader, profile: Profile, intercept: bool) -> Roles:
+    if not profile.rows and profile.weightless:
+        raise FitlineError(f"The weights in {quoted(request.weights)} are all zero. Give some row a weight above 0.")
     if not profile.rows:
         raise FitlineError("The table has no rows of data. Check that it is the right file, and that it was saved.")
     target = request.target or next((name for name in request.candidates[::-1] if profile.present[name]), None)
