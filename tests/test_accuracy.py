@@ -88,11 +88,11 @@ def test_any_offset_scale_type_weight_or_near_dependency_gives_the_exact_answer(
     X, y, weights, intercept = problem
     right = exact_fit(X, y, weights, intercept)
     model = fitline.fit(X, y, weights=weights, intercept=intercept, checks=False)
-    assert digits(column(model), right.coefficients) >= 9
-    assert digits(column(model, "std_error"), right.errors) >= 6
-    assert digits(model.predict(X), right.fitted) >= 11
+    assert digits(column(model), right.coefficients) >= 12
+    assert digits(column(model, "std_error"), right.errors) >= 12
+    np.testing.assert_allclose(model.predict(X), np.array(right.fitted, float), rtol=0, atol=1e-12 * np.abs(y).max())
     estimator = fitline.LinearRegression(fit_intercept=intercept).fit(X, y, weights)
-    assert digits(estimates(estimator)[not intercept :], right.coefficients) >= 9
+    assert digits(estimates(estimator)[not intercept :], right.coefficients) >= 12
 
 
 @settings(max_examples=40)
@@ -136,9 +136,7 @@ def test_compiled_polynomials_agree_with_the_plain_path(request, random, options
     y = X[:, 0] + (X[:, 0] * X[:, 1] ** 2 if "add" in options else X[:, 0] * X[:, 1]) + noise * random.normal(size=700)
     plain = fitline.fit(X, y, checks=False, **options)
     request.getfixturevalue("compiled")
-    assert digits(
-        column(fitline.fit(X, y, checks=False, **options), "std_error"), column(plain, "std_error")
-    ) >= 3 + 9 * (noise == 1)
+    assert digits(column(fitline.fit(X, y, checks=False, **options), "std_error"), column(plain, "std_error")) >= 11
     np.testing.assert_allclose(fitline.fit(X, y, checks=False, **options).predict(X), plain.predict(X), rtol=1e-13)
 
 
@@ -236,10 +234,24 @@ def test_a_kept_product_of_a_dependent_column_has_the_raw_coefficients(random):
     assert digits(column(model), exact_fit(rows, frame["y"]).coefficients) >= 12
 
 
+@pytest.mark.parametrize("gap", [1e-8, 1e-10, 1e-12])
+@pytest.mark.parametrize("noise", [1, 1e-10])
+def test_repeated_values_that_are_all_but_dependent_keep_twelve_digits(random, gap, noise):
+    X, weights = random.choice([0.1, 0.3, 0.7, 1.9], (3000, 3)), random.choice([1, 0.3], 3000)
+    X[:, 1] = X[:, 0] + gap * X[:, 1]
+    y = X.sum(axis=1) + noise * random.choice([-0.3, 0.3], 3000)
+    right, model = exact_fit(X, y, weights), fitline.fit(X, y, weights=weights)
+    assert digits(column(model), right.coefficients) >= 12
+    assert digits(column(model, "std_error"), right.errors) >= 12
+    assert model.to_dict()["statistics"]["r2"] == pytest.approx(model.to_dict()["metrics"]["train"]["r2"], abs=1e-12)
+
+
 def test_what_extended_precision_cannot_vouch_for_is_an_error(random):
     a = random.normal(size=50)
-    with pytest.raises(FitlineError, match=r'Even extended precision.*"a" and "b".*--exclude'):
-        fitline.fit({"a": a, "b": a + 1e-13 * random.normal(size=50), "y": random.normal(size=50)})
+    X, y = np.column_stack([a, a + 1e-12 * random.normal(size=50)]), random.normal(size=50)
+    # Earlier batches cannot be read again, so the answer cannot be refined.
+    with pytest.raises(FitlineError, match=r'Even extended precision.*"x1" and "x2".*--exclude'):
+        fitline.LinearRegression().partial_fit(X[:25], y[:25]).partial_fit(X[25:], y[25:])
 
 
 @pytest.mark.parametrize(("value", "degree"), [(1e200, 1), (1e60, 3)])

@@ -23,29 +23,30 @@ def tolerance(summary: Summary, careful: bool) -> float:
     return min(max(cells * 2e-16, 1e-13), 3e-11)
 
 
-def error(summary: Summary, basis: Basis, solution: Solution) -> float:
+def error(summary: Summary, basis: Basis, solution: Solution, *, of_rss: bool = True) -> float:
     """A first-order estimate of the worst relative error in a raw coefficient, a standard error or the residual SD.
 
     A coefficient that is 0 within its standard error is judged against that error.
     """
     extended, rows = summary.precision is Precision.EXTENDED, summary.rows
     estimates, root_variance, spread, reach = _sensitivities(summary, basis, solution)
-    # An exact fit has no standard errors to judge by; the last resort asks for absolute accuracy there.
-    rss = np.maximum(solution.rss, 1e-10 * summary.norms[summary.size :] ** 2) if extended else solution.rss
+    # An exact fit has no standard errors to judge by, so extended precision asks for absolute accuracy there.
+    rss = np.maximum(solution.rss, 1e-14 * summary.norms[summary.size :] ** 2) if extended else solution.rss
     sizes, chance = np.abs(estimates), root_variance * np.sqrt(rss / min(rows, 100_000))
     # One that is far nearer to 0 than chance would put it is there by design, and is judged by its own size.
-    design = 0.003 / summary.size * min(1, (100_000 / rows) ** 0.5)
+    design = 0.02 / summary.size * min(1, (100_000 / rows) ** 0.5)
     yardstick = np.maximum(sizes, chance if extended else chance * (sizes >= chance * design))
     doubled = [(spread * np.sqrt(4 * reach) / (yardstick + _TINY)).ravel(), (spread / root_variance)[:, 0] ** 2]
-    return (
-        float(np.concatenate(doubled if extended else [*doubled, reach / (rss + _TINY)]).max()) / 2 * summary.precision
-    )
+    if of_rss:
+        doubled.append(reach / (np.where(solution.rss, solution.rss, np.inf) if extended else rss + _TINY))
+    return float(np.concatenate(doubled).max()) / 2 * summary.precision
 
 
-def zeros(summary: Summary, basis: Basis, solution: Solution) -> Array:
-    """The raw coefficients that are no larger than their own rounding error."""
+def zeros(summary: Summary, basis: Basis, solution: Solution, slack: float) -> Array:
+    """The raw coefficients of an exact fit that are within their own rounding error of 0, and too small to matter."""
     estimates, _, spread, reach = _sensitivities(summary, basis, solution)
-    return np.asarray(np.abs(estimates) <= 4 * summary.precision * spread * np.sqrt(reach))
+    bounds = np.minimum(slack * summary.precision * spread, 1e-13 / (summary.norms[: summary.size, None] + _TINY))
+    return np.asarray((np.abs(estimates) <= bounds * np.sqrt(reach)) & (solution.rss == 0))
 
 
 def _sensitivities(summary: Summary, basis: Basis, solution: Solution) -> tuple[Array, Array, Array, Array]:

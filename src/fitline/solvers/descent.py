@@ -64,7 +64,7 @@ def descend(optimum: Fit, data: Dataset, options: Descent, active: Array) -> Fit
     if not options.epochs and shortfall > max(goal, CONVERGED):
         raise FitlineError(
             f"Gradient descent stalls {shortfall:.2g} SDs of the target from the optimum, as the terms are too nearly "
-            "dependent, or the scales too unequal, for it. Leave out --scale and --learning-rate, or use --solver exact."
+            "dependent, or the scales too unequal. Leave out --scale and --learning-rate, or use --solver exact."
         )
     costs = np.concatenate(history)
     coefficients = space.working(point[:, None])

@@ -10,14 +10,18 @@ import numpy as np
 from fitline.devices import Array
 from fitline.extended import each_part, inverse_root, like, rounded
 from fitline.solvers.solution import Solution
-from fitline.summary.summary import Summary
+from fitline.summary.summary import Precision, Summary
 
 PANEL = 48  # rows eliminated one by one before a matrix product updates the rest
-_UNRESOLVED = 512  # a pivot within this many rounding errors of 0 is 0
+# The share of a term's sum of squares below which what is left of it cannot be told from 0.
+_UNRESOLVED = {Precision.DOUBLE: 1e-13, Precision.EXTENDED: 1e-26}
 
 
-def solve(summary: Summary, candidates: Array, noise: Array | None = None) -> Solution:
-    """`noise` is from `accuracy.data_noise`. A residual that it can explain is a dependency."""
+def solve(summary: Summary, candidates: Array, noise: Array | None = None, slack: float = 4) -> Solution:
+    """`noise` is from `accuracy.data_noise`. A residual that it can explain is a dependency.
+
+    A residual sum of squares within `slack` rounding errors of 0 is 0.
+    """
     size, width, scales = summary.size, summary.size + summary.targets, summary.scales()
     work = like(summary.gram, np.eye(width, 2 * width, width))
     work[:, :width] = each_part(summary.gram, lambda part: part * scales[:, None] * scales)
@@ -31,7 +35,7 @@ def solve(summary: Summary, candidates: Array, noise: Array | None = None) -> So
         last = width if end == size and summary.targets <= PANEL else end
         for row in filter(candidates.__getitem__, range(start, end)):
             pivot, combination = rounded(work)[row, row], rounded(work)[row, width : width + row + 1]
-            floor = _UNRESOLVED * summary.precision * np.sum((combination * norms[: row + 1]) ** 2)
+            floor = _UNRESOLVED[summary.precision] * np.sum((combination * norms[: row + 1]) ** 2)
             blurs[row] = np.linalg.norm(combination @ jogs[: row + 1])
             if pivot > max(floor, blurs[row] ** 2):
                 kept[row] = True
@@ -52,7 +56,7 @@ def solve(summary: Summary, candidates: Array, noise: Array | None = None) -> So
     return Solution(
         coefficients=-combinations[:, size:] * (1 / scales[size:]),
         kept=kept,
-        rss=np.where(rss > 4 * summary.precision * reach, rss, 0.0) / scales[size:] ** 2,
+        rss=np.where(rss > slack * summary.precision * reach, rss, 0.0) / scales[size:] ** 2,
         whitener=combinations[:, np.flatnonzero(kept)],
         projections=work[np.flatnonzero(kept), size:width] * (1 / scales[size:]),
         null=np.where(faint, 0.0, rounded(combinations)[:, dependent]) / scales[dependent],

@@ -9,14 +9,15 @@ from fitline.devices import Array
 from fitline.errors import FitlineError, listed, quoted
 from fitline.extended import Extended, like, rounded
 from fitline.solvers import accuracy, cholesky, elimination
+from fitline.solvers.refinement import refine
 from fitline.solvers.solution import Fit, Solution
-from fitline.summary.summarise import summarise
+from fitline.summary.summarise import Batch, extended_slack, summarise
 from fitline.summary.summary import Precision, Summary
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import Rows
 
-VOUCHED = 1e-9  # the largest estimated error of an answer in extended precision
+VOUCHED = 1e-9  # the largest estimated error of an answer that cannot be refined
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +32,12 @@ class Exact:
     def fit(self, data: Dataset, known: Summary | None = None) -> Fit:
         """`known` is a summary of these rows on this basis, if one is at hand."""
         summary = known or summarise(data, self.basis, Precision.first_for(data.table.mlx))
-        while (solution := self.solve(summary)) is None:
+        while (solution := self._solve(summary, data)) is None:
             finer = Precision.DOUBLE if summary.precision is Precision.SINGLE else Precision.EXTENDED
             summary = summarise(data, self.basis, finer)
         return Fit(self.basis, summary, solution)
 
-    def solve(self, summary: Summary) -> Solution | None:
+    def _solve(self, summary: Summary, data: Dataset) -> Solution | None:
         """None where the summary is not precise enough. An extended summary gives a solution or an error."""
         candidates = np.ones(summary.size, dtype=bool) if self.allowed is None else np.append(True, self.allowed)
         candidates[0] = self.basis.intercept
@@ -47,7 +48,7 @@ class Exact:
         with np.errstate(all="ignore"):
             solution = self._quickly(penalised, candidates)
             if solution is None and summary.precision is Precision.EXTENDED:
-                solution = self._thoroughly(penalised, candidates)
+                solution = self._thoroughly(penalised, candidates, data)
         if solution is None or not self.ridge:
             return solution
         return replace(solution, rss=summary.squared_errors(solution.coefficients), whitener=None, projections=None)
@@ -61,12 +62,22 @@ class Exact:
         error = accuracy.error(summary, self.basis, solution)
         return solution if error <= accuracy.tolerance(summary, self.careful) else None
 
-    def _thoroughly(self, summary: Summary, candidates: Array) -> Solution:
+    def _thoroughly(self, summary: Summary, candidates: Array, data: Dataset) -> Solution:
         noise = None if self.ridge else accuracy.data_noise(summary, self.basis, self.glimpse)
-        solution = elimination.solve(summary, candidates, noise)
-        if not (error := accuracy.error(summary, self.basis, solution)) <= VOUCHED:
-            raise self._unsure(summary, solution, error)
-        return solution if solution.rss.all() else replace(solution, zero=accuracy.zeros(summary, self.basis, solution))
+        slack = extended_slack(data, summary)
+        solution = elimination.solve(summary, candidates, noise, slack)
+        if not solution.rss.all():
+            solution = replace(solution, zero=accuracy.zeros(summary, self.basis, solution, slack))
+        # Refinement reads every row again, and knows no penalty.
+        if self.ridge or (isinstance(data, Batch) and data.earlier):
+            error = accuracy.error(summary, self.basis, solution, of_rss=False)
+            if error <= VOUCHED:
+                return solution
+        elif (error := slack * accuracy.error(summary, self.basis, solution)) <= accuracy.tolerance(summary, False):
+            return solution
+        elif refined := refine(Fit(self.basis, summary, solution), data):
+            return refined
+        raise self._unsure(summary, solution, error)
 
     def _unsure(self, summary: Summary, solution: Solution, error: float) -> FitlineError:
         weights = np.nan_to_num(np.abs(rounded(solution.whitener)[1:]).max(axis=1) * summary.norms[1 : summary.size])

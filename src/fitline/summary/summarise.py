@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline import limits
-from fitline.devices import Array, is_sparse, namespace
+from fitline.devices import Array, is_sparse, namespace, on_device
 from fitline.errors import FitlineError, RowError, listed, quoted
 from fitline.extended import rounded
 from fitline.passes.threads import Threads
-from fitline.summary.products import block_rows, cross_products
+from fitline.summary.products import COMPILED_WIDTH, block_rows, cross_products
 from fitline.summary.summary import Precision, Summary
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
@@ -51,6 +51,18 @@ def summarise_groups(data: Dataset, basis: Basis, precision: Precision, groups: 
         lambda left, right: list(map(operator.add, left, right)),
     )
     return [step.vetted(summary) for summary in summaries]
+
+
+def extended_slack(data: Dataset, summary: Summary) -> float:
+    """How many times its typical error an extended summary may carry.
+
+    The least slices are summed in float64. Repeated values round the same way each time, so the worst error grows
+    with the square of the rows in one sum. The factor was measured on columns of four distinct values.
+    """
+    rows = data.table.resident_rows or 0
+    plain = not on_device(values := getattr(data.table, "X", None)) and not is_sparse(values)
+    tiled = plain and rows * (summary.size + 1) >= COMPILED_CELLS and summary.size < COMPILED_WIDTH
+    return 4 + (256 if tiled else min(summary.rows, 2048)) ** 2 / 1000
 
 
 def _narrowed(data: Dataset, basis: Basis) -> Dataset:
