@@ -12,9 +12,7 @@ from fitline.checks.finding import Finding
 from fitline.selection.choice import Choice, makes_choice, trial_of
 from fitline.selection.robust import huber_folds
 from fitline.settings import Settings
-from fitline.solvers import huber
 from fitline.solvers.equation import Equation
-from fitline.solvers.exact import Exact
 from fitline.solvers.solution import Fit
 from fitline.solvers.solved import Solved
 from fitline.stats import residuals
@@ -91,9 +89,8 @@ def _by_folds(design: Design, choice: Choice, predictor: Predictor, fit: Fit, se
         basis, coefficients = choice.scores_basis, choice.scores.coefficients[:, :, 0].T
         datasets = trial_of(design, choice.glimpse, settings.seed).datasets()
     elif settings.loss == "huber" and fit.summary.rows >= max(FOLDS, 1.2 * fit.summary.size + 2):
-        basis, datasets = fit.basis, trial_of(design, choice.glimpse, settings.seed).datasets()
-        exact = Exact(basis, choice.glimpse, design.data.labels, allowed=fit.solution.kept[1:])
-        coefficients = huber_folds(lambda fold: huber.hold(datasets[fold], exact), len(datasets), exact)[1]
+        trial = trial_of(design, choice.glimpse, settings.seed)
+        basis, coefficients, datasets = fit.basis, huber_folds(trial, fit.basis)[1], trial.datasets()
     else:
         return None
     folded = replace(predictor, equation=Equation(basis, coefficients, "shifted"))

@@ -18,9 +18,7 @@ from fitline.selection.degree import choose_degree
 from fitline.selection.folds import Folds, Trial
 from fitline.selection.robust import huber_folds
 from fitline.settings import Settings
-from fitline.solvers import huber
 from fitline.solvers.equation import Equation
-from fitline.solvers.exact import Exact
 from fitline.solvers.penalised import raw_basis
 from fitline.solvers.problem import Penalty
 from fitline.stats.metrics import Metrics
@@ -82,8 +80,7 @@ def _compare(design: Design, settings: Settings) -> Comparison:
         return basis, choose_columns(trial, basis, design.encoding.variables, folds).scores.coefficients[:, :, 0].T
 
     def robust() -> tuple[Basis, Array]:
-        exact, datasets = Exact(chosen()[0], trial.glimpse, design.data.labels), trial.datasets()
-        return exact.basis, huber_folds(lambda fold: huber.hold(datasets[fold], exact), len(datasets), exact)[1]
+        return chosen()[0], huber_folds(trial, chosen()[0])[1]
 
     at = f" at degree {degree[1]}" if degree else ""
     entries = [

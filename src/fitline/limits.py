@@ -18,9 +18,9 @@ def check_terms(terms: int, most: int = SUMMARY_TERMS, purpose: str = "") -> Non
         )
 
 
-def check_held(rows: int, terms: int, solver: str) -> None:
+def check_held(rows: int, terms: int, solver: str, bound: str = "") -> None:
     if rows * terms > HELD_CELLS:
         raise FitlineError(
-            f"{solver} holds the rows in memory, and {rows:,} rows × {terms:,} terms is over its limit of "
+            f"{solver} holds the rows in memory, and {bound}{rows:,} rows × {terms:,} terms is over its limit of "
             f"{HELD_CELLS:,} numbers. Use fewer rows or columns, or a lower --degree."
         )

@@ -24,14 +24,15 @@ def solve(design: Design, choice: Choice, settings: Settings) -> Solved:
     if penalty:
         fit, problem = fit_penalised(data, choice.basis, choice.glimpse, penalty, known=choice.summary)
         return Solved.penalised(fit, problem or SummaryProblem(fit.summary, settings.intercept, True), penalty)
+    # Holding the rows comes first, so that too many are refused at once.
+    rows = huber.hold(data, choice.basis, choice.glimpse) if settings.loss == "huber" else None
     solved = _exactly(design, choice, settings)
     if settings.solver == "gd":
         scale, init = settings.scale or "standard", settings.init or "zeros"
         options = Descent(settings.learning_rate, settings.epochs, scale, init, settings.tolerance, settings.seed)
         return solved.descended(descend(solved.fit, data, options, solved.fit.solution.kept), options)
-    if settings.loss == "huber":
+    if rows is not None:
         exact = Exact(solved.fit.basis, choice.glimpse, data.labels, allowed=solved.fit.solution.kept[1:])
-        rows = huber.hold(data, exact)
         weighted = huber.fit_huber(rows, exact, solved.fit)
         return solved.robust(huber.with_covariance(weighted, solved.fit, rows), weighted)
     return solved

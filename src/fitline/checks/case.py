@@ -13,14 +13,17 @@ from fitline.checks.refit import Refit
 from fitline.devices import Array
 from fitline.errors import FitlineError
 from fitline.extended import rounded
+from fitline.selection.folds import Trial
 from fitline.settings import Settings
 from fitline.solvers.solution import Fit
 from fitline.stats.metrics import Metrics
 from fitline.stats.predictor import Predictor
 from fitline.stats.scored import Scored
-from fitline.terms.dataset import Dataset, resident
+from fitline.tables.table import spread
+from fitline.terms.basis import Basis
+from fitline.terms.dataset import resident
 from fitline.terms.encoding import Encoding
-from fitline.terms.rows import Rows, columns_of, dense
+from fitline.terms.rows import columns_of, dense
 from fitline.terms.splits import Split
 
 WORTHWHILE = 0.03  # the least share of held-out error that a fix must remove to be called clearly better
@@ -104,14 +107,17 @@ class Case:
         return Refit.of(self.sample, rounded(lines), self.encoding.log_target)
 
     @cached_property
-    def folded(self) -> Dataset:
+    def trial(self) -> Trial:
         """The sample with folds of its own."""
-        data = resident(self.sample.rows, self.labels)
-        return replace(data, split=Split.of(data.used_rows(), None, self.settings.seed))
+        rows = self.sample.rows
+        return Trial(resident(rows, self.labels).divided(None, self.settings.seed), rows.take(spread(len(rows))))
 
-    @cached_property
-    def folded_rows(self) -> Rows:
-        return self.folded.hold(len(self.lines), "The sample")
+    def fold_error(self, basis: Basis, coefficients: Array, power: int = 2) -> float:
+        """The sample's RMSE, or with power 1 its MAE, under a column of coefficients for each of the trial's folds."""
+        rows = self.sample.rows
+        folds = Split.of(len(rows), None, self.settings.seed).groups(0, len(rows))
+        lines = basis.expand(rows.values, rows.target)
+        return self.refit.error_of(lines[-1] - np.einsum("ij,ij->j", coefficients[:, folds], lines[:-1]), power)
 
     def allows(self, **changes: Any) -> bool:
         """Whether these options are new, and go with those in use."""

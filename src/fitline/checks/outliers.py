@@ -10,7 +10,6 @@ from fitline.checks.finding import LEVEL, Finding, evidence
 from fitline.devices import AnyArray, Array, namespace, where_true
 from fitline.errors import FitlineError, listed
 from fitline.selection.robust import huber_folds
-from fitline.solvers.exact import Exact
 from fitline.solvers.solution import Fit
 from fitline.stats.scored import SELF_FITTED, Scored, joined_scores
 from fitline.terms.splits import FOLDS
@@ -134,17 +133,11 @@ def _huber_trial(case: Case) -> str:
         or len(case.lines) > 200
     ):
         return ""
-    rows = case.folded_rows
-    basis = case.fit.basis
     try:
-        plain, robust = huber_folds(lambda _: rows, 1, Exact(basis, rows.take(slice(64)), case.labels))
+        folds = huber_folds(case.trial, case.fit.basis)
     except FitlineError:
         return ""
-    lines, groups = basis.expand(rows.values, rows.target), np.asarray(rows.groups)
-    before, after = (
-        case.refit.error_of(lines[-1] - np.einsum("ij,ij->j", each[:, groups], lines[:-1]), 1)
-        for each in (plain, robust)
-    )
+    before, after = (case.fold_error(case.fit.basis, each, power=1) for each in folds)
     if after < (1 - WORTHWHILE / 2) * before:
         return f" If the data are right, use --loss huber: {gain(before, after, 'MAE')}."
     return " (--loss huber was tried: held-out error was not clearly better.)"

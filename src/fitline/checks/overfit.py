@@ -9,7 +9,6 @@ from fitline.checks.case import WORTHWHILE, Case, gain
 from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
 from fitline.checks.refit import Refit
 from fitline.selection.alpha import choose_alpha
-from fitline.selection.folds import Trial
 from fitline.solvers.penalised import raw_basis
 from fitline.solvers.problem import Penalty
 from fitline.stats.predictor import Predictor
@@ -78,13 +77,9 @@ def _advice(case: Case) -> str:
         lower = Refit.of(sample, case.lines[degrees <= degree], case.encoding.log_target, basis.target_shifts[0])
         errors[f"--degree {degree}"] = lower.held_out_rmse()
     if case.allows(penalty="ridge"):
-        rows = case.folded_rows
-        raw = raw_basis(basis.terms, rows, basis.intercept)
-        folds = choose_alpha(Trial(case.folded, rows), raw, Penalty(0.0), automatic=True).scores.coefficients[:, :, 0]
-        lines = raw.expand(rows.values, rows.target)
-        errors["--penalty ridge"] = case.refit.error_of(
-            lines[-1] - np.einsum("ji,ij->j", folds[rows.groups], lines[:-1])
-        )
+        raw = raw_basis(basis.terms, case.trial.glimpse, basis.intercept)
+        folds = choose_alpha(case.trial, raw, Penalty(0.0), automatic=True).scores.coefficients[:, :, 0].T
+        errors["--penalty ridge"] = case.fold_error(raw, folds)
     before = case.refit.held_out_rmse()
     better = sorted((each for each in errors if errors[each] < (1 - WORTHWHILE) * before), key=errors.__getitem__)
     if not better:

@@ -193,7 +193,7 @@ class RobustRegression(Regressor):
     def _solve(self, job: Job) -> Solved:
         job = replace(job, basis=Basis.choose(job.basis.terms, huber.steadied(job.glimpse), self.fit_intercept))
         exact = Exact(job.basis, job.glimpse, job.data.labels)
-        rows, plain = huber.hold(job.data, exact), least_squares(job)
+        rows, plain = huber.hold(job.data, job.basis, job.glimpse), least_squares(job)
         if plain.caveat:
             if plain.fit.solution.rss[0] > 1e-20 * plain.fit.summary.norms[-1] ** 2:
                 raise FitlineError("Huber's loss needs a summary, and these columns are too many for one. Use Ridge.")

@@ -1,30 +1,26 @@
 """The folds' models for Huber's loss."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fitline.devices import Array
 from fitline.extended import rounded
+from fitline.selection.folds import Trial
+from fitline.solvers import huber
 from fitline.solvers.exact import Exact
-from fitline.solvers.huber import fit_huber
-from fitline.solvers.solution import Fit
+from fitline.terms.basis import Basis
 from fitline.terms.dataset import resident
-from fitline.terms.rows import Rows
 from fitline.terms.splits import FOLDS
 
 
-def huber_folds(hold: Callable[[int], Rows], versions: int, exact: Exact) -> tuple[Array, Array]:
-    """A column of coefficients for each fold, by least squares and by Huber's loss.
-
-    `hold` gives the training rows, of which there is one version, or one for each fold.
-    """
-    plain: list[Fit] = []
-    robust: list[Fit] = []
+def huber_folds(trial: Trial, basis: Basis) -> tuple[Array, Array]:
+    """A column of coefficients for each fold: by least squares, and by Huber's loss."""
+    exact, datasets = Exact(basis, trial.glimpse, trial.data.labels), trial.datasets()
+    plain, robust = [], []
     for fold in range(FOLDS):
-        if fold < versions:
-            held = hold(fold)
+        if fold < len(datasets):
+            held = huber.hold(datasets[fold], basis, trial.glimpse)
         rows = held.take(np.flatnonzero(held.groups != fold))
-        plain.append(exact.fit(resident(rows, exact.labels)))
-        robust.append(fit_huber(rows, exact, plain[-1], tolerance=1e-2))
-    return tuple(np.hstack([rounded(fit.solution.coefficients) for fit in fits]) for fits in (plain, robust))  # type: ignore[return-value]
+        start = exact.fit(resident(rows, exact.labels))
+        plain.append(rounded(start.solution.coefficients))
+        robust.append(rounded(huber.fit_huber(rows, exact, start, tolerance=1e-2).solution.coefficients))
+    return np.hstack(plain), np.hstack(robust)

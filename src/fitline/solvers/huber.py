@@ -9,6 +9,7 @@ from fitline.errors import FitlineError
 from fitline.solvers.equation import Equation
 from fitline.solvers.exact import Exact
 from fitline.solvers.solution import Fit
+from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset, resident
 from fitline.terms.rows import Rows
 
@@ -26,8 +27,9 @@ def steadied(glimpse: Rows) -> Rows:
     )
 
 
-def hold(data: Dataset, exact: Exact) -> Rows:
-    return data.hold(1 if is_sparse(exact.glimpse.values) else exact.basis.terms.variables, "--loss huber")
+def hold(data: Dataset, basis: Basis, glimpse: Rows) -> Rows:
+    sparse = is_sparse(glimpse.values) and basis.terms.plain
+    return data.hold(1 if sparse else len(basis.terms), "--loss huber")
 
 
 def fit_huber(

@@ -24,7 +24,7 @@ def predictions(X: Any, slopes: Array, intercept: Any) -> Array | None:
 
 
 def _compiled(X: Array, slopes: Array, intercept: float) -> Array | None:
-    from fitline.summary.kernels import combine
+    from fitline.summary.compiled.predicting import combine
 
     found, coefficients = np.empty(len(X)), np.append(slopes, intercept)
 

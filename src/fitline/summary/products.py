@@ -32,7 +32,7 @@ def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: boo
     precise = precision is Precision.EXTENDED
     if is_sparse(rows.values) and basis.terms.plain and not basis.shifts.any():
         if compiled and not precise:
-            from fitline.summary.kernels import sparse_products
+            from fitline.summary.compiled.sparse import sparse_products
 
             return sparse_products(rows.values, rows.target - basis.target_shifts, rows.weights)
         # SciPy sums each entry in one run, so long runs would lose digits.
@@ -42,7 +42,8 @@ def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: boo
 
         return _total(single_products(weighted_lines(basis, block)) for block in rows.blocks(2**20 // width + 1))
     if compiled and width <= 2500 and _compilable(columns_of(rows.values)) and _compilable(rows.target):
-        from fitline.summary.kernels import dense_products, outruns_blas
+        from fitline.summary.compiled.dense import dense_products
+        from fitline.summary.compiled.machinery import outruns_blas
 
         if width <= COMPILED_WIDTH or outruns_blas():
             # A call cannot be interrupted, so its work is bounded. Rows that must be copied go a cacheful at a time.

@@ -50,10 +50,11 @@ class Design:
 def learn(table: Table, settings: Settings, *, survey: bool, folds: bool) -> Design:
     """Without `survey` the design may rest on the first rows, and a pass over it may raise `SurpriseError`."""
     request = Request.of(table, settings)
+    most_terms = limits.PENALISED_TERMS if settings.penalty else limits.SUMMARY_TERMS
+    limits.check_terms(len(request.features or request.candidates[request.target is None :]), most_terms)
     reader = table.reader(request.wanted(), survey=survey)
     profiler = Profiler(reader, request.suspects, request.insisted, request.weights)
     profile, whole = profiler.first_rows(table)
-    most_terms = limits.PENALISED_TERMS if settings.penalty else limits.SUMMARY_TERMS
     _refuse_early(request, profile, settings, most_terms)
     if not whole and (survey or not is_settled(request, reader, profile)):
         profile, whole = profiler.all_rows(table), True
@@ -93,7 +94,10 @@ def _refuse_early(request: Request, profile: Profile, settings: Settings, most_t
         sure = [
             name for name in pool if name in profile.ranges and profile.varies(name) and name not in request.suspects
         ]
-        limits.check_terms(polynomial_size(len(sure), 0, int(settings.degree)), most_terms)
+        terms = polynomial_size(len(sure), 0, int(settings.degree))
+        limits.check_terms(terms, most_terms)
+        if (terms > limits.SUMMARY_TERMS or settings.loss == "huber") and not settings.split:
+            limits.check_held(min(profile.present.values()), terms, "This fit", "at least ")
 
 
 def _draft(request: Request, roles: Roles, reader: Reader, profile: Profile, settings: Settings) -> Encoding:

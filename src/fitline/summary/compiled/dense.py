@@ -1,62 +1,21 @@
-"""Compiled loops for large inputs. Importing this module loads numba.
+"""The summary of dense rows, in either precision.
 
 Rows are copied a tile at a time into a buffer that stays in the cache, one line of it for each term. Cross-products
 are then dot products of lines, taken four by four so that each load serves four sums.
 """
 
-import threading
-from collections.abc import Callable
-from functools import cache
-from typing import Any, TypeVar
-
 import numpy as np
-from llvmlite import binding, ir
-from numba import njit, types
-from numba.extending import intrinsic, register_jitable
 
-from fitline import extended
 from fitline.devices import Array
-from fitline.extended import Extended, add, leading, multiply, square_root, two_sum
-from fitline.passes import blas
-from fitline.passes.progress import explain_pause
+from fitline.extended import Extended, add, leading, multiply, square_root
+from fitline.summary.compiled.machinery import dot, index, prefetch, reordered, run, strict
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows, dense
 
-F = TypeVar("F", bound=Callable[..., Any])
-_index = np.uint64  # an unsigned index spares numba the test for a negative one, which blocks vector code
 _PANEL = 128
-_compiling = threading.Lock()
-
-for _function in (two_sum, extended._halves, extended._tidy, add, multiply, square_root, leading):
-    register_jitable(_function)
 
 
-def _exact(function: F) -> F:
-    """Compiled with IEEE rules: reordering would destroy the error terms of extended precision."""
-    return register_jitable(error_model="numpy", fastmath=False)(function)  # type: ignore[no-any-return]
-
-
-def _reordered(function: F) -> F:
-    """Compiled with leave to reorder sums and fuse products, which vector code needs. NaN still spreads."""
-    return register_jitable(fastmath={"reassoc", "contract"})(function)  # type: ignore[no-any-return]
-
-
-def _define_prefetch(_: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
-        return context.get_dummy_value()
-
-    return types.void(types.intp), generate
-
-
-# A hint to fetch an address into the second-level cache. It never faults, whatever the address.
-_prefetch = intrinsic(_define_prefetch)
-
-
-@_exact
+@strict
 def _load(source: Array, shifts: Array, lines: Array) -> None:
     """Transpose rows into lines, less their shifts, while the next tile is fetched."""
     rows, columns = source.shape
@@ -67,35 +26,35 @@ def _load(source: Array, shifts: Array, lines: Array) -> None:
         done = rows // 8 * 8
         for first in range(0, done, 8):
             for column in range(columns):
-                _prefetch(ahead + first * down + column * 8 * across)
-                line, shift = lines[_index(column)], shifts[column]
+                prefetch(ahead + first * down + column * 8 * across)
+                line, shift = lines[index(column)], shifts[column]
                 for row in range(8):
-                    line[_index(first + row)] = source[_index(first + row), column] - shift
+                    line[index(first + row)] = source[index(first + row), column] - shift
     for column in range(columns):
         line, shift = lines[column], shifts[column]
         if not done:
             start = ahead + column * (rows * across if down > across else across)
             for step in range(0, rows * min(down, across) if columns > 1 else rows * source.itemsize, 64):
-                _prefetch(start + step)
+                prefetch(start + step)
         for row in range(rows - done):
-            line[_index(done + row)] = source[_index(done + row), column] - shift
+            line[index(done + row)] = source[index(done + row), column] - shift
 
 
-@_reordered
+@reordered
 def _products(left: Array, right: Array, rows: int, out: Array, upper: bool) -> None:
     """Add the dot product of each pair of lines to `out`; if `upper`, skip the 4 × 4 tiles below the diagonal."""
     skipped = len(left) % 4  # 0, or 1 where the constant's line would otherwise cost a row of tiles
     for i in range(skipped):
         for j in range(len(right)):
-            out[i, j] += _dot(left[i], right[j], rows)
+            out[i, j] += dot(left[i], right[j], rows)
             if j and not upper:
-                out[j, i] += _dot(left[j], right[i], rows)
+                out[j, i] += dot(left[j], right[i], rows)
     # The right-hand lines are taken a panel at a time, so that they stay in the cache while the left ones pass.
     for panel in range(skipped, len(right), _PANEL):
         _tiles(left, right, rows, out, upper, panel)
 
 
-@_reordered
+@reordered
 def _tiles(left: Array, right: Array, rows: int, out: Array, upper: bool, panel: int) -> None:
     end = min(panel + _PANEL, len(right))
     for i in range(len(left) % 4, end if upper else len(left), 4):
@@ -112,18 +71,10 @@ def _tiles(left: Array, right: Array, rows: int, out: Array, upper: bool, panel:
                 s30, s31, s32, s33 = s30 + x3 * y0, s31 + x3 * y1, s32 + x3 * y2, s33 + x3 * y3
             sums = (s00, s01, s02, s03, s10, s11, s12, s13, s20, s21, s22, s23, s30, s31, s32, s33)
             for place in range(16):
-                out[_index(i + place // 4), _index(j + place % 4)] += sums[place]
+                out[index(i + place // 4), index(j + place % 4)] += sums[place]
 
 
-@_reordered
-def _dot(left: Array, right: Array, rows: int) -> Any:
-    total = 0.0
-    for row in range(rows):
-        total += left[row] * right[row]
-    return total
-
-
-@_exact
+@strict
 def _fill(line: Array, value: float, rows: int) -> None:
     for row in range(rows):
         line[row] = value
@@ -164,33 +115,33 @@ def _ordinary(
         _products(lines, lines, rows, out[0], True)
 
 
-@_exact
+@strict
 def _subtract(high: Array, low: Array, shift: float, rows: int) -> None:
     for row in range(rows):
         high[row], low[row] = add(high[row], low[row], -shift, 0.0)
 
 
-@_exact
+@strict
 def _scale(high: Array, low: Array, by_high: Array, by_low: Array, rows: int) -> None:
     for row in range(rows):
         high[row], low[row] = multiply(high[row], low[row], by_high[row], by_low[row])
 
 
-@_exact
+@strict
 def _slice(high: Array, low: Array, first: Array, second: Array, rows: int) -> None:
     """`Slices.of` in place: `high` becomes what follows the first slice, and `low` what follows the second."""
-    norm = np.sqrt(_dot(high, high, rows))
+    norm = np.sqrt(dot(high, high, rows))
     for row in range(rows):
         first[row] = leading(high[row], norm)
         high[row] -= first[row]
-    norm = np.sqrt(_dot(high, high, rows))
+    norm = np.sqrt(dot(high, high, rows))
     for row in range(rows):
         rest, tail = high[row], low[row]
         second[row] = leading(rest, norm)
         high[row], low[row] = rest + tail, (rest - second[row]) + tail
 
 
-@_exact
+@strict
 def _carry(tile: Array, high: Array, low: Array) -> None:
     """Move a tile's exact sums into a running extended total."""
     for i in range(len(tile)):
@@ -242,100 +193,6 @@ def _extended(
             _carry(out[4], out[place], out[place + 1])
 
 
-def _sparse(
-    starts: Array, columns: Array, values: Array, target: Array, weights: Array, out: Array, recent: Array
-) -> None:
-    """Add each row of a CSR matrix so that `out` plus its transpose gives the sums. Entries may be in any order.
-
-    A line of sums collects in `recent` and moves to `out` every so often, since one long sum of repeated values
-    would round the same way each time.
-    """
-    end, visits = len(out) - target.shape[1], np.zeros(len(out), np.uint8)
-    for row in range(len(target)):
-        weight, stop = weights[row] if len(weights) else 1.0, _index(starts[row + 1])
-        recent[0, 0] += weight / 2
-        for k in range(target.shape[1]):
-            recent[end + k, 0] += weight * target[row, k]
-            for m in range(target.shape[1]):
-                recent[end + k, end + m] += weight * target[row, k] * target[row, m] / 2
-        if row % 256 == 255:
-            for line in range(end - 1, len(out)):
-                _flush(recent[line if line >= end else 0], out[line if line >= end else 0])
-        for i in range(_index(starts[row]), stop):
-            column, value = _index(columns[i] + 1), weight * values[i]
-            recent[column, 0] += value
-            recent[column, column] += value * values[i] / 2
-            for j in range(i + _index(1), stop):
-                recent[column, _index(columns[j] + 1)] += value * values[j]
-            for k in range(target.shape[1]):
-                recent[column, _index(end + k)] += value * target[row, k]
-            visits[column] += 1
-            if not visits[column]:
-                _flush(recent[column], out[column])
-    for line in range(len(out)):
-        _flush(recent[line], out[line])
-
-
-@_exact
-def _flush(recent: Array, total: Array) -> None:
-    """What the addition rounds away stays behind for the next one."""
-    for place in range(len(total)):
-        total[place], recent[place] = two_sum(total[place], recent[place])
-
-
-@_reordered
-def _combine_rows(values: Array, coefficients: Array, out: Array) -> Any:
-    columns, total = len(coefficients) - 1, 0.0
-    for row in range(len(out)):
-        for step in range(0, 8 * columns, 64):
-            _prefetch(np.intp(values.ctypes.data) + 8 * row * columns + step + 8192)
-        out[row] = coefficients[columns] + _dot(values[row * columns :], coefficients, columns)
-        total += out[row]
-    return total
-
-
-def _combine(values: Array, coefficients: Array, out: Array, total: Array) -> None:
-    total[0] = _combine_rows(values, coefficients, out)
-
-
-@cache
-def _dispatcher(function: Callable[..., None]) -> Any:
-    try:
-        return njit(function, nogil=True, cache=True)
-    except RuntimeError:  # no folder can be written, so each process compiles anew
-        return njit(function, nogil=True)
-
-
-@cache
-def _entry(function: Callable[..., None], layout: tuple[tuple[str, int, str, bool], ...]) -> Any:
-    """Machine code for arrays of these types, from the disk's cache or compiled now."""
-    from numba import from_dtype
-    from numba.core import event
-
-    class Notice(event.Listener):  # type: ignore[misc]
-        said = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.said:
-                explain_pause("compiling the loops for large inputs; this is done only once")
-            self.said = True
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    signature = tuple(types.Array(from_dtype(np.dtype(kind)), *rest) for kind, *rest in layout)
-    with _compiling, event.install_listener("numba:compile", Notice()):
-        return _dispatcher(function).compile(signature)
-
-
-def _run(function: Callable[..., None], inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
-    """Inputs are typed as read-only with any strides, so one compilation serves every memory order."""
-    layout = [(array.dtype.str, array.ndim, "A" if array.ndim == 2 else "C", True) for array in inputs]
-    layout += [(array.dtype.str, array.ndim, "C", False) for array in outputs]
-    packed = (np.require(array, requirements=("A",) if array.ndim == 2 else ("A", "C")) for array in inputs)
-    _entry(function, tuple(layout))(*packed, *outputs)
-
-
 def _mirrored(upper: Array) -> Array:
     return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
 
@@ -357,30 +214,9 @@ def dense_products(basis: Basis, rows: Rows, precise: bool) -> Array | Extended:
         basis.terms.factors[: 0 if basis.terms.plain else None],
         np.concatenate([basis.offsets, basis.target_shifts]),
     )
-    _run(_extended if precise else _ordinary, inputs, (work, out))
+    run(_extended if precise else _ordinary, inputs, (work, out))
     out = out[:, :size, :size]
     if not precise:
         return _mirrored(out[0])
     others = Extended(out[2], out[3])
     return Extended(_mirrored(out[0]), _mirrored(out[1])) + others + others.T
-
-
-def sparse_products(matrix: Any, target: Array, weights: Array | None) -> Array:
-    size = 1 + matrix.shape[1] + target.shape[1]
-    out = np.zeros((size, size))
-    inputs = (matrix.indptr, matrix.indices, matrix.data, target, np.empty(0) if weights is None else weights)
-    _run(_sparse, inputs, (out, np.zeros_like(out)))
-    return np.asarray(out + out.T)
-
-
-def combine(values: Array, coefficients: Array, out: Array) -> bool:
-    """Fill `out` from contiguous rows, slopes and then the intercept. Returns whether all of it is finite."""
-    total = np.empty(1)
-    _run(_combine, (values.ravel(), coefficients), (out, total))
-    return bool(np.isfinite(total[0]))
-
-
-@cache
-def outruns_blas() -> bool:
-    """Whether the loops have vectors twice as wide as BLAS's kernels, as where OpenBLAS does not know the processor."""
-    return bool(binding.get_host_cpu_features().get("avx512f")) and blas.limited_to_avx2()

@@ -1,0 +1,1 @@
+"""Loops for large inputs. Importing any module here loads numba."""
