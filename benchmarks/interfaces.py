@@ -1,11 +1,14 @@
 """Small inputs, other containers, sparse input, prediction, and the other estimators."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import statsmodels.api as sm
 from scipy import sparse
 from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
 
 import fitline
 from benchmarks.timing import estimates, header, ordinary, race
@@ -30,6 +33,7 @@ def in_batches(estimator, X, y):
 
 def main():
     header()
+    warnings.simplefilter("ignore", ConvergenceWarning)
     X, y = ordinary(500, 13)
     fits("500 × 13", "LinearRegression", X, y, 3)
     predicts("predict one row", X, y, X[:1], 5)
@@ -90,7 +94,7 @@ def main():
         shape = f"{rows:,} × {columns:,}"
         fits(shape, "LinearRegression", X, y)
         fits(shape, "Ridge", X, y)
-        fits(shape, "ElasticNet", X, y, alpha=0.5, tolerance=0.05, peer={"max_iter": 100_000})
         if rows > columns:
+            fits(shape, "ElasticNet", X, y, alpha=0.5, tolerance=0.05)
             fits(f"{shape}, positive", "LinearRegression", X, y, positive=True)
             fits(f"{shape}, 5 targets", "LinearRegression", X, y[:, None] + random.normal(size=(rows, 5)))

@@ -58,14 +58,14 @@ def _sensitivities(summary: Summary, basis: Basis, solution: Solution) -> tuple[
     """
     size, norms = summary.size, summary.norms
     whitener, working = rounded(solution.whitener), rounded(solution.coefficients)
-    raw, rank = basis.to_raw(np.concatenate((whitener, working), axis=1)), whitener.shape[1]
+    raw, rank = basis.to_raw(np.concatenate((whitener, working), axis=1), overwrite=True), whitener.shape[1]
     raw[0, rank:] += basis.target_shifts
     roots = raw[:, :rank]
-    scaled = whitener.T * norms[:size]
-    if size > 200:
+    if size <= 200:
+        spread = roots.dot(whitener.T * norms[:size])
+    else:
         # Norms survive a projection onto a few random directions, to well within the estimate's own roughness.
-        scaled = scaled @ (np.random.default_rng(0).standard_normal((size, 36)) / 6)
-    spread = roots.dot(scaled)
+        spread = roots @ (whitener.T @ (np.random.default_rng(0).standard_normal((size, 25)) * norms[:size, None] / 5))
     moved = working.T * norms[:size]
     reach = np.vecdot(moved, moved) + norms[size:] ** 2
     return (

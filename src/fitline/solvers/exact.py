@@ -1,6 +1,7 @@
 """The exact solver: solve the summary, estimate the digits lost, and redo the pass more precisely if they matter."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fitline.devices import Array
 from fitline.errors import FitlineError, listed, quoted
 from fitline.extended import Extended, like, rounded
+from fitline.passes import blas
 from fitline.solvers import accuracy, cholesky, elimination
 from fitline.solvers.refinement import refine
 from fitline.solvers.solution import Fit, Solution
@@ -45,7 +47,8 @@ class Exact:
         if self.ridge:
             added = np.diag(np.concatenate([[0.0], self.ridge(summary), np.zeros(summary.targets)]))
             penalised = replace(summary, sums=Extended.of(summary.sums) + added)
-        with np.errstate(all="ignore"):
+        # BLAS's threads go on spinning after a call. At these sizes that costs the next pass more than they save.
+        with blas.single_threaded() if 48 < summary.size <= 1200 else nullcontext(), np.errstate(all="ignore"):
             solution = self._quickly(penalised, candidates)
             if solution is None and summary.precision is Precision.EXTENDED:
                 solution = self._thoroughly(penalised, candidates, data)

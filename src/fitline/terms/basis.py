@@ -116,9 +116,9 @@ class Basis:
                 steps += [(*pairs[power], self.shifts[variable]) for power in range(len(pairs), lowest - 1, -1)]
         return steps
 
-    def to_raw(self, working: Real, constants: Array | None = None) -> Real:
+    def to_raw(self, working: Real, constants: Array | None = None, *, overwrite: bool = False) -> Real:
         """Each column of coefficients on the working terms as coefficients on the raw terms."""
-        raw = working.copy()
+        raw = working if overwrite else working.copy()
         if constants is not None:
             raw[0] += constants
         if isinstance(raw, Extended):

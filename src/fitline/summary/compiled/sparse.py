@@ -17,7 +17,7 @@ def _sparse(
     A line of sums collects in `recent` and moves to `out` every so often, since one long sum of repeated values
     would round the same way each time.
     """
-    end, visits = len(out) - target.shape[1], np.zeros(len(out), np.uint8)
+    end, visits = len(out) - target.shape[1], np.zeros(len(out), np.uint16)
     for row in range(len(target)):
         weight, stop = weights[row] if len(weights) else 1.0, index(starts[row + 1])
         recent[0, 0] += weight / 2
@@ -37,7 +37,7 @@ def _sparse(
             for k in range(target.shape[1]):
                 recent[column, index(end + k)] += value * target[row, k]
             visits[column] += 1
-            if not visits[column]:
+            if not visits[column] % 1024:
                 _flush(recent[column], out[column])
     for line in range(len(out)):
         _flush(recent[line], out[line])
