@@ -38,6 +38,8 @@ def _root(
 def script() -> None:
     """`main` as a whole process. Collecting garbage among imported modules would be a tenth of a small job's time."""
     gc.set_threshold(200_000)
+    # OpenBLAS's idle threads would otherwise spin on the core that reading needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     try:
         main()
     finally:

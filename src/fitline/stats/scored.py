@@ -26,7 +26,7 @@ class Scored:
         equation, xp = predictor.equation, namespace(rows.target)
         uncertainty = predictor.uncertainty if leverage else None
         residuals, norms = [], []
-        for block in rows.blocks(block_rows(rows, len(equation.basis.terms) + 1)):
+        for block in rows.blocks(block_rows(rows, len(equation.basis.terms) + 1, copies=6)):
             lines = equation.lines(block.values)
             residuals.append(equation.residuals(block, lines))
             if uncertainty:

@@ -57,7 +57,7 @@ def fused_products(basis: Basis, rows: Rows) -> Array:
     values, target = torch.from_dlpack(rows.values), torch.from_dlpack(rows.target)
     weights = None if rows.weights is None else torch.from_dlpack(rows.weights)
     count, columns = values.shape
-    tiles = min(max(-(-count // (_TILE * _PROGRAMS)), 16), _MOST_TILES)
+    tiles = min(max(-(-count // (_TILE * _PROGRAMS)), 64), _MOST_TILES)
     width, programs = max(triton.next_power_of_2(columns + 2), 16), -(-count // (_TILE * tiles))
     shifts = np.concatenate([basis.shifts, basis.target_shifts, [-1.0], np.zeros(width - columns - 2)])
     with torch.cuda.device(values.device):

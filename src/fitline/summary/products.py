@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import AnyArray, Array, is_sparse, namespace, on_device
+from fitline.devices import AnyArray, Array, is_a, is_sparse, namespace, on_device
 from fitline.extended import Real, Slices, moved_to_host, roots
 from fitline.summary.sparse import sparse_gram
 from fitline.summary.summary import Precision, merged
@@ -18,12 +18,12 @@ COMPILED_WIDTH = 260  # past this BLAS is as quick, given the same instructions
 _fusion_failed: list[Exception] = []
 
 
-def block_rows(rows: Rows, width: int) -> int:
-    """How many rows to expand at a time: a cache's worth on the host, far more on a device."""
+def block_rows(rows: Rows, width: int, copies: int = 1) -> int:
+    """How many rows to expand at a time: a cache's worth on the host. On a GPU, `copies` fill a quarter part."""
     if on_device(rows.target) and str(rows.target.device) == "cpu":
         return max(2**19 // width, 2048)
     if on_device(rows.target):
-        return max(min(len(rows) * rows.values.shape[1] // 4, 2**27), 2**20) // width + 1
+        return max(min(len(rows) * rows.values.shape[1] // (4 * copies), 2**27), 2**20) // width + 1
     return max(2**16 // width, min(4 * width, 2048))
 
 
@@ -101,9 +101,9 @@ def _dense(basis: Basis, rows: Rows, precise: bool) -> Real:
     lines = weighted_lines(basis, rows, precise)
     if precise:
         return Slices.of_rows(lines).gram()
-    if len(lines) < 384 or not on_device(lines):
+    if len(lines) < 384 or not is_a(lines, "torch", "Tensor"):
         return lines @ lines.T
-    # A device's product does not know that the result is symmetric, so a quarter of it is spared by hand.
+    # torch does not know that the result is symmetric, so a quarter of it is spared by hand.
     xp, half = namespace(lines), (len(lines) + 128) // 256 * 128
     top, corner = lines[:half] @ lines.T, lines[half:] @ lines[half:].T
     return xp.concat([top, xp.concat([top[:, half:].T, corner], axis=1)])

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -56,15 +57,19 @@ class Census:
         """The missing numbers of each column that has any."""
         return {name: count for name, sums in self.sums.items() if (count := int(sums[:, 2].sum()))}
 
-    def taught(self, column: Column) -> tuple[Column, list[str]]:
-        """The column with its true levels or its fill, and those of the levels that have training rows."""
+    def taught(self, column: Column) -> Column:
+        """The column with the levels that occur, or with its fill."""
         if column.kind != "text":
-            return self._with_mean(column, None), []
-        counts = self.levels[column.name]
-        levels = tuple(level for level, count in zip(column.levels, counts.sum(axis=0), strict=True) if count)
-        trained = [level for level, count in zip(column.levels, counts[:FOLDS].sum(axis=0), strict=True) if count]
+            return self._with_mean(column, None)
+        levels = tuple(compress(column.levels, self.levels[column.name].sum(axis=0)))
         fill = float(levels.index(MISSING_LEVEL)) if column.fill is not None and MISSING_LEVEL in levels else None
-        return column._replace(levels=levels, fill=fill), trained
+        return column._replace(levels=levels, fill=fill)
+
+    def levels_of(self, column: Column) -> tuple[list[str], list[str]]:
+        """Those that have training rows, and those that occur only in held-out rows."""
+        counts = self.levels[column.name]
+        trained = counts[:FOLDS].sum(axis=0) > 0
+        return list(compress(column.levels, trained)), list(compress(column.levels, counts.any(axis=0) & ~trained))
 
     def without_fold(self, encoding: Encoding, fold: int) -> Encoding:
         """The encoding whose fills come from the other folds alone."""

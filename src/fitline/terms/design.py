@@ -67,19 +67,17 @@ def learn(table: Table, settings: Settings, *, survey: bool, folds: bool) -> Des
         data = data.divided(settings.split, settings.seed)
     census = _take_census(data, draft, profile if whole else None, settings)
 
-    taught = [census.taught(column) for column in draft.columns]
-    variables, left_out = _variables(taught, request, roles, settings.intercept)
-    places = {variable: place for place, variable in enumerate(variables)}
-    encoding = replace(draft, columns=tuple(column for column, _ in taught), variables=tuple(variables))
+    variables, left_out = _variables(draft, census, request, roles, settings.intercept)
+    encoding = replace(draft, columns=tuple(map(census.taught, draft.columns)), variables=variables)
     labels = (*(variable.column for variable in variables), roles.target, request.weights or "weights")
-    features = set(roles.features)
-    own = [(place, variable) for variable, place in places.items() if variable.column in features and not variable.log]
+    features, places = set(roles.features), {variable: place for place, variable in enumerate(variables)}
+    own = [place for variable, place in places.items() if variable.column in features and not variable.log]
     return Design(
         replace(data, load=partial(encoding.load, reader, not whole), labels=labels),
         encoding,
         reader,
-        [place for place, variable in own if variable.level is None],
-        [place for place, variable in own if variable.level is not None],
+        [place for place in own if variables[place].level is None],
+        [place for place in own if variables[place].level is not None],
         [each for term in request.added for each in _products(term, encoding, places, most_terms)],
         roles.left_out + left_out,
         census,
@@ -142,14 +140,15 @@ def _take_census(data: Dataset, draft: Encoding, whole: Profile | None, settings
 
 
 def _variables(
-    taught: list[tuple[Column, list[str]]], request: Request, roles: Roles, intercept: bool
-) -> tuple[list[Variable], tuple[LeftOut, ...]]:
+    draft: Encoding, census: Census, request: Request, roles: Roles, intercept: bool
+) -> tuple[tuple[Variable, ...], tuple[LeftOut, ...]]:
     variables, left_out = [], []
     has_constant = intercept
-    for column, trained in taught:
+    for column, plain in zip(draft.columns, draft.variables, strict=True):
         if column.kind != "text":
-            variables.append(Variable(column.name))
+            variables.append(plain)
             continue
+        trained, untrained = census.levels_of(column)
         # Without an intercept the first category keeps its reference level, as in R.
         skipped = int(has_constant or column.name not in roles.features)
         has_constant = has_constant or not skipped
@@ -157,9 +156,9 @@ def _variables(
         if len(trained) == skipped:
             left_out.append(LeftOut(column.name, "constant in the rows that are fitted"))
         reason = f"no training row has this level, so it has no effect: it is scored as {quoted(trained[0])}"
-        left_out += (LeftOut(f"{column.name}={level}", reason) for level in sorted(set(column.levels) - set(trained)))
+        left_out += (LeftOut(f"{column.name}={level}", reason) for level in untrained)
     logs = dict.fromkeys(factor.column for term in request.added for factor in term if factor.log)
-    return variables + [Variable(name, log=True) for name in logs], tuple(left_out)
+    return (*variables, *(Variable(name, log=True) for name in logs)), tuple(left_out)
 
 
 def _products(term: tuple[Factor, ...], encoding: Encoding, places: dict[Variable, int], most: int) -> list[Product]:
