@@ -11,13 +11,14 @@ import fitline
 from benchmarks.timing import agree, header, row, seconds, shown
 
 CUDA = torch.cuda.is_available()
-# The smaller shapes are there because cuSOLVER, behind both peers, refuses the full ones.
+# cuSOLVER, behind both peers, refuses, crashes or hangs on the full shapes, so they are timed on the smaller ones.
+PEER_CELLS = 500_000_000
 SHAPES = [(100_000_000, 20), (4_000_000, 20), (5_000_000, 500), (1_000_000, 500)]
 wait = torch.cuda.synchronize if CUDA else lambda: None
 
 
 def measure(library, rows, columns):
-    """Prints fitline's figures, then the peer's. A failing peer can spoil the CUDA context, so this is a process."""
+    """Prints fitline's figures, then the peer's. Each case has a process of its own, with empty memory pools."""
     torch.manual_seed(0)
     options = {"dtype": torch.float64, "device": "cuda" if CUDA else "cpu"}
     X = torch.randn(rows, columns, **options).add_(5)
@@ -34,7 +35,8 @@ def measure(library, rows, columns):
         copy = seconds(X[: rows // 4].clone, wait=wait)[0]
         figures |= {"memory": extra / (X.nbytes + y.nbytes), "ceiling": X.nbytes / 2 / copy}
     print(json.dumps(figures | {"slopes": found}), flush=True)
-
+    if rows * columns > PEER_CELLS:
+        return
     # The peer is given its column of ones free of charge.
     design = xp.asarray(torch.cat([torch.ones(rows, 1, **options), X], dim=1))
     duration, solution = seconds(lambda: xp.linalg.lstsq(design, arrays[1][:, None], rcond=None)[0], wait=wait)
@@ -48,17 +50,16 @@ def main():
     for rows, columns in SHAPES if CUDA else [(2_000_000, 20), (100_000, 500)]:
         for library in ["torch", *["cupy"] * bool(CUDA and importlib.util.find_spec("cupy"))]:
             code = f"from benchmarks.devices import measure; measure({library!r}, {rows}, {columns})"
-            ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-            if not ran.stdout:
+            ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False, timeout=100)
+            if ran.returncode:
                 sys.exit(ran.stderr[-2000:])
             (ours, *theirs), work = map(json.loads, ran.stdout.splitlines()), f"{rows:,} × {columns}, {library}"
             if theirs:
                 agree(work, ours["slopes"], theirs[0]["slopes"])
                 row(work, ours["seconds"], "its `lstsq`", theirs[0]["seconds"], 5 if CUDA else None)
             else:
-                error = ran.stderr.partition("Error: ")[2].partition("\n")[0][:45]
-                print(f"| {work} | {shown(ours['seconds'])} | its `lstsq` | fails: {error} | | |")
-            if CUDA:
+                print(f"| {work} | {shown(ours['seconds'])} | its `lstsq` | cannot run | | |")
+            if CUDA and not theirs:
                 rate = 8 * rows * (columns + 1) / ours["seconds"]
                 remarks.append(
                     f"{work}: extra memory {ours['memory']:.1%} of the input (under 10%); reads {rate / 1e12:.2f} "
