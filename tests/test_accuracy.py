@@ -41,7 +41,7 @@ def test_nist_has_13_digits_through_the_command_line(public_data, name):
 @pytest.mark.parametrize("name", NIST)
 def test_nist_has_13_digits_through_an_estimator(public_data, name):
     path, certified = nist(public_data, name)
-    frame = pd.read_csv(path, float_precision="round_trip")
+    frame = pd.read_csv(path, converters={"x": float, "y": float})
     estimator = fitline.PolynomialRegression(certified["degree"], fit_intercept=certified["intercept"])
     found = estimates(estimator.fit(frame.drop(columns="y"), frame.y))[not certified["intercept"] :]
     assert digits(found, [Fraction(each) for each in certified["coef"]]) >= 13

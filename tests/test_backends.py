@@ -225,7 +225,7 @@ def test_a_dask_frame_predicts_what_a_local_one_does(client, random, cuts):
 def test_filip_keeps_13_digits_across_partitions(client, public_data):
     import dask.dataframe
 
-    frame = pd.read_csv(public_data / "nist" / "Filip.csv", float_precision="round_trip")
+    frame = pd.read_csv(public_data / "nist" / "Filip.csv", converters={"x": float, "y": float})
     certified = json.loads((public_data / "nist" / "certified.json").read_text())["Filip"]["coef"]
     model = fitline.fit(dask.dataframe.from_pandas(frame, npartitions=11), "y", degree=10)
     assert digits(column(model), list(map(Fraction, certified))) >= 13

@@ -18,8 +18,9 @@ def predictions(X: Any, slopes: Array, intercept: Any) -> Array | None:
         return None
     if X.size >= _COMPILED_CELLS and slopes.ndim == 1 and X.flags.c_contiguous and X.flags.aligned:
         return _compiled(X, slopes, float(intercept))
-    found: Array = X.dot(slopes) if X.flags.forc else X @ slopes
-    found += intercept
+    with np.errstate(all="ignore"):
+        found: Array = X.dot(slopes) if X.flags.forc else X @ slopes
+        found += intercept
     return found if (found.item() if found.size == 1 else float(np.vdot(found, found))) * 0 == 0 else None
 
 

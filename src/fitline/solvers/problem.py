@@ -92,6 +92,7 @@ class SummaryProblem(Problem):
 class RowsProblem(Problem):
     """For more terms than rows. Sparse rows stay sparse: their centring is carried as a correction of rank one."""
 
+    @np.errstate(over="ignore", invalid="ignore")
     def __init__(self, rows: Rows, basis: Basis, standardise: bool) -> None:
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         self.rows, self.weight, self.roots = len(rows), float(weights.sum()), np.sqrt(weights)
