@@ -167,3 +167,11 @@ def test_a_log_target_with_a_split_is_not_taken_for_overfit(random):
 def test_what_descent_has_yet_to_fit_is_not_blamed_on_the_data(random):
     model = fitline.fit(*linear_data(random), solver="gd", learning_rate=0.05, epochs=20)
     assert (finding(model, "variance")["status"], warnings_of(model)) == ("skipped", set())
+
+
+def test_a_level_for_every_row_and_residuals_of_one_size_skip_their_checks(random):
+    x = np.arange(20)
+    assert finding(fitline.fit(x, random.normal(size=20), categorical="x1", penalty="ridge"), "leakage")[
+        "message"
+    ].startswith("There are too few")
+    assert "variance" not in warnings_of(fitline.fit(x, x % 2, penalty="lasso", alpha=9))

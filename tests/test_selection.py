@@ -255,3 +255,8 @@ def test_after_select_dependencies_are_named_and_dropped_rows_have_no_influence(
 def test_select_may_leave_no_term(random, options):
     model = fitline.fit(*random.normal(size=(2, 200)), select=True, **options)
     assert (len(terms(model)), warnings_of(model)) == (not options, set())
+
+
+def test_select_copes_with_a_category_of_one_level(random):
+    model = fitline.fit({"g": np.ones(30), "y": random.normal(size=30)}, categorical="g", select=True)
+    assert (terms(model), list(left_out(model))) == (["(intercept)"], ["g"])

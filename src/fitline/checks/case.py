@@ -84,6 +84,8 @@ class Case:
         size = summary.norms[-1] + abs(self.fit.basis.target_shifts[0]) * summary.norms[0]
         if self.fit.solution.rss[0] ** 0.5 <= 1e-14 * size:
             raise NotApplicableError("The fit is exact, so its residuals are only rounding.")
+        if not summary.total_squares():
+            raise NotApplicableError("The target is constant.")
         if self.fit.solution.shortfall**2 * summary.total_squares() > 0.01 * self.fit.solution.rss[0]:
             raise NotApplicableError(
                 "Descent stopped short of the optimum, so the residuals hold what it has yet to fit."

@@ -22,7 +22,8 @@ def check(case: Case) -> Finding:
         raise NotApplicableError("There are too few rows, or nothing varies.")
     names, unexplained = _fewest(overlap)
     size = sum(len(overlap.groups[name]) for name in names)
-    df = rows - size - 1
+    if (df := rows - size - 1) < 1:
+        raise NotApplicableError("There are too few rows beyond the number of terms.")
     f = (1 - unexplained) / size / max(unexplained / df, 1e-30)
     p = fdtrc(size, df, f) * float(len(overlap.groups)) ** min(len(names), _FEW)
     found = evidence(

@@ -54,7 +54,7 @@ def check(case: Case) -> Finding:
     if strongest is None:
         raise NotApplicableError("The columns allow no curve or interaction that the model lacks.")
     test = f"F test of the best added term, with p adjusted for {search.tests} candidates"
-    if error > (1 - WORTHWHILE) * before:
+    if not steps or error > (1 - WORTHWHILE) * before:
         found = evidence(test, strongest.f, strongest.p)
         return Finding(NAME, "ok", "No curve, interaction or category would fit clearly better.", evidence=found)
 

@@ -25,8 +25,6 @@ class _Trend:
 
 def check(case: Case) -> Finding:
     case.require_residuals(least=8)
-    if not case.used_columns:
-        raise NotApplicableError("The model has no column that the spread could change with.")
     sample = case.sample
     scaled = np.nan_to_num(sample.weighted / np.sqrt(sample.slack))
     # Capped, so that a few wild rows, which are the outlier check's business, cannot pass for a trend.
@@ -37,6 +35,8 @@ def check(case: Case) -> Finding:
     skipped = int(sample.fitted.std() <= 1e-9 * sample.residuals.std())
     trends = _trends(np.vstack([sample.fitted, case.columns[numeric]])[skipped:], names[skipped:], sizes)
     trends += [_by_level(case, place, sizes) for place in case.used_columns if place not in numeric]
+    if not trends:
+        raise NotApplicableError("No column varies, or the residuals are all of one size.")
     # A plain trend is the usual fault, so it gets most of the budget.
     count = len(case.used_columns) + 1
     chance = {trend: trend.p * count * (5 if trend.shape == "from the middle" else 1.25) for trend in trends}

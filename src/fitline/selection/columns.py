@@ -64,7 +64,7 @@ def _eliminate(summary: Summary, basis: Basis, trial: Trial, groups: _Groups, le
     solution = solve(summary, basis, trial.glimpse)
     sweep = Sweep(rounded(solution.whitener), rounded(solution.projections)[:, 0])
     live = [[place for place in places if solution.kept[place]] for places in groups.places]
-    present, mask = np.array([bool(places) for places in live]), np.ones(summary.size, dtype=bool)
+    present, mask = np.array([bool(places) for places in live], dtype=bool), np.ones(summary.size, dtype=bool)
     rss, df = float(solution.rss[0]), summary.rows - int(solution.kept.sum())
     coefficients, masks = [], []
     for level in levels[::-1]:
