@@ -260,3 +260,11 @@ def test_select_may_leave_no_term(random, options):
 def test_select_copes_with_a_category_of_one_level(random):
     model = fitline.fit({"g": np.ones(30), "y": random.normal(size=30)}, categorical="g", select=True)
     assert (terms(model), list(left_out(model))) == (["(intercept)"], ["g"])
+
+
+@pytest.mark.parametrize("penalty", PEERS)
+def test_a_penalty_copes_with_a_category_of_one_level(random, penalty):
+    y = random.normal(size=30)
+    assert column(fitline.fit({"g": np.ones(30), "y": y}, categorical="g", penalty=penalty)) == pytest.approx(
+        [y.mean()]
+    )

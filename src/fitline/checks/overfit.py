@@ -73,7 +73,7 @@ def _advice(case: Case) -> str:
         return fallback
     errors, basis, sample = {}, case.fit.basis, case.sample
     degrees = np.append(0, (basis.terms.factors >= 0).sum(axis=1))[case.fit.solution.kept]
-    for degree in range(1, 0 if case.settings.add else degrees.max()):
+    for degree in range(1, 0 if case.settings.add else degrees.max(initial=0)):
         lower = Refit.of(sample, case.lines[degrees <= degree], case.encoding.log_target, basis.target_shifts[0])
         errors[f"--degree {degree}"] = lower.held_out_rmse()
     if case.allows(penalty="ridge"):

@@ -44,11 +44,14 @@ def _grid(problem: Problem, penalty: Penalty) -> list[float]:
     # Each part of the penalty has a range in which it acts: the lasso's scales with the target, and the ridge's not.
     ranges = []
     if l1 > 1e-9 * l2:
-        vanishing = np.abs(problem.correlations).max() / l1 or 1.0
+        vanishing = np.abs(problem.correlations).max(initial=0.0) / l1 or 1.0
         ranges.append((vanishing, vanishing * (3e-3 if wide else 1e-6)))
     if l2:
         ranges.append(
-            (100 * size * problem.weight / l2, ((1e-2 if wide else 1e-6) if ranges else 1e-10) * problem.weight / l2)
+            (
+                100 * max(size, 1) * problem.weight / l2,
+                ((1e-2 if wide else 1e-6) if ranges else 1e-10) * problem.weight / l2,
+            )
         )
     first, last = 5 * np.log10(np.min(ranges, axis=0))
     return [float(f"{10 ** (step / 5):.2g}") for step in np.arange(np.ceil(first), last, -1)]
@@ -60,7 +63,7 @@ def _path(problem: Problem, penalty: Penalty, alphas: list[float]) -> Array:
     if not l1.any():
         values, vectors = problem.spectrum(np.arange(len(problem.diagonal)))
         shrunk = (problem.correlations @ vectors)[:, None] / np.maximum(
-            values[:, None] + l2, 1e-14 * values.max() + 1e-300
+            values[:, None] + l2, 1e-14 * values.max(initial=0.0) + 1e-300
         )
         return problem.working(vectors @ shrunk)
     return problem.working(active_set.path(problem, l1, l2))
