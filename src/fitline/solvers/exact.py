@@ -28,6 +28,7 @@ class Exact:
     glimpse: Rows
     labels: tuple[str, ...]
     careful: bool = False  # hold small inputs to the last digits
+    tolerance: float = 0.0  # a relative error that will do, where the fit only serves a comparison
     allowed: Array | None = None  # the terms that may have a coefficient, if not all
     ridge: Callable[[Summary], Array] | None = None  # gives what to add to each term's sum of squares
 
@@ -63,7 +64,7 @@ class Exact:
         if solution is None or accuracy.barely_varies(summary, self.basis):
             return None
         error = accuracy.error(summary, self.basis, solution)
-        return solution if error <= accuracy.tolerance(summary, self.careful) else None
+        return solution if error <= (self.tolerance or accuracy.tolerance(summary, self.careful)) else None
 
     def _thoroughly(self, summary: Summary, candidates: Array, data: Dataset) -> Solution:
         noise = None if self.ridge else accuracy.data_noise(summary, self.basis, self.glimpse)
