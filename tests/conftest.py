@@ -32,6 +32,7 @@ def small_parts(monkeypatch):
     def ranges(rows, columns):
         return (slice(start, start + 37) for start in range(0, max(rows, 1), 37))
 
+    monkeypatch.setattr(arrays, "_LEAST_ROWS", 37)  # up to this, an array is one part without asking for ranges
     monkeypatch.setattr(arrays, "row_ranges", ranges)
     monkeypatch.setattr(frames, "row_ranges", ranges)
     monkeypatch.setattr("fitline.tables.delimited.PART_BYTES", 1500)
