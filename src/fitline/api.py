@@ -124,9 +124,9 @@ def opened(
     if settings.scheduler is None:
         yield open_table(data, options, arrays, expected, as_cells=bool(settings.categorical)), settings
         return
-    from fitline.passes.cluster import connected
+    from fitline.passes.cluster import CLUSTER, connected
 
     with connected(settings.scheduler) as cluster:
         table = open_table(data, options, arrays, expected)
-        table.runner, table.distant = cluster, "a Dask cluster"
+        table.runner, table.distant = cluster, CLUSTER
         yield table, settings

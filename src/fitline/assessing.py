@@ -86,7 +86,7 @@ def assess(design: Design, choice: Choice, solved: Solved, settings: Settings) -
 def _by_folds(design: Design, choice: Choice, predictor: Predictor, fit: Fit, settings: Settings) -> Metrics | None:
     """Cross-validated error where leave-one-out has no closed form."""
     if choice.scores and choice.scores_basis:
-        basis, coefficients = choice.scores_basis, choice.scores.coefficients[:, :, 0].T
+        basis, coefficients = choice.scores_basis, choice.scores.by_fold
         datasets = trial_of(design, choice.glimpse, settings.seed).datasets()
     elif settings.loss == "huber" and fit.summary.rows >= max(FOLDS, 1.2 * fit.summary.size + 2):
         trial = trial_of(design, choice.glimpse, settings.seed)

@@ -73,11 +73,11 @@ def _compare(design: Design, settings: Settings) -> Comparison:
         return least_squares(Basis.choose(terms, trial.glimpse, True))
 
     def penalised(l1_ratio: float | None) -> tuple[Basis, Array]:
-        return raw, choose_alpha(trial, raw, Penalty(0.0, l1_ratio), automatic=True).scores.coefficients[:, :, 0].T
+        return raw, choose_alpha(trial, raw, Penalty(0.0, l1_ratio), automatic=True).scores.by_fold
 
     def selected() -> tuple[Basis, Array]:
         basis, folds = chosen()
-        return basis, choose_columns(trial, basis, design.encoding.variables, folds).scores.coefficients[:, :, 0].T
+        return basis, choose_columns(trial, basis, design.encoding.variables, folds).scores.by_fold
 
     def robust() -> tuple[Basis, Array]:
         return chosen()[0], huber_folds(trial, chosen()[0])[1]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.checks.finding import NotApplicableError
+from fitline.checks.finding import TOO_FEW_ROWS, NotApplicableError
 from fitline.checks.refit import Refit
 from fitline.devices import Array
 from fitline.errors import FitlineError
@@ -91,17 +91,21 @@ class Case:
                 "Descent stopped short of the optimum, so the residuals hold what it has yet to fit."
             )
         if self.rows - (self.fit.solution.kept.sum() if self.predictor.uncertainty else 1) < least:
-            raise NotApplicableError("There are too few rows beyond the number of terms.")
+            raise NotApplicableError(TOO_FEW_ROWS)
 
     @cached_property
     def lines(self) -> Array:
         """The kept working terms of the sample."""
         return np.asarray(self.fit.basis.expand(self.sample.rows.values)[self.fit.solution.kept])
 
+    @property
+    def can_refit(self) -> bool:
+        return len(self.sample) >= int(self.fit.solution.kept.sum()) + 3
+
     @cached_property
     def refit(self) -> Refit:
-        if len(self.sample) < self.fit.solution.kept.sum() + 3:
-            raise NotApplicableError("There are too few rows beyond the number of terms.")
+        if not self.can_refit:
+            raise NotApplicableError(TOO_FEW_ROWS)
         uncertainty = self.predictor.uncertainty
         lines = (
             uncertainty.whitened(self.predictor.equation.lines(self.sample.rows.values)) if uncertainty else self.lines
@@ -140,7 +144,7 @@ class Case:
     @cached_property
     def log_trial(self) -> tuple[float, str]:
         """The share of held-out error that --log-target removes, and a sentence on it if it can be tried."""
-        if not self.allows(log_target=True) or not self.is_positive(-1) or len(self.sample) < len(self.lines) + 3:
+        if not self.allows(log_target=True) or not self.is_positive(-1) or not self.can_refit:
             return 0.0, ""
         before, after = self.refit.held_out_rmse(), self.refit.on_logarithms().held_out_rmse()
         if after < (1 - WORTHWHILE / 3) * before:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from fitline.checks.case import Case, typed
-from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
+from fitline.checks.finding import LEVEL, TOO_FEW_ROWS, Finding, NotApplicableError, evidence
 from fitline.checks.overlap import Overlap
 from fitline.checks.refit import Refit
 from fitline.errors import listed, quoted
@@ -25,7 +25,7 @@ def check(case: Case) -> Finding:
         )
     overlap = Overlap.of(case)
     if overlap.df < 3:
-        raise NotApplicableError("There are too few rows beyond the number of terms.")
+        raise NotApplicableError(TOO_FEW_ROWS)
     whitener, names = overlap.whitener(), list(overlap.groups)
     inverse = whitener @ whitener.T
     # Fox and Monette's generalised factor, for each line: it does not depend on a category's reference level.

@@ -6,6 +6,8 @@ from typing import Literal
 # Six checks can fire by chance on healthy data. They share a false-alarm budget of under 5%.
 LEVEL = 0.008
 
+TOO_FEW_ROWS = "There are too few rows beyond the number of terms."
+
 Evidence = dict[str, str | float | None]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from fitline.checks.case import Case, typed
-from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
+from fitline.checks.finding import LEVEL, TOO_FEW_ROWS, Finding, NotApplicableError, evidence
 from fitline.checks.overlap import Overlap
 from fitline.errors import listed, quoted
 from fitline.solvers.sweep import Sweep
@@ -23,7 +23,7 @@ def check(case: Case) -> Finding:
     names, unexplained = _fewest(overlap)
     size = sum(len(overlap.groups[name]) for name in names)
     if (df := rows - size - 1) < 1:
-        raise NotApplicableError("There are too few rows beyond the number of terms.")
+        raise NotApplicableError(TOO_FEW_ROWS)
     f = (1 - unexplained) / size / max(unexplained / df, 1e-30)
     p = fdtrc(size, df, f) * float(len(overlap.groups)) ** min(len(names), _FEW)
     found = evidence(

@@ -69,7 +69,7 @@ def check(case: Case) -> Finding:
 
 def _advice(case: Case) -> str:
     fallback = "Trust the held-out figure. More rows or fewer columns would narrow the gap."
-    if case.settings.penalty or len(case.sample) < max(FOLDS, len(case.lines) + 3):
+    if case.settings.penalty or len(case.sample) < FOLDS or not case.can_refit:
         return fallback
     errors, basis, sample = {}, case.fit.basis, case.sample
     degrees = np.append(0, (basis.terms.factors >= 0).sum(axis=1))[case.fit.solution.kept]
@@ -78,7 +78,7 @@ def _advice(case: Case) -> str:
         errors[f"--degree {degree}"] = lower.held_out_rmse()
     if case.allows(penalty="ridge"):
         raw = raw_basis(basis.terms, case.trial.glimpse, basis.intercept)
-        folds = choose_alpha(case.trial, raw, Penalty(0.0), automatic=True).scores.coefficients[:, :, 0].T
+        folds = choose_alpha(case.trial, raw, Penalty(0.0), automatic=True).scores.by_fold
         errors["--penalty ridge"] = case.fold_error(raw, folds)
     before = case.refit.held_out_rmse()
     better = sorted((each for each in errors if errors[each] < (1 - WORTHWHILE) * before), key=errors.__getitem__)

@@ -105,7 +105,7 @@ def _by_level(case: Case, place: int, sizes: Array) -> _Trend:
 
 def _breusch_pagan(case: Case) -> tuple[float, float] | None:
     """Koenker's form, as in R's bptest."""
-    if len(case.sample) < len(case.lines) + 3 or case.sample.rows.weights is not None or not case.settings.intercept:
+    if not case.can_refit or case.sample.rows.weights is not None or not case.settings.intercept:
         return None
     squares = case.sample.residuals**2
     squares -= squares.mean()
@@ -134,7 +134,7 @@ def _sentence(trend: _Trend) -> str:
 def _advice(case: Case) -> str:
     share, on_logs = case.log_trial
     robust = ""
-    if case.allows(robust_errors=True) and len(case.sample) >= len(case.lines) + 3:
+    if case.allows(robust_errors=True) and case.can_refit:
         refit = case.refit
         # Each row's effect on each coefficient.
         effects = (

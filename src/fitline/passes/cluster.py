@@ -12,6 +12,7 @@ from typing import Any
 from fitline.errors import FitlineError, missing_extra, quoted
 from fitline.passes.outcome import Merge, Outcome, Part, Step, T, attempt, combine
 
+CLUSTER = "a Dask cluster"  # as messages name it
 _FAN_IN = 8
 _PATIENCE = 5  # seconds to wait for the scheduler, and again for a worker
 

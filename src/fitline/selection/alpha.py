@@ -33,8 +33,7 @@ def choose_alpha(
         alphas = _grid(SummaryProblem(folds.total, basis.intercept, True), penalty) if automatic else [penalty.alpha]
         scores = folds.score(lambda each: _path(SummaryProblem(each, basis.intercept, True), penalty, alphas))
     best = scores.best()
-    chosen = Scores(scores.squared[:, [best]], scores.weights, scores.coefficients[:, :, [best]])
-    return Penalised(alphas[best], chosen, folds.total if folds else None)
+    return Penalised(alphas[best], scores.only(best), folds.total if folds else None)
 
 
 def _grid(problem: Problem, penalty: Penalty) -> list[float]:
@@ -70,12 +69,13 @@ def _path(problem: Problem, penalty: Penalty, alphas: list[float]) -> Array:
 
 
 def _on_rows(trial: Trial, basis: Basis, penalty: Penalty, automatic: bool) -> tuple[list[float], Scores]:
-    held = [hold_wide(data, basis.terms, trial.glimpse, (TRAIN, VALIDATION)) for data in trial.datasets()[:1]]
-    alphas = _grid(RowsProblem(held[0].part(TRAIN), basis, True), penalty) if automatic else [penalty.alpha]
-    datasets, errors, weights = trial.datasets(), [], []
+    datasets = trial.datasets()
+    first = hold_wide(datasets[0], basis.terms, trial.glimpse, (TRAIN, VALIDATION))
+    alphas = _grid(RowsProblem(first.part(TRAIN), basis, True), penalty) if automatic else [penalty.alpha]
+    errors, weights = [], []
     paths: list[Array] = []
     for fold, group in enumerate(trial.held_groups):
-        rows = held[0] if len(datasets) == 1 else hold_wide(datasets[fold], basis.terms, trial.glimpse)
+        rows = first if len(datasets) == 1 else hold_wide(datasets[fold], basis.terms, trial.glimpse)
         groups = np.asarray(rows.groups)
         unseen = rows.take(np.flatnonzero(groups == group))
         if not len(unseen):

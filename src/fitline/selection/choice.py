@@ -66,15 +66,10 @@ def choose(design: Design, settings: Settings) -> Choice:
         if not penalty and (len(choice.basis.terms) > 300 or design.data.counts.read):
             require_rows(design.data.training_rows(), choice.basis)
 
-    affordable = len(choice.basis.terms) <= limits.FOLD_TERMS or design.data.training_rows() <= limits.FOLD_TERMS
-    if (
-        penalty
-        and settings.checks
-        and not (trial or settings.split)
-        and affordable
-        and design.data.training_rows() >= FOLDS
-    ):
-        trial = trial_of(design, glimpse, settings.seed)  # there is nothing to choose, but the folds give the error
+    if penalty and settings.checks and not (trial or settings.split):
+        rows = design.data.training_rows()
+        if rows >= FOLDS and min(rows, len(choice.basis.terms)) <= limits.FOLD_TERMS:
+            trial = trial_of(design, glimpse, settings.seed)  # there is nothing to choose, but the folds give the error
     if trial and penalty:
         best = choose_alpha(trial, choice.basis, penalty, automatic, folds)
         penalty = replace(penalty, alpha=best.alpha)

@@ -52,9 +52,7 @@ def choose_columns(trial: Trial, basis: Basis, variables: Sequence[Variable], fo
     chosen = scores.simplest(rounding_floor(folds.total))
     keep = _eliminate(folds.total, basis, trial, groups, levels)[1][1:, chosen]
     full = Fit(basis, folds.total, solve(folds.total, basis, trial.glimpse))
-    return Selection(
-        keep, full, Scores(scores.squared[:, [chosen]], scores.weights, scores.coefficients[:, :, [chosen]])
-    )
+    return Selection(keep, full, scores.only(chosen))
 
 
 def _eliminate(summary: Summary, basis: Basis, trial: Trial, groups: _Groups, levels: Array) -> tuple[Array, Array]:

@@ -120,6 +120,14 @@ class Scores:
     def mse(self) -> Array:
         return np.asarray(self.squared.sum(axis=0) / self.weights.sum())
 
+    def only(self, model: int) -> "Scores":
+        return Scores(self.squared[:, [model]], self.weights, self.coefficients[:, :, [model]])
+
+    @property
+    def by_fold(self) -> Array:
+        """A single model's coefficients, with a column for each fold."""
+        return self.coefficients[:, :, 0].T
+
     def best(self) -> int:
         return int(np.argmin(self.mse))
 

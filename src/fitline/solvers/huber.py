@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitline.devices import Array, is_sparse
+from fitline.devices import Array
 from fitline.errors import FitlineError
 from fitline.solvers.equation import Equation
 from fitline.solvers.exact import Exact
@@ -28,8 +28,7 @@ def steadied(glimpse: Rows) -> Rows:
 
 
 def hold(data: Dataset, basis: Basis, glimpse: Rows) -> Rows:
-    sparse = is_sparse(glimpse.values) and basis.terms.plain
-    return data.hold(1 if sparse else len(basis.terms), "--loss huber")
+    return data.hold(basis.terms, glimpse, "--loss huber")
 
 
 def fit_huber(

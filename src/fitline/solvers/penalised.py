@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fitline import limits
-from fitline.devices import Array, is_sparse
+from fitline.devices import Array
 from fitline.solvers import active_set, wide, wide_sparse
 from fitline.solvers.exact import Exact
 from fitline.solvers.problem import Penalty, Problem, RowsProblem, SummaryProblem, scales_of
@@ -31,13 +31,12 @@ def is_wide(data: Dataset, terms: Terms, glimpse: Rows) -> bool:
     """Whether the rows are smaller than their summary would be."""
     if len(terms) <= (limits.SUMMARY_TERMS if data.table.distant or isinstance(data, Batch) else 100):
         return False
-    sparse = is_sparse(glimpse.values) and terms.plain
+    sparse = terms.stay_sparse(glimpse.values)
     return len(terms) > min(SPARSE_SUMMARY_TERMS if sparse else limits.SUMMARY_TERMS, data.training_rows())
 
 
 def hold_wide(data: Dataset, terms: Terms, glimpse: Rows, parts: tuple[int, ...] = (TRAIN,)) -> Rows:
-    sparse = is_sparse(glimpse.values) and terms.plain
-    return data.hold(1 if sparse else len(terms), "A fit with this many terms", parts)
+    return data.hold(terms, glimpse, "A fit with this many terms", parts)
 
 
 def fit_penalised(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import Array, is_sparse
+from fitline.devices import Array
 from fitline.errors import FitlineError
 from fitline.extended import rounded
 from fitline.summary.summary import Summary
@@ -96,7 +96,7 @@ class RowsProblem(Problem):
     def __init__(self, rows: Rows, basis: Basis, standardise: bool) -> None:
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         self.rows, self.weight, self.roots = len(rows), float(weights.sum()), np.sqrt(weights)
-        self.sparse = is_sparse(rows.values) and basis.terms.plain
+        self.sparse = basis.terms.stay_sparse(rows.values)
         lines: Any = rows.values.T.tocsr().astype(np.float64) if self.sparse else basis.expand(rows.values)[1:]
         means = lines @ weights / self.weight
         self.centres = means * basis.intercept

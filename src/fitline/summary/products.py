@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import AnyArray, Array, is_a, is_sparse, namespace, on_device
+from fitline.devices import AnyArray, Array, is_a, namespace, on_device
 from fitline.extended import Real, Slices, moved_to_host, roots
 from fitline.summary.sparse import sparse_gram
 from fitline.summary.summary import Precision, merged
@@ -30,7 +30,7 @@ def block_rows(rows: Rows, width: int, copies: int = 1) -> int:
 def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: bool) -> Real:
     width = 1 + len(basis.terms) + rows.target.shape[1]
     precise = precision is Precision.EXTENDED
-    if is_sparse(rows.values) and basis.terms.plain and not basis.shifts.any():
+    if basis.terms.stay_sparse(rows.values) and not basis.shifts.any():
         if compiled and not precise:
             from fitline.summary.compiled.sparse import sparse_products
 

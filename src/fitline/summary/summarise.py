@@ -91,7 +91,7 @@ class _Step:
         return _Step(basis, precision, cells, data.labels)
 
     def __call__(self, rows: Rows) -> Summary:
-        sparse = is_sparse(rows.values) and self.basis.terms.plain
+        sparse = self.basis.terms.stay_sparse(rows.values)
         width = rows.values.nnz / max(len(rows), 1) if sparse else len(self.basis.terms)
         least = self.compiled_width or COMPILED_CELLS / 4 / max(len(rows), 1)
         with np.errstate(all="ignore"):

@@ -13,6 +13,7 @@ from fitline.passes.threads import Threads
 from fitline.tables.table import PREVIEW_ROWS, Block, Kind, Reader, Table, spread
 
 TARGET, WEIGHTS = "y", "weights"
+_MOST_CELLS = 2_000_000  # in a part
 _LEAST_ROWS = 4096  # that a part may be cut down to
 
 
@@ -21,11 +22,14 @@ def numbered(count: int) -> tuple[str, ...]:
     return tuple(f"x{number}" for number in range(1, count + 1))
 
 
-def row_ranges(rows: int, columns: int, most_cells: int = 2_000_000) -> Iterator[slice]:
+def row_ranges(rows: int, columns: int) -> Iterator[slice]:
     """Equal parts: large enough to repay a thread, small enough for the cache. They do not depend on the cores."""
-    most = max(most_cells // max(columns, 1), _LEAST_ROWS)
+    most = max(_MOST_CELLS // max(columns, 1), _LEAST_ROWS)
     count = max(-(-rows // most), min(rows // 8192, 8), 1)
-    count += count % 2 if count > 1 else 0
+    return _equal_ranges(rows, count + count % 2 if count > 1 else 1)
+
+
+def _equal_ranges(rows: int, count: int) -> Iterator[slice]:
     return (slice(rows * part // count, rows * (part + 1) // count) for part in range(count))
 
 
@@ -149,11 +153,11 @@ class ArrayTable(Table):
         if on_device(self.X):
             # Large parts keep a device busy. Steps expand them a fraction at a time.
             step = max(rows // 6, (32_000_000 if self.distant else 4_000_000) // max(columns, 1)) // 1024 * 1024 + 1024
-            ranges = [slice(start, start + step) for start in range(0, max(rows, 1), step)]
+            ranges = [slice(start, start + step) for start in range(0, rows, step)]
         elif is_sparse(self.X):
             # Each part has a dense summary to fill and merge, so there are few.
             count = 1 if self.X.nnz < 500_000 else 2 * (self.X.nnz // 20_000_000 + 1)
-            ranges = [slice(rows * part // count, rows * (part + 1) // count) for part in range(count)]
+            ranges = list(_equal_ranges(rows, count))
         else:
             ranges = list(row_ranges(rows, columns))
         return (self._part(each, 1 / len(ranges)) for each in ranges)

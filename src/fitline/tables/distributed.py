@@ -7,14 +7,12 @@ import numpy as np
 
 from fitline.devices import Array, is_a
 from fitline.errors import FitlineError
-from fitline.passes.cluster import Cluster
+from fitline.passes.cluster import CLUSTER, Cluster
 from fitline.passes.outcome import Part
 from fitline.tables.arrays import ArrayTable
 from fitline.tables.arrow import ArrowTable, Load
 from fitline.tables.frames import cells, names_of
 from fitline.tables.table import PREVIEW_ROWS, ReadOptions
-
-_CLUSTER = "a Dask cluster"
 
 
 def as_dask_array(value: Any) -> Any:
@@ -25,7 +23,7 @@ def as_dask_array(value: Any) -> Any:
 
 class DaskFrameTable(ArrowTable):
     runner = Cluster()
-    distant = _CLUSTER
+    distant = CLUSTER
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:
         self.names, self.options = names_of(frame.columns), options
@@ -42,7 +40,7 @@ class DaskFrameTable(ArrowTable):
 class DaskArrayTable(ArrayTable):
     def __init__(self, X: Any, y: Any = None, weights: Any = None, features: Sequence[str] | None = None) -> None:
         super().__init__(as_dask_array(X), y, weights, features)
-        self.runner, self.distant, self.resident_rows = Cluster(), _CLUSTER, None
+        self.runner, self.distant, self.resident_rows = Cluster(), CLUSTER, None
         columns = [
             [None] * self.X.numblocks[0] if array is None else _by_rows(array).to_delayed().ravel()
             for array in (self.X, self.y, self.weights)

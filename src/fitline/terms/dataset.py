@@ -15,6 +15,7 @@ from fitline.tables.arrays import row_ranges
 from fitline.tables.table import PREVIEW_ROWS, Source, spread
 from fitline.terms.rows import NotFiniteError, Rows, joined
 from fitline.terms.splits import TRAIN, Split
+from fitline.terms.terms import Terms
 
 # Takes a payload and whether to screen it for missing values. Returns the number of rows read, and those used.
 Load = Callable[[Any, bool], tuple[int, Rows]]
@@ -135,14 +136,14 @@ class Dataset:
             yield None, preview
         yield from enumerate(self.table.parts())
 
-    def hold(self, terms: int, solver: str, parts: tuple[int, ...] = (TRAIN,)) -> Rows:
-        """The rows of these parts in this process's memory, for a solver that will hold so many terms of each."""
+    def hold(self, terms: Terms, glimpse: Rows, solver: str, parts: tuple[int, ...] = (TRAIN,)) -> Rows:
+        """The rows of these parts in this process's memory, for a solver that will hold these terms of each."""
         if self.table.distant:
             raise FitlineError(
                 f"{solver} needs all the rows in one process, so it cannot run on {self.table.distant}. "
                 "Bring the rows to this machine first."
             )
-        limits.check_held(self.training_rows(), terms, solver)
+        limits.check_held(self.training_rows(), 1 if terms.stay_sparse(glimpse.values) else len(terms), solver)
         pieces = self.reduce(lambda rows: [rows.part(part).on_host() for part in parts], lambda a, b: a + b)
         return joined(pieces)
 

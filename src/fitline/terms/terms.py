@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline import limits
-from fitline.devices import Array, beside
+from fitline.devices import AnyArray, Array, beside, is_sparse
 from fitline.extended import Real, rounded
 
 INTERCEPT = "(intercept)"
@@ -71,6 +71,10 @@ class Terms:
     def plain(self) -> bool:
         """Whether the terms are just the variables, in order."""
         return self.factors.shape == (self.variables, 1) and bool((self.factors[:, 0] == np.arange(len(self))).all())
+
+    def stay_sparse(self, values: AnyArray) -> bool:
+        """Whether these values are sparse and serve as the terms without being expanded."""
+        return is_sparse(values) and self.plain
 
     def subset(self, keep: Array) -> "Terms":
         factors = self.factors[keep]
