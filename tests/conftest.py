@@ -27,7 +27,7 @@ def random():
 @pytest.fixture
 def small_parts(monkeypatch):
     """Cuts arrays, frames and text files into many small parts."""
-    from fitline.tables import arrays, frames
+    from fitline.tables.sources import arrays, frames
 
     def ranges(rows, columns):
         return (slice(start, start + 37) for start in range(0, max(rows, 1), 37))
@@ -35,7 +35,7 @@ def small_parts(monkeypatch):
     monkeypatch.setattr(arrays, "_LEAST_ROWS", 37)  # up to this, an array is one part without asking for ranges
     monkeypatch.setattr(arrays, "row_ranges", ranges)
     monkeypatch.setattr(frames, "row_ranges", ranges)
-    monkeypatch.setattr("fitline.tables.delimited.PART_BYTES", 1500)
+    monkeypatch.setattr("fitline.tables.sources.delimited.PART_BYTES", 1500)
 
 
 @pytest.fixture

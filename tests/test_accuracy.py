@@ -12,8 +12,8 @@ from support import column, digits, exact_fit, fraction, left_out, linear_data, 
 
 import fitline
 from fitline import FitlineError
-from fitline.extended import Extended, Slices
 from fitline.summary.summary import Precision
+from fitline.support.extended import Extended, Slices
 
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{n}" for n in range(1, 6))]
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 from test_files_support import columns_of
 
-from fitline.errors import FitlineError
 from fitline.passes.outcome import Part
+from fitline.support.errors import FitlineError
 from fitline.tables.arrow import ArrowTable, Load
 from fitline.tables.table import ReadOptions
 

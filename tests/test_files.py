@@ -18,10 +18,10 @@ import pytest
 from pyarrow import parquet as pq
 from test_files_support import columns_of, opened, read
 
-from fitline.errors import FitlineError
-from fitline.tables import delimited, parquet, records, workbook
+from fitline.support.errors import FitlineError
 from fitline.tables.output import write_csv
-from fitline.tables.paths import open_files
+from fitline.tables.sources import delimited, parquet, records, workbook
+from fitline.tables.sources.paths import open_files
 from fitline.tables.table import ReadOptions, Table
 
 PLAIN = {"a": [1.5, 3], "b": [2, 4]}
@@ -283,7 +283,7 @@ def test_a_small_file_needs_no_heavy_import(tmp_path: Path) -> None:
     script = """
 import io, sys
 from fitline.tables.output import write_csv
-from fitline.tables.paths import open_files
+from fitline.tables.sources.paths import open_files
 from fitline.tables.table import ReadOptions
 table = open_files(["data"], ReadOptions())
 reader = table.reader(dict.fromkeys(table.names), survey=False)

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from test_files import as_parquet, xlsx
 from test_files_support import columns_of, opened, read
 
-from fitline.errors import FitlineError
-from fitline.tables import delimited
+from fitline.support.errors import FitlineError
 from fitline.tables.output import write_csv
+from fitline.tables.sources import delimited
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=[*HealthCheck]

@@ -4,8 +4,8 @@ import pickle
 from pathlib import Path
 from typing import Any
 
-from fitline.errors import SurpriseError
-from fitline.tables.paths import open_files
+from fitline.support.errors import SurpriseError
+from fitline.tables.sources.paths import open_files
 from fitline.tables.table import Kind, Reader, ReadOptions, Table, Text
 
 Columns = dict[str, list[Any]]

@@ -18,9 +18,9 @@ import numpy as np
 import pytest
 
 import fitline
+from fitline.model.result import Fitted
 from fitline.render import wording
 from fitline.render.report import fragment, page
-from fitline.result import Fitted
 from fitline.terms.terms import LeftOut
 
 MARKUP = '<img class="planted" src="planted.png">'

@@ -3,11 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fitline.errors import FitlineError
+from fitline.support.errors import FitlineError
 from fitline.version import __version__
 
 if TYPE_CHECKING:
-    from fitline.api import fit, load
+    from fitline.api.functions import fit, load
+    from fitline.api.model import Model
     from fitline.estimators.least_squares import (
         GradientDescentRegressor,
         LinearRegression,
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
         RobustRegression,
     )
     from fitline.estimators.penalised import ElasticNet, Lasso, Ridge
-    from fitline.model import Model
 
 __all__ = [
     "ElasticNet",
@@ -31,7 +31,7 @@ __all__ = [
     "fit",
     "load",
 ]
-_HOMES = {"fit": "api", "load": "api", "Model": "model"}
+_HOMES = {"fit": "api.functions", "load": "api.functions", "Model": "api.model"}
 _HOMES |= dict.fromkeys(("ElasticNet", "Lasso", "Ridge"), "estimators.penalised")
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.checks.case import Case, typed
-from fitline.devices import Array
-from fitline.errors import quoted
+from fitline.support.devices import Array
+from fitline.support.errors import quoted
 
 _SHORTLIST = 8  # of each family, by a cheap score, before the exact test
 _MOST_CODES = 32

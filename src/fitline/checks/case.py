@@ -10,15 +10,15 @@ import numpy as np
 
 from fitline.checks.finding import TOO_FEW_ROWS, NotApplicableError
 from fitline.checks.refit import Refit
-from fitline.devices import Array
-from fitline.errors import FitlineError
-from fitline.extended import rounded
-from fitline.selection.folds import Trial
-from fitline.settings import Settings
+from fitline.inference.metrics import Metrics
+from fitline.inference.predictor import Predictor
+from fitline.inference.scored import Scored
+from fitline.options import Settings
+from fitline.search.folds import Trial
 from fitline.solvers.solution import Fit
-from fitline.stats.metrics import Metrics
-from fitline.stats.predictor import Predictor
-from fitline.stats.scored import Scored
+from fitline.support.devices import Array
+from fitline.support.errors import FitlineError
+from fitline.support.extended import rounded
 from fitline.tables.table import spread
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import resident

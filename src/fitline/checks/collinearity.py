@@ -7,7 +7,7 @@ from fitline.checks.case import Case, typed
 from fitline.checks.finding import LEVEL, TOO_FEW_ROWS, Finding, NotApplicableError, evidence
 from fitline.checks.overlap import Overlap
 from fitline.checks.refit import Refit
-from fitline.errors import listed, quoted
+from fitline.support.errors import listed, quoted
 
 NAME = "collinearity"
 _INFLATION = 10.0

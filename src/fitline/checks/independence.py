@@ -7,8 +7,8 @@ from scipy.special import ndtr
 
 from fitline.checks.case import Case
 from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
-from fitline.devices import Array, namespace, to_host
-from fitline.stats.scored import Scored
+from fitline.inference.scored import Scored
+from fitline.support.devices import Array, namespace, to_host
 
 NAME = "independence"
 _CORRELATION = 0.2  # the least that matters: it moves a standard error by about a fifth

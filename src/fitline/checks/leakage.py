@@ -6,8 +6,8 @@ from scipy.special import fdtrc
 from fitline.checks.case import Case, typed
 from fitline.checks.finding import LEVEL, TOO_FEW_ROWS, Finding, NotApplicableError, evidence
 from fitline.checks.overlap import Overlap
-from fitline.errors import listed, quoted
 from fitline.solvers.sweep import Sweep
+from fitline.support.errors import listed, quoted
 
 NAME = "leakage"
 _FEW = 4

@@ -9,7 +9,7 @@ from fitline.checks.candidates import Candidate, Search
 from fitline.checks.case import WORTHWHILE, Case
 from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
 from fitline.checks.refit import Refit
-from fitline.errors import listed
+from fitline.support.errors import listed
 
 NAME = "linearity"
 _MOST_STEPS = 4

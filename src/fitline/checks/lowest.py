@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.devices import AnyArray, Array, namespace, to_host
-from fitline.stats.scored import Scored
+from fitline.inference.scored import Scored
+from fitline.support.devices import AnyArray, Array, namespace, to_host
 from fitline.terms.rows import columns_of
 
 

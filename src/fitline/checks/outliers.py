@@ -7,11 +7,11 @@ from scipy.special import stdtr
 
 from fitline.checks.case import WORTHWHILE, Case, gain
 from fitline.checks.finding import LEVEL, Finding, evidence
-from fitline.devices import AnyArray, Array, namespace, where_true
-from fitline.errors import FitlineError, listed
-from fitline.selection.robust import huber_folds
+from fitline.inference.scored import SELF_FITTED, Scored, joined_scores
+from fitline.search.robust import huber_folds
 from fitline.solvers.solution import Fit
-from fitline.stats.scored import SELF_FITTED, Scored, joined_scores
+from fitline.support.devices import AnyArray, Array, namespace, where_true
+from fitline.support.errors import FitlineError, listed
 from fitline.terms.splits import FOLDS
 
 NAME = "outliers"

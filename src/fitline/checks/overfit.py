@@ -8,11 +8,11 @@ from scipy.special import fdtrc
 from fitline.checks.case import WORTHWHILE, Case, gain
 from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
 from fitline.checks.refit import Refit
-from fitline.selection.alpha import choose_alpha
+from fitline.inference.predictor import Predictor
+from fitline.inference.residuals import Watcher, error_watchers
+from fitline.search.alpha import choose_alpha
 from fitline.solvers.penalised import raw_basis
 from fitline.solvers.problem import Penalty
-from fitline.stats.predictor import Predictor
-from fitline.stats.residuals import Watcher, error_watchers
 from fitline.terms.dataset import Dataset
 from fitline.terms.splits import FOLDS
 

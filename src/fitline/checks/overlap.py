@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.checks.case import Case
-from fitline.devices import Array
+from fitline.support.devices import Array
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.stats.scored import SELF_FITTED, Scored
+from fitline.inference.scored import SELF_FITTED, Scored
+from fitline.support.devices import Array
 
 
 def orthonormal(lines: Array, norms: Array | None = None) -> Array:

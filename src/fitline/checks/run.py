@@ -19,10 +19,10 @@ from fitline.checks import (
 from fitline.checks.case import Case
 from fitline.checks.finding import Finding, NotApplicableError
 from fitline.checks.lowest import Lowest
-from fitline.errors import printable
+from fitline.inference.predictor import Predictor
+from fitline.inference.residuals import Watcher
 from fitline.solvers.solution import Fit
-from fitline.stats.predictor import Predictor
-from fitline.stats.residuals import Watcher
+from fitline.support.errors import printable
 from fitline.terms.dataset import Dataset
 
 _CHECKS = (continuous, linearity, outliers, variance, normality, independence, collinearity, leakage, overfit)

@@ -7,8 +7,8 @@ from scipy.special import chdtrc
 
 from fitline.checks.case import Case
 from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
-from fitline.devices import Array
-from fitline.errors import quoted
+from fitline.support.devices import Array
+from fitline.support.errors import quoted
 
 NAME = "variance"
 _RATIO = 1.5  # the least ratio of the widest spread to the narrowest that matters

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from fitline.cli import options as shared
 from fitline.cli.console import print_json, progress_bar
 from fitline.cli.options import OUTPUT, option
-from fitline.files import check_writable, replacing
+from fitline.support.files import check_writable, replacing
 
 if TYPE_CHECKING:
-    from fitline.settings import Settings
+    from fitline.options import Settings
     from fitline.tables.table import Table
 
 
 @contextmanager
 def _opened(given: dict[str, Any]) -> Iterator[tuple["Table", "Settings"]]:
-    from fitline.api import opened
-    from fitline.settings import Settings
+    from fitline.api.functions import opened
+    from fitline.options import Settings
     from fitline.tables.opening import as_texts, read_options
 
     settings = Settings(
@@ -53,9 +53,9 @@ def compare(
 ) -> None:
     """Rank kinds of model on the same folds, and print the command for the winner."""
     given = dict(locals())
-    from fitline import comparing
+    from fitline.model.result import plain
+    from fitline.pipeline import comparing
     from fitline.render.terminal import comparison_text
-    from fitline.result import plain
 
     with _opened(given) as (table, settings):
         found = comparing.compare(table, settings)
@@ -93,7 +93,7 @@ def plot(
     """Draw each feature against the target, before any fit."""
     given = dict(locals())
     check_writable(output, files)
-    from fitline.fitting import sample_table
+    from fitline.pipeline.fitting import sample_table
     from fitline.render import plots
 
     with _opened(given) as (table, settings):

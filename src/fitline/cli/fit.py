@@ -6,8 +6,8 @@ from typing import Annotated
 from fitline.cli import options as shared
 from fitline.cli.console import print_json, progress_bar
 from fitline.cli.options import COLUMNS, OUTPUT, number_or_auto, option
-from fitline.errors import FitlineError
-from fitline.files import check_writable
+from fitline.support.errors import FitlineError
+from fitline.support.files import check_writable
 
 MODEL, DESCENT, JUDGING = "Model", "Gradient descent", "Judging the model"
 
@@ -69,7 +69,7 @@ def fit(
         "alpha": number_or_auto(alpha, float, "--alpha"),
         "learning_rate": number_or_auto(learning_rate, float, "--learning-rate"),
     }
-    from fitline import api
+    from fitline.api import functions as api
 
     with progress_bar():
         model = api.fit(files, intercept=not no_intercept, checks=not no_checks, **keywords)

@@ -10,7 +10,7 @@ import typer
 
 from fitline.cli import explore, fit, use
 from fitline.cli.console import note
-from fitline.errors import FitlineError, printable
+from fitline.support.errors import FitlineError, printable
 from fitline.version import __version__
 
 app = typer.Typer(

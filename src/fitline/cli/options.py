@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fitline.errors import FitlineError, quoted
+from fitline.support.errors import FitlineError, quoted
 
 
 def option(panel: str | None, metavar: str | None, text: str, *names: str, **more: Any) -> Any:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 from fitline.cli import options as shared
 from fitline.cli.console import note, print_json, progress_bar
 from fitline.cli.options import OUTPUT, option
-from fitline.errors import FitlineError, counted
-from fitline.files import check_writable, replacing
+from fitline.support.errors import FitlineError, counted
+from fitline.support.files import check_writable, replacing
 
 if TYPE_CHECKING:
-    from fitline.scoring import Compute, NewRows
+    from fitline.model.scoring import Compute, NewRows
 
 
 def predict(
@@ -31,9 +31,9 @@ def predict(
 ) -> None:
     """Write the rows of a file as CSV, with a prediction for each."""
     reading = shared.reading(locals())
-    from fitline import storage
-    from fitline.scoring import NewRows
-    from fitline.settings import check_value
+    from fitline.model import storage
+    from fitline.model.scoring import NewRows
+    from fitline.options import check_value
     from fitline.tables.opening import read_options
 
     shared.check_ending(output, "CSV")
@@ -70,7 +70,7 @@ def _write(new: "NewRows", compute: "Compute", added: Sequence[str], draft: Bina
     """Returns the number of rows that have no prediction."""
     import numpy as np
 
-    from fitline.scoring import for_block
+    from fitline.model.scoring import for_block
     from fitline.tables.output import write_csv
 
     def job(reader: Any) -> int:
@@ -102,9 +102,9 @@ def evaluate(
 ) -> None:
     """Measure a model's error on a file that has the target."""
     reading = shared.reading(locals())
-    from fitline.api import load
+    from fitline.api.functions import load
+    from fitline.inference.metrics import Metrics
     from fitline.render.terminal import metrics_table
-    from fitline.stats.metrics import Metrics
 
     with progress_bar():
         found = load(model).evaluate(files, **reading)
@@ -115,7 +115,7 @@ def evaluate(
 
 def show(model: shared.ModelFile, as_json: shared.Json = False) -> None:
     """Print a saved model's summary again."""
-    from fitline.api import load
+    from fitline.api.functions import load
 
     loaded = load(model)
     print_json(loaded.to_dict()) if as_json else print(loaded)

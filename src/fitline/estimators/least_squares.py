@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fitline.errors import FitlineError
 from fitline.estimators.protocol import cannot_honour
 from fitline.estimators.regressor import Incremental, Job, Regressor
+from fitline.options import check_value
 from fitline.passes.threads import cores
-from fitline.settings import check_value
 from fitline.solvers import huber
 from fitline.solvers.descent import Descent, descend
 from fitline.solvers.exact import Exact, minimum_norm
@@ -18,6 +17,7 @@ from fitline.solvers.problem import Penalty
 from fitline.solvers.solution import Fit
 from fitline.solvers.solved import Solved
 from fitline.summary.summarise import Batch
+from fitline.support.errors import FitlineError
 from fitline.terms.basis import Basis
 from fitline.terms.terms import Terms, Variable
 

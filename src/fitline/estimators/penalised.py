@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.errors import FitlineError
 from fitline.estimators.least_squares import least_squares
 from fitline.estimators.protocol import cannot_honour
 from fitline.estimators.regressor import Incremental, Job
-from fitline.extended import rounded
-from fitline.settings import check_value
+from fitline.options import check_value
 from fitline.solvers.active_set import duality_gap
 from fitline.solvers.penalised import fit_penalised
 from fitline.solvers.problem import Penalty
 from fitline.solvers.solved import Solved
+from fitline.support.devices import Array
+from fitline.support.errors import FitlineError
+from fitline.support.extended import rounded
 
 
 class _Penalised(Incremental):

@@ -8,10 +8,10 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from fitline.devices import AnyArray, Array, beside, is_a, is_sparse, namespace, to_host
-from fitline.errors import FitlineError, RowError, listed, quoted
-from fitline.tables.arrays import ArrayTable, Columns, numeric, realised
+from fitline.support.devices import AnyArray, Array, beside, is_a, is_sparse, namespace, to_host
+from fitline.support.errors import FitlineError, RowError, listed, quoted
 from fitline.tables.opening import array_table, is_dask
+from fitline.tables.sources.arrays import ArrayTable, Columns, numeric, realised
 from fitline.terms.rows import Rows, all_finite, checked_weights, first_cell
 
 
@@ -168,7 +168,7 @@ def _matrix(value: Any, name: str) -> Any:
         array = np.asarray(value)
         if array.dtype.kind in "fiub":
             return array
-    from fitline.tables.frames import numeric_columns
+    from fitline.tables.sources.frames import numeric_columns
 
     columns = Columns(numeric_columns(value))
     return columns if name == "X" else realised(columns)

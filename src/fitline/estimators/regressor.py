@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fitline.devices import AnyArray, Array, as_mlx, is_mlx, namespace
-from fitline.errors import FitlineError
 from fitline.estimators.protocol import Estimator, load, refuse_zero_weights
+from fitline.options import check_value
 from fitline.passes.threads import Threads
-from fitline.settings import check_value
 from fitline.solvers import linear
 from fitline.solvers.equation import Equation
 from fitline.solvers.exact import minimum_norm
 from fitline.solvers.solution import Fit
 from fitline.solvers.solved import Solved
 from fitline.summary.summarise import Batch
+from fitline.support.devices import AnyArray, Array, as_mlx, is_mlx, namespace
+from fitline.support.errors import FitlineError
 from fitline.tables.opening import array_table, is_dask
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
@@ -25,7 +25,7 @@ from fitline.terms.rows import Rows, all_finite
 from fitline.terms.terms import Terms
 
 if TYPE_CHECKING:
-    from fitline.model import Model
+    from fitline.api.model import Model
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,7 +170,7 @@ class Regressor(Estimator, ABC):
         self._require_fitted()
         matrix = self._features(X, reset=False)
         if is_dask(matrix):
-            from fitline.tables.distributed import lazily
+            from fitline.tables.sources.distributed import lazily
 
             return lazily(self._predict_checked, matrix, None if self.coef_.ndim == 1 else len(self.coef_))
         predicted = self._predict_checked(matrix)

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fitline.assessing import Assessment, summary_metrics
-from fitline.describing import describe
-from fitline.model import Model
-from fitline.result import Fitted, Inputs, RowCounts
+from fitline.api.model import Model
+from fitline.inference.dependencies import dependent_terms
+from fitline.inference.predictor import Predictor
+from fitline.model.result import Fitted, Inputs, RowCounts
+from fitline.pipeline.assessing import Assessment, summary_metrics
+from fitline.pipeline.describing import describe
 from fitline.solvers.problem import SummaryProblem
 from fitline.solvers.solved import Solved
-from fitline.stats.dependencies import dependent_terms
-from fitline.stats.predictor import Predictor
-from fitline.tables.arrays import numbered
+from fitline.tables.sources.arrays import numbered
 from fitline.terms.encoding import Column, Encoding
 from fitline.terms.terms import INTERCEPT, Variable
 

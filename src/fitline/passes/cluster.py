@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
-from fitline.errors import FitlineError, missing_extra, quoted
 from fitline.passes.outcome import Merge, Outcome, Part, Step, T, attempt, combine
+from fitline.support.errors import FitlineError, missing_extra, quoted
 
 CLUSTER = "a Dask cluster"  # as messages name it
 _FAN_IN = 8

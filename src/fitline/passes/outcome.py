@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from fitline.errors import FitlineError, RowError, SurpriseError
+from fitline.support.errors import FitlineError, RowError, SurpriseError
 
 T = TypeVar("T")
 

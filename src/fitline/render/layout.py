@@ -4,7 +4,7 @@ import shutil
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from fitline.errors import printable
+from fitline.support.errors import printable
 
 
 def columns_taken(text: str) -> int:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from fitline.errors import FitlineError, listed, quoted
+from fitline.model.result import Fitted
 from fitline.render.charts import features, kinds
 from fitline.render.charts.chart import Chart, Detail
 from fitline.render.drawing.canvas import INK, MUTED, Sheet, styled
 from fitline.render.drawing.lettering import Lettering
 from fitline.render.drawing.panel import Cell, draw_panel, height_of, swatch
-from fitline.result import Fitted
+from fitline.support.errors import FitlineError, listed, quoted
 from fitline.terms.encoding import Encoding
 from fitline.terms.rows import Rows
 

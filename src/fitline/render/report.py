@@ -8,10 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from fitline.checks.finding import Finding
-from fitline.errors import FitlineError, counted, printable
+from fitline.model.result import Fitted, Result
 from fitline.render import wording
 from fitline.render.charts.chart import COLOURS, Chart, Detail
-from fitline.result import Fitted, Result
+from fitline.support.errors import FitlineError, counted, printable
 from fitline.version import __version__
 
 # These bound the page's size, and the time to draw it.

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from fitline.errors import counted, listed, printable, quoted
+from fitline.inference.metrics import Metrics
+from fitline.model.result import Result
 from fitline.render import wording
 from fitline.render.layout import filled, paragraph, table
 from fitline.render.wording import number, p_value, share
-from fitline.result import Result
-from fitline.stats.metrics import Metrics
+from fitline.support.errors import counted, listed, printable, quoted
 
 if TYPE_CHECKING:
-    from fitline.comparing import Comparison
+    from fitline.pipeline.comparing import Comparison
 
 _MOST_TERMS, _MOST_COLUMNS, _MOST_LEFT_OUT = 40, 10, 8
 

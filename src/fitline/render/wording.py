@@ -1,8 +1,8 @@
 """Numbers and phrases as the terminal and the report both show them."""
 
-from fitline.errors import counted, listed, quoted
-from fitline.result import Result
-from fitline.stats.metrics import Metrics
+from fitline.inference.metrics import Metrics
+from fitline.model.result import Result
+from fitline.support.errors import counted, listed, quoted
 from fitline.terms.terms import INTERCEPT
 
 DIRECTIONS = {"up": "raises it", "down": "lowers it", "varies": "varies", "by level": "by level", "none": "none"}

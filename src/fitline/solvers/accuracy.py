@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.extended import Extended, rounded
 from fitline.solvers.solution import Solution
 from fitline.summary.summary import Precision, Summary
+from fitline.support.devices import Array
+from fitline.support.extended import Extended, rounded
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows, dense
 

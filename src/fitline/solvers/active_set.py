@@ -7,10 +7,10 @@ falls in every round, and the end is the exact optimum however correlated the te
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.errors import FitlineError
 from fitline.solvers.cholesky import whitener_of
 from fitline.solvers.problem import Penalty, Problem
+from fitline.support.devices import Array
+from fitline.support.errors import FitlineError
 
 MOST_ROUNDS = 1000
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.extended import rounded
 from fitline.solvers.solution import Solution
 from fitline.summary.summary import Summary
+from fitline.support.devices import Array
+from fitline.support.extended import rounded
 
 
 def whitener_of(gram: Array) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fitline.devices import Array
+from fitline.support.devices import Array
 
 
 def conjugate_steps(curvature: Array, downhill: Callable[[Array], Array], point: Array) -> Iterator[Array]:

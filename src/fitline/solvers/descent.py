@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitline.devices import Array, namespace, to_host
-from fitline.errors import FitlineError
-from fitline.extended import rounded
 from fitline.solvers.conjugate import conjugate_steps
 from fitline.solvers.solution import Fit
 from fitline.summary.products import block_rows
+from fitline.support.devices import Array, namespace, to_host
+from fitline.support.errors import FitlineError
+from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import Rows

@@ -7,10 +7,10 @@ dependency.
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.extended import each_part, inverse_root, like, rounded
 from fitline.solvers.solution import Solution
 from fitline.summary.summary import Precision, Summary
+from fitline.support.devices import Array
+from fitline.support.extended import each_part, inverse_root, like, rounded
 
 PANEL = 48  # rows eliminated one by one before a matrix product updates the rest
 # The share of a term's sum of squares below which what is left of it cannot be told from 0.

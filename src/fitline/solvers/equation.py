@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from fitline.devices import AnyArray, Array, beside, is_sparse, namespace
-from fitline.extended import Extended, Real, moved_beside, rounded
 from fitline.solvers.solution import Fit
 from fitline.summary.products import block_rows
+from fitline.support.devices import AnyArray, Array, beside, is_sparse, namespace
+from fitline.support.extended import Extended, Real, moved_beside, rounded
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows, dense
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.errors import FitlineError, listed, quoted
-from fitline.extended import Extended, like, rounded
 from fitline.passes import blas
 from fitline.solvers import accuracy, cholesky, elimination
 from fitline.solvers.refinement import refine
 from fitline.solvers.solution import Fit, Solution
 from fitline.summary.summarise import Batch, extended_slack, summarise
 from fitline.summary.summary import Precision, Summary
+from fitline.support.devices import Array
+from fitline.support.errors import FitlineError, listed, quoted
+from fitline.support.extended import Extended, like, rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import Rows

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.errors import FitlineError
 from fitline.solvers.equation import Equation
 from fitline.solvers.exact import Exact
 from fitline.solvers.solution import Fit
+from fitline.support.devices import Array
+from fitline.support.errors import FitlineError
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset, resident
 from fitline.terms.rows import Rows

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import Array
 from fitline.passes.outcome import Part
 from fitline.passes.threads import Threads
-from fitline.tables.arrays import row_ranges
+from fitline.support.devices import Array
+from fitline.tables.sources.arrays import row_ranges
 
 _COMPILED_CELLS = 10_000_000
 

@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitline import limits
-from fitline.devices import Array
 from fitline.solvers import active_set, wide, wide_sparse
 from fitline.solvers.exact import Exact
 from fitline.solvers.problem import Penalty, Problem, RowsProblem, SummaryProblem, scales_of
@@ -13,6 +11,8 @@ from fitline.solvers.solution import Fit, Solution
 from fitline.summary.products import cross_products
 from fitline.summary.summarise import Batch, summarise
 from fitline.summary.summary import Precision, Summary
+from fitline.support import limits
+from fitline.support.devices import Array
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import Rows

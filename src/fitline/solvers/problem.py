@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.errors import FitlineError
-from fitline.extended import rounded
 from fitline.summary.summary import Summary
+from fitline.support.devices import Array
+from fitline.support.errors import FitlineError
+from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows
 

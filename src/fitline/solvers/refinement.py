@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitline.devices import Array, beside, to_host
-from fitline.extended import Extended, moved_beside
 from fitline.solvers.cholesky import whitener_of
 from fitline.solvers.solution import Fit, Solution
 from fitline.summary.products import block_rows, weighted_lines
+from fitline.support.devices import Array, beside, to_host
+from fitline.support.extended import Extended, moved_beside
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import Rows
 from fitline.terms.splits import TRAIN

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.extended import Real
 from fitline.summary.summary import Summary
+from fitline.support.devices import Array
+from fitline.support.extended import Real
 from fitline.terms.basis import Basis
 
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from fitline.errors import counted
 from fitline.solvers.descent import CONVERGED, Descent
 from fitline.solvers.problem import Penalty, Problem
 from fitline.solvers.solution import Fit
+from fitline.support.errors import counted
 from fitline.terms.terms import LeftOut
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitline.devices import Array
+from fitline.support.devices import Array
 
 
 class Sweep:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fitline.devices import Array
 from fitline.solvers.problem import RowsProblem
+from fitline.support.devices import Array
 
 
 def solve(problem: RowsProblem, l2: float) -> Array:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.errors import FitlineError
 from fitline.solvers.problem import RowsProblem
+from fitline.support.devices import Array
+from fitline.support.errors import FitlineError
 
 MOST_STEPS = 20_000
 

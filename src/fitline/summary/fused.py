@@ -10,7 +10,7 @@ import torch
 import triton
 import triton.language as tl
 
-from fitline.devices import Array
+from fitline.support.devices import Array
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows
 

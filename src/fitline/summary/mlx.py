@@ -6,7 +6,7 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from fitline.devices import Array
+from fitline.support.devices import Array
 
 RUN = 256  # rows in one float32 sum
 

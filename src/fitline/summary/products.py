@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import AnyArray, Array, is_a, namespace, on_device
-from fitline.extended import Real, Slices, moved_to_host, roots
 from fitline.summary.sparse import sparse_gram
 from fitline.summary.summary import Precision, merged
+from fitline.support.devices import AnyArray, Array, is_a, namespace, on_device
+from fitline.support.extended import Real, Slices, moved_to_host, roots
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Coded, Rows, columns_of
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.extended import Extended, Real, Slices, roots
+from fitline.support.devices import Array
+from fitline.support.extended import Extended, Real, Slices, roots
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows
 

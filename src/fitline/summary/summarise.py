@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitline import limits
-from fitline.devices import Array, is_sparse, namespace, on_device
-from fitline.errors import FitlineError, RowError, listed, quoted
-from fitline.extended import rounded
 from fitline.passes.threads import Threads
 from fitline.summary.products import COMPILED_WIDTH, block_rows, cross_products
 from fitline.summary.summary import Precision, Summary
+from fitline.support import limits
+from fitline.support.devices import Array, is_sparse, namespace, on_device
+from fitline.support.errors import FitlineError, RowError, listed, quoted
+from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import NotFiniteError, Rows, dense, first_cell

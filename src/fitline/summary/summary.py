@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.extended import Extended, Real, each_part, like, rounded
+from fitline.support.devices import Array
+from fitline.support.extended import Extended, Real, each_part, like, rounded
 
 
 class Precision(float, Enum):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from fitline.errors import FitlineError, listed, quoted
+from fitline.support.errors import FitlineError, listed, quoted
 
 
 class Names:

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from fitline.devices import is_a, is_mlx, is_sparse, on_device
-from fitline.errors import FitlineError, SurpriseError, quoted
-from fitline.tables.arrays import TARGET, WEIGHTS, ArrayTable
+from fitline.support.devices import is_a, is_mlx, is_sparse, on_device
+from fitline.support.errors import FitlineError, SurpriseError, quoted
+from fitline.tables.sources.arrays import TARGET, WEIGHTS, ArrayTable
 from fitline.tables.table import ReadOptions, Table
 
 R = TypeVar("R")
@@ -39,7 +39,7 @@ def array_table(X: Any, y: Any = None, weights: Any = None, features: Sequence[s
                 "y or the weights are a Dask collection, but X is not. Give all as Dask arrays, or none."
             )
         return ArrayTable(X, y, weights, features)
-    from fitline.tables.distributed import DaskArrayTable
+    from fitline.tables.sources.distributed import DaskArrayTable
 
     return DaskArrayTable(X, y, weights, features)
 
@@ -60,18 +60,18 @@ def open_table(
     if paths := paths_in(data):
         if beside:
             raise FitlineError("With a file, give the target and the weights as the names of its columns.")
-        from fitline.tables.paths import open_files
+        from fitline.tables.sources.paths import open_files
 
         return open_files(paths, options, expected)
     for option in ("separator", "encoding", "sheet"):
         if getattr(options, option) is not None:
             raise FitlineError(f"--{option} applies only to files. Leave it out.")
     if is_a(data, "dask.dataframe", "DataFrame"):
-        from fitline.tables.distributed import DaskFrameTable
+        from fitline.tables.sources.distributed import DaskFrameTable
 
         return DaskFrameTable(data.assign(**_unclashing(beside, data.columns)) if beside else data, options)
     if isinstance(data, list) or any(hasattr(data, each) for each in ("keys", "collect_schema", "columns", "to_frame")):
-        from fitline.tables.frames import FrameTable, frame_columns
+        from fitline.tables.sources.frames import FrameTable, frame_columns
 
         if not is_dask(data) and (columns := frame_columns(data)) is not None:
             return FrameTable({**columns, **_unclashing(beside, columns)}, options)
@@ -87,7 +87,7 @@ def open_table(
         return table
     if is_dask(X) or on_device(X) or is_mlx(X):
         raise FitlineError("--categorical, --na, --decimal and --dates need a data frame or a NumPy array.")
-    from fitline.tables.frames import FrameTable
+    from fitline.tables.sources.frames import FrameTable
 
     arrays = [*table.X.T, *(each.ravel() for each in (table.y, table.weights) if each is not None)]
     return FrameTable(dict(zip(table.names, arrays, strict=True)), options)

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from fitline.passes.threads import Threads
-from fitline.tables.buffers import Floats, from_numpy, from_strings, matching, to_strings
-from fitline.tables.numerals import NUMBER, plain_numbers
-from fitline.tables.paths import FileTable
+from fitline.tables.cells.buffers import Floats, from_numpy, from_strings, matching, to_strings
+from fitline.tables.cells.numerals import NUMBER, plain_numbers
+from fitline.tables.sources.files import FileTable
 from fitline.tables.table import Block, Reader, Table
 
 _FORMULA = r"(?s:[\t\r].*|\s*[-+=@].*)"

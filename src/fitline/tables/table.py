@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fitline.errors import FitlineError, quoted
 from fitline.passes.outcome import Merge, Outcome, Part, Runner, Step, T
 from fitline.passes.threads import Threads
+from fitline.support.errors import FitlineError, quoted
 
 # A date is a number of days since 1970-01-01. Booleans are text, with the labels "False" and "True".
 Kind = Literal["number", "date", "text", "empty"]

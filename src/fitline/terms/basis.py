@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.devices import AnyArray, Array, beside, is_sparse, namespace
-from fitline.extended import Extended, Real, like, rounded
+from fitline.support.devices import AnyArray, Array, beside, is_sparse, namespace
+from fitline.support.extended import Extended, Real, like, rounded
 from fitline.terms.rows import Coded, Rows, dense
 from fitline.terms.terms import Terms, without
 

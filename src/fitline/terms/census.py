@@ -6,8 +6,8 @@ from itertools import compress
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.errors import FitlineError, quoted
+from fitline.support.devices import Array
+from fitline.support.errors import FitlineError, quoted
 from fitline.terms.encoding import MISSING_LEVEL, Column, Encoding
 from fitline.terms.rows import Rows, columns_of
 from fitline.terms.splits import FOLDS

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fitline import limits
-from fitline.errors import FitlineError
 from fitline.passes.outcome import Merge, Outcome, Part, Runner, T
-from fitline.tables.arrays import row_ranges
+from fitline.support import limits
+from fitline.support.errors import FitlineError
+from fitline.tables.sources.arrays import row_ranges
 from fitline.tables.table import PREVIEW_ROWS, Source, spread
 from fitline.terms.rows import NotFiniteError, Rows, joined
 from fitline.terms.splits import TRAIN, Split

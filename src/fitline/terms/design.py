@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
-from fitline import limits
-from fitline.errors import FitlineError, counted, listed, quoted
+from fitline.options import Settings
 from fitline.passes.outcome import Outcome
-from fitline.settings import Settings
+from fitline.support import limits
+from fitline.support.errors import FitlineError, counted, listed, quoted
 from fitline.tables.table import Reader, Table
 from fitline.terms.census import Census, sorted_levels
 from fitline.terms.dataset import Dataset

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fitline.devices import AnyArray, Array, as_real, beside, namespace, where_true
-from fitline.errors import RowError, SurpriseError, listed, quoted
-from fitline.tables.arrays import stacked
+from fitline.support.devices import AnyArray, Array, as_real, beside, namespace, where_true
+from fitline.support.errors import RowError, SurpriseError, listed, quoted
+from fitline.tables.sources.arrays import stacked
 from fitline.tables.table import Block, Reader, Text
 from fitline.terms.rows import Coded, Rows, all_finite, checked_weights, first_cell
 from fitline.terms.terms import Variable

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from fitline import limits
-from fitline.errors import FitlineError, quoted
+from fitline.support import limits
+from fitline.support.errors import FitlineError, quoted
 from fitline.tables.names import Names
 
 _POWER = re.compile(r"(.+)\^\s*([0-9]{1,9})\s*", re.DOTALL)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fitline import limits
-from fitline.devices import Array, beside, namespace, to_host, where_true
+from fitline.support import limits
+from fitline.support.devices import Array, beside, namespace, to_host, where_true
 from fitline.tables.table import Block, Reader, Table, Text
 from fitline.terms.encoding import numbers
 from fitline.terms.splits import scrambled

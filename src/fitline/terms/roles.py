@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from fitline.errors import FitlineError, listed, quoted
-from fitline.settings import Settings
+from fitline.options import Settings
+from fitline.support.errors import FitlineError, listed, quoted
 from fitline.tables.names import Names
 from fitline.tables.table import Kind, Reader, Table
 from fitline.terms import grammar

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitline.devices import AnyArray, Array, as_real, beside, is_sparse, namespace, to_host, where_true
-from fitline.errors import RowError, quoted
 from fitline.passes.threads import stop_if_abandoned
+from fitline.support.devices import AnyArray, Array, as_real, beside, is_sparse, namespace, to_host, where_true
+from fitline.support.errors import RowError, quoted
 from fitline.terms.splits import FOLDS, TRAIN
 
 

@@ -6,8 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.errors import FitlineError, counted
+from fitline.support.devices import Array
+from fitline.support.errors import FitlineError, counted
 
 TRAIN, VALIDATION, TEST = range(3)
 PART_NAMES = ("train", "validation", "test")

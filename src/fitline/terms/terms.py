@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline import limits
-from fitline.devices import AnyArray, Array, beside, is_sparse
-from fitline.extended import Real, rounded
+from fitline.support import limits
+from fitline.support.devices import AnyArray, Array, beside, is_sparse
+from fitline.support.extended import Real, rounded
 
 INTERCEPT = "(intercept)"
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from fitline.devices import Array
+from fitline.support.devices import Array
 
 Style = Literal["dots", "marked", "line", "trend", "guide", "inner", "outer", "bars"]
 

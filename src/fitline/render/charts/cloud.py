@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.errors import FitlineError
+from fitline.inference.scored import Scored
+from fitline.model.result import Fitted
 from fitline.render.charts.chart import Layer
-from fitline.result import Fitted
-from fitline.stats.scored import Scored
+from fitline.support.devices import Array
+from fitline.support.errors import FitlineError
 from fitline.terms.rows import Rows, columns_of
 
 _MOST_MARKED, _MOST_TAGGED = 100, 6

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.errors import FitlineError
+from fitline.model.result import Fitted
 from fitline.render.charts.chart import Axis, Chart, Detail, Layer, Panel, Style
 from fitline.render.charts.cloud import Cloud, sample_of
-from fitline.result import Fitted
+from fitline.support.devices import Array
+from fitline.support.errors import FitlineError
 from fitline.terms.encoding import Column, Encoding
 from fitline.terms.rows import Rows, columns_of
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fitline.errors import FitlineError, listed, quoted
+from fitline.model.result import Fitted
 from fitline.render.charts import features, residuals, results
 from fitline.render.charts.chart import Chart, Detail
-from fitline.result import Fitted
+from fitline.support.errors import FitlineError, listed, quoted
 
 KINDS: dict[str, Callable[[Fitted, Detail], Chart]] = {
     "features": features.features,

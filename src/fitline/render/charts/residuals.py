@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from fitline.devices import Array
-from fitline.errors import counted
+from fitline.model.result import Fitted
 from fitline.render.charts.chart import Axis, Chart, Detail, Layer, Panel
 from fitline.render.charts.cloud import Cloud, sample_of
-from fitline.result import Fitted
+from fitline.support.devices import Array
+from fitline.support.errors import counted
 
 _ROUNDING = 1e-14  # residuals below this share of the target are rounding errors
 _STANDARDISED = "Standardised residual"

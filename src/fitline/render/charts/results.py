@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fitline.errors import FitlineError
+from fitline.model.result import Fitted
 from fitline.render.charts.chart import Axis, Chart, Detail, Layer, Panel
 from fitline.render.wording import share
-from fitline.result import Fitted
+from fitline.support.errors import FitlineError
 
 _MOST_BARS = 15
 _EPOCH_STEPS = 300

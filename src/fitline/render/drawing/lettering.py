@@ -6,7 +6,7 @@ from functools import lru_cache
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.textpath import text_to_path
 
-from fitline.errors import printable
+from fitline.support.errors import printable
 
 _BASE = "DejaVu Sans"  # comes with matplotlib
 _PLAIN = ("Noto Sans", "Loma", "Garuda", "Thonburi", "Leelawadee", "Malgun", "Apple SD", "Arial", "Segoe")

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axis import Axis as Drawn
 
-from fitline.devices import Array
 from fitline.render.charts.chart import Axis
+from fitline.support.devices import Array
 
 _FIRST_DAY, _LAST_DAY = -700_000, 2_900_000  # safely within the years 1 to 9999
 

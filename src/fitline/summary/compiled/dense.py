@@ -6,9 +6,9 @@ are then dot products of lines, taken four by four so that each load serves four
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.extended import Extended, add, leading, multiply, square_root
 from fitline.summary.compiled.machinery import dot, index, prefetch, reordered, run, strict
+from fitline.support.devices import Array
+from fitline.support.extended import Extended, add, leading, multiply, square_root
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows, dense
 

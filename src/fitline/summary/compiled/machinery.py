@@ -10,11 +10,11 @@ from llvmlite import binding, ir
 from numba import njit, types
 from numba.extending import intrinsic, register_jitable
 
-from fitline import extended
-from fitline.devices import Array
-from fitline.extended import add, leading, multiply, square_root, two_sum
 from fitline.passes import blas
 from fitline.passes.progress import explain_pause
+from fitline.support import extended
+from fitline.support.devices import Array
+from fitline.support.extended import add, leading, multiply, square_root, two_sum
 
 F = TypeVar("F", bound=Callable[..., Any])
 index = np.uint64  # an unsigned index spares numba the test for a negative one, which blocks vector code

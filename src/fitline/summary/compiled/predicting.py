@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import Array
 from fitline.summary.compiled.machinery import dot, prefetch, reordered, run
+from fitline.support.devices import Array
 
 
 @reordered

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fitline.devices import Array
-from fitline.extended import two_sum
 from fitline.summary.compiled.machinery import index, run, strict
+from fitline.support.devices import Array
+from fitline.support.extended import two_sum
 
 
 def _sparse(

@@ -1,0 +1,117 @@
+"""The public face of a fitted model."""
+
+from typing import TYPE_CHECKING, Any
+
+from fitline.inference.scored import Scored
+from fitline.model import storage
+from fitline.model.result import Fitted, Result, plain
+from fitline.model.scoring import NewRows, outputs, quick_predictions
+from fitline.options import check_value
+from fitline.pipeline.assessing import sample_size
+from fitline.render.terminal import summary
+from fitline.support.devices import Array, to_host
+from fitline.support.files import PathLike, replacing
+from fitline.tables.opening import paths_in, read_options
+from fitline.terms.rows import Rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Model:
+    """A fitted model, as `fitline.fit` and `fitline.load` return it.
+
+    `rows` is anything that `fit` takes. Columns are matched by name; those of an array are taken in order. Where a
+    method needs the target, it is a column of `rows` or the array `y`. `reading` takes `fit`'s options for files:
+    `na`, `separator`, `decimal`, `dates`, `encoding` and `sheet`.
+    """
+
+    def __init__(self, fitted: Fitted, sources: tuple[PathLike, ...] = ()) -> None:
+        self._fitted = fitted
+        self._sources = sources  # the files that it came from, which are never written over
+
+    @property
+    def result(self) -> Result:
+        """What `to_dict` gives, as frozen dataclasses."""
+        return self._fitted.result
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return self.result.to_dict()
+
+    def predict(self, rows: Any, **reading: Any) -> Any:
+        """A prediction for each row, in order: NaN for one with a missing value that the model does not fill."""
+        predictor = self._fitted.predictor
+        if not reading and (quick := quick_predictions(self._fitted, rows)) is not None:
+            return quick
+        return outputs(self._fitted, rows, read_options(**reading), lambda each: [predictor.predict(each)], 1)[0]
+
+    def predict_interval(
+        self, rows: Any, kind: str = "prediction", level: float = 0.95, **reading: Any
+    ) -> tuple[Any, Any]:
+        """The ends of an interval: for a new row's value ("prediction"), or for its mean ("confidence")."""
+        check_value("interval", kind, "kind")
+        check_value("level", level, "level")
+        predictor = self._fitted.predictor
+        predictor.require_uncertainty("intervals")
+        low, high = outputs(
+            self._fitted, rows, read_options(**reading), lambda each: predictor.interval(each, kind, level), 2
+        )
+        return low, high
+
+    def evaluate(self, rows: Any, y: Any = None, **reading: Any) -> dict[str, Any]:
+        """`rows`, `mae`, `mse`, `rmse` and `r2` on these rows, and `left_out`: the number with a missing value."""
+        found = plain(self._open(rows, y, reading, as_fitted=False).metrics())
+        return {key: found[key] for key in ("rows", "mae", "mse", "rmse", "r2", "left_out")}
+
+    def influence(self, rows: Any, y: Any = None, **reading: Any) -> dict[str, Array]:
+        """`leverage`, `studentised_residual` and `cooks_distance` for each of the rows that the model was fitted on.
+
+        The last two are NaN for a row of leverage 1, which cannot be left out. All are NaN for a dropped row.
+        """
+        predictor = self._fitted.predictor
+        uncertainty = predictor.require_uncertainty("influence measures")
+
+        def measures(each: Rows) -> list[Any]:
+            scored = Scored.of(predictor, each)
+            return [scored.leverage, scored.studentised(uncertainty), scored.cooks_distance(uncertainty)]
+
+        found = map(to_host, self._open(rows, y, reading).each_row(measures))
+        return dict(zip(("leverage", "studentised_residual", "cooks_distance"), found, strict=True))
+
+    def plot(self, kind: str = "fit", rows: Any = None, y: Any = None, **reading: Any) -> "Figure":
+        """A matplotlib figure. A loaded model has no rows of its own, so most kinds then need `rows`."""
+        from fitline.render.plots import figure
+
+        return figure(self._with_sample(rows, y, reading), kind)
+
+    def report(self, path: PathLike, rows: Any = None, y: Any = None, **reading: Any) -> None:
+        """Write one HTML file that needs no network. A loaded model draws its plots from `rows`."""
+        from fitline.render.report import page
+
+        text = page(self._with_sample(rows, y, reading))
+        with replacing(path, (*self._sources, *paths_in(rows))) as stream:
+            stream.write(text.encode(errors="backslashreplace"))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON. It holds no rows."""
+        storage.save(self._fitted, path, self._sources)
+
+    def __str__(self) -> str:
+        return summary(self.result)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from fitline.render.report import fragment
+
+        return fragment(self.result)
+
+    def _open(self, rows: Any, y: Any, reading: dict[str, Any], *, as_fitted: bool = True) -> NewRows:
+        return NewRows.open(self._fitted, rows, read_options(**reading), with_target=True, y=y, as_fitted=as_fitted)
+
+    def _with_sample(self, rows: Any, y: Any, reading: dict[str, Any]) -> Fitted:
+        if rows is None:
+            return self._fitted
+        size = sample_size(len(self._fitted.predictor.equation.basis.terms))
+        return self._open(rows, y, reading).sampled(size)

@@ -1,0 +1,96 @@
+"""Which columns matter: the R² lost by refitting without a column and all its terms. No refit reads the rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.inference.metrics import defined
+from fitline.inference.statistics import total_squares
+from fitline.solvers.problem import Problem
+from fitline.solvers.solution import Fit
+from fitline.solvers.sweep import Sweep
+from fitline.support.devices import Array
+from fitline.support.extended import rounded
+from fitline.terms.terms import Variable
+
+
+class Importance(NamedTuple):
+    column: str
+    r2_loss: float | None
+    direction: str  # "up" or "down" with the column; "varies" for a curve or an interaction; "by level"; or "none"
+    correlation: float | None  # with the target; None for a category
+
+
+def importance(
+    fit: Fit, variables: Sequence[Variable], problem: Problem | None = None, l2: float = 0.0
+) -> tuple[Importance, ...]:
+    """Give `problem` and `l2` for a penalised or constrained fit."""
+    terms, slopes = fit.basis.terms, rounded(fit.solution.coefficients)[1:, 0]
+    kept = fit.solution.kept[1:].tolist()
+    live = kept if problem is None else (slopes != 0).tolist()
+    places = {name: own for name, own in terms.by_column(variables).items() if any(map(kept.__getitem__, own))}
+    groups = {name: group for name, own in places.items() if (group := list(filter(live.__getitem__, own)))}
+    if not groups:
+        costs = np.empty(0)
+    elif problem is None:
+        sweep = Sweep(rounded(fit.solution.whitener)[1:], rounded(fit.solution.projections)[:, 0])
+        costs = sweep.costs(list(groups.values()))
+    else:
+        costs = _penalised_costs(problem, slopes * problem.scales, l2, list(groups.values()))
+    total, correlations = total_squares(fit), _correlations(fit, problem).tolist()
+    losses, signs = dict(zip(groups, costs.tolist(), strict=True)), np.sign(fit.estimates()[1:, 0])
+
+    found = []
+    for name, own in places.items():
+        # Terms are in order of degree, so a column's own term comes first, if it has one.
+        first, group = terms.products[own[0]], groups.get(name, [])
+        variable = variables[first[0]] if len(first) == 1 else None
+        if not group:
+            direction = "none"
+        elif variable and variable.level is not None:
+            direction = "by level"
+        else:
+            direction = ("none", "up", "down")[int(signs[own[0]])] if variable and group == own[:1] else "varies"
+        correlation = defined(correlations[own[0]]) if variable == (name, None, False) else None
+        found.append(
+            Importance(name, defined(losses.get(name, 0.0) / total) if total else None, direction, correlation)
+        )
+    return tuple(sorted(found, key=lambda each: -(each.r2_loss or 0.0)))
+
+
+def _correlations(fit: Fit, problem: Problem | None) -> Array:
+    with np.errstate(all="ignore"):
+        if problem is not None and not fit.summarised:
+            return np.asarray(
+                problem.correlations
+                / np.sqrt(problem.diagonal * problem.total)
+                * (1 if fit.basis.intercept else np.nan)
+            )
+        cross = fit.summary.centred()
+        spreads = np.sqrt(cross.diagonal())
+        return np.asarray((cross[:-1, -1] / spreads[:-1] / spreads[-1]).clip(-1, 1))
+
+
+def _penalised_costs(problem: Problem, slopes: Array, l2: float, groups: list[list[int]]) -> Array:
+    """The rise in the RSS when a group is held at 0 and the other active slopes adapt, under the same penalty.
+
+    With H the inverse of the penalised cross-products, the slopes move by -H[:, group] t, where t solves
+    H[group, group] t = slopes[group]. This is exact for ridge, and for a lasso while no other slope changes sign.
+    """
+    active = np.flatnonzero(slopes)
+    values, vectors = problem.spectrum(active)
+    inverse = 1 / np.maximum(values + l2, 1e-14 * values.max())
+    outside = 1 / l2 if l2 and vectors.shape[1] < len(active) else 0.0
+    drift = vectors @ (inverse * (problem.downhill(slopes)[active] @ vectors))
+    firsts = np.searchsorted(active, [group[0] for group in groups])
+    squares = vectors[firsts] ** 2
+    steps = slopes[active[firsts]] / (squares @ (inverse - outside) + outside)
+    costs = 2 * steps * drift[firsts] + steps**2 * (squares @ (values * inverse**2))
+    for place, group in enumerate(groups):
+        if len(group) > 1:
+            rows = np.searchsorted(active, group)
+            block = (vectors[rows] * (inverse - outside)) @ vectors[rows].T + outside * np.eye(len(group))
+            step = np.linalg.solve(block, slopes[group])
+            costs[place] = 2 * step @ drift[rows] + (step @ vectors[rows]) ** 2 @ (values * inverse**2)
+    return np.asarray(costs)

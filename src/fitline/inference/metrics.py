@@ -1,0 +1,86 @@
+"""Errors in the target's own units. With weights, every mean is a weighted mean."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.inference.predictor import Predictor
+from fitline.support.devices import AnyArray, Array, namespace, to_host, where_true
+from fitline.terms.rows import Rows
+
+
+@dataclass(frozen=True)
+class Metrics:
+    rows: int
+    mae: float | None
+    mse: float | None
+    rmse: float | None
+    r2: float | None
+    method: str | None = None  # of cross-validation: "leave-one-out" or "10-fold"
+    left_out: int = 0  # rows that it could not score
+    made_choice: bool = False  # whether this error also chose the model, which makes it optimistic
+
+    @staticmethod
+    def of(rows: int, weight: float, absolute: float | None, squared: float, total: float) -> "Metrics":
+        """From sums of the absolute errors, the squared errors, and the target's squares about its mean."""
+        if not rows:
+            return Metrics(0, None, None, None, None)
+        mae, mse = None if absolute is None else defined(absolute / weight), defined(squared / weight)
+        r2 = defined(1 - squared / total) if total > 0 else None
+        return Metrics(rows, mae, mse, None if mse is None else math.sqrt(mse), r2)
+
+
+def defined(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Errors:
+    """Mergeable sums over rows."""
+
+    rows: int = 0
+    weight: float = 0.0
+    absolute: float = 0.0
+    squared: float = 0.0
+    mean: float = 0.0  # of the target
+    total: float = 0.0  # its squares about that mean
+
+    @staticmethod
+    def of(predictor: Predictor, rows: Rows, residuals: AnyArray) -> "Errors":
+        """A residual of NaN leaves its row out."""
+        xp = namespace(residuals)
+        if xp.isnan(xp.sum(residuals)):
+            kept = where_true(~xp.isnan(residuals))
+            rows, residuals = rows.take(kept), residuals[~xp.isnan(residuals)]
+        if not len(rows):
+            return Errors()
+        target = xp.asarray(rows.target[:, 0], dtype=xp.float64)
+        weights = xp.ones_like(target) if rows.weights is None else rows.weights
+        with np.errstate(over="ignore", invalid="ignore"):
+            if predictor.encoding.log_target:
+                residuals = xp.exp(target) - xp.exp(target - residuals) * predictor.smearing
+                target = xp.exp(target)
+            moved = target - target[0]
+            weight = xp.sum(weights)
+            mean = weights @ moved / weight
+            moved -= mean
+            sums = [weight, weights @ xp.abs(residuals), weights @ residuals**2, mean + target[0], weights @ moved**2]
+        values: Array = to_host(xp.stack(sums))
+        return Errors(len(rows), *values.tolist())
+
+    def __add__(self, other: "Errors") -> "Errors":
+        if not self.rows or not other.rows:
+            return self if self.rows else other
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        return Errors(
+            self.rows + other.rows,
+            weight,
+            self.absolute + other.absolute,
+            self.squared + other.squared,
+            self.mean + gap * other.weight / weight,
+            self.total + other.total + gap * gap * self.weight * (other.weight / weight),
+        )
+
+    def metrics(self) -> Metrics:
+        return Metrics.of(self.rows, self.weight, self.absolute, self.squared, self.total)

@@ -1,0 +1,90 @@
+"""The coefficient table and the fit's statistics, by R's definitions."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.inference.metrics import defined
+from fitline.inference.predictor import Uncertainty
+from fitline.solvers.solution import Fit
+from fitline.support.devices import Array
+from fitline.support.extended import Extended, rounded
+
+
+class Coefficient(NamedTuple):
+    term: str
+    estimate: float
+    std_error: float | None = None
+    t: float | None = None
+    p: float | None = None
+    low: float | None = None  # with `high`, the 95% confidence interval
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Statistics:
+    r2: float | None = None
+    adjusted_r2: float | None = None
+    residual_sd: float | None = None
+    df_residual: int | None = None
+    f: float | None = None
+    f_p: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+    r2_kind: str = "centred"  # "uncentred" without an intercept
+    undefined: str | None = None  # why some of these, or of the coefficients' errors, are missing
+
+
+def coefficient_table(fit: Fit, names: list[str], uncertainty: Uncertainty | None) -> tuple[Coefficient, ...]:
+    """`names` are those of the constant and the terms."""
+    kept = np.flatnonzero(fit.solution.kept)
+    estimates = fit.estimates()[kept, 0] + 0.0
+    columns: list[Array] = []
+    if uncertainty and uncertainty.df > 0:
+        from scipy.special import stdtr
+
+        raw = rounded(fit.basis.to_raw(fit.solution.whitener))[kept]
+        errors = np.sqrt(uncertainty.squared_norms(raw.T))
+        with np.errstate(all="ignore"):
+            t = estimates / np.where(errors > 0, errors, np.nan)
+        margin = uncertainty.quantile(0.95) * errors
+        columns = [errors, t, 2 * stdtr(uncertainty.df, -np.abs(t)), estimates - margin, estimates + margin]
+    cells = [list(map(defined, column.tolist())) for column in columns]
+    return tuple(map(Coefficient, [names[place] for place in kept], estimates.tolist(), *cells))
+
+
+def total_squares(fit: Fit) -> float:
+    """What R² is a share of."""
+    return fit.summary.total_squares() if fit.basis.intercept else float(fit.summary.norms[-1] ** 2)
+
+
+def statistics(fit: Fit, not_least_squares: str | None) -> Statistics:
+    """`not_least_squares` says why the classical statistics do not apply, if they do not."""
+    solution, rows, intercept = fit.solution, fit.summary.rows, int(fit.basis.intercept)
+    rss, total, rank = float(solution.rss[0]), total_squares(fit), int(solution.kept.sum())
+    df, kind = rows - rank, "centred" if intercept else "uncentred"
+    explained = total - rss
+    if not not_least_squares:
+        # Summed directly, a small R² keeps its digits.
+        explained = float(np.sum(Extended.of(solution.projections).high[intercept:, 0] ** 2))
+    r2 = explained / (explained + rss) if total > 0 else None
+    if solution.whitener is None:
+        return Statistics(r2, r2_kind=kind, undefined=not_least_squares)
+    if df < 1:
+        reason = "The model has as many coefficients as rows, so nothing is left to estimate its errors from."
+        return Statistics(r2, df_residual=0, r2_kind=kind, undefined=reason)
+    adjusted = None if r2 is None else r2 - rss / (explained + rss) * (rank - intercept) / df
+    known = (r2, adjusted, (rss / df) ** 0.5, df)
+    if not_least_squares or not rss:
+        exact = "The fit is exact, so t, p, F, AIC and BIC are undefined."
+        constant = "The target is constant, so R², t, p, F, AIC and BIC are undefined."
+        return Statistics(*known, r2_kind=kind, undefined=not_least_squares or (exact if total else constant))
+    from scipy.special import fdtrc
+
+    deviance = rows * (np.log(2 * np.pi * rss / rows) + 1) - fit.summary.log_weights
+    criteria = (float(deviance + 2 * (rank + 1)), float(deviance + np.log(rows) * (rank + 1)))
+    if rank == intercept:
+        return Statistics(*known, None, None, *criteria, kind, "The model has no slope, so F is undefined.")
+    f = explained / (rank - intercept) / (rss / df)
+    return Statistics(*known, defined(f), defined(fdtrc(rank - intercept, df, f)), *criteria, kind)

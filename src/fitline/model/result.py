@@ -1,0 +1,78 @@
+"""A fitted model as plain data."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fitline.checks.finding import Finding
+from fitline.inference.importance import Importance
+from fitline.inference.metrics import Metrics
+from fitline.inference.predictor import Predictor
+from fitline.inference.scored import Scored
+from fitline.inference.statistics import Coefficient, Statistics
+from fitline.search.degree import DegreeScore
+from fitline.terms.terms import LeftOut
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    read: int
+    used: int
+    dropped: int
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a fit found. Its fields are the keys of `--json`."""
+
+    target: str
+    degree: int
+    alpha: float | None
+    rows: RowCounts
+    coefficients: tuple[Coefficient, ...]
+    left_out: tuple[LeftOut, ...]
+    statistics: Statistics
+    metrics: dict[str, Metrics]  # "train", and where they apply "validation", "test" and "cross_validated"
+    history: tuple[float, ...] = ()
+    importance: tuple[Importance, ...] = ()
+    checks: tuple[Finding, ...] = ()
+    degrees: tuple[DegreeScore, ...] = ()  # those that `--degree auto` tried
+    method: str = "least squares"
+    log_target: bool = False
+    target_by_default: bool = False
+    source: str = ""  # what was read
+    notes: tuple[str, ...] = ()
+
+    def named_rows(self) -> tuple[int, ...]:
+        return tuple(row for finding in self.checks for row in finding.rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: plain(value) for name, value in vars(self).items()}
+
+
+def plain(value: Any) -> Any:
+    """Records as dicts and tuples as lists, as in JSON."""
+    if hasattr(value, "__dataclass_fields__") or hasattr(value, "_asdict"):
+        value = value._asdict() if hasattr(value, "_asdict") else vars(value)
+    if isinstance(value, dict):
+        return {key: plain(each) for key, each in value.items()}
+    return [plain(each) for each in value] if isinstance(value, tuple | list) else value
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """How new rows are to be read."""
+
+    na: tuple[str, ...] = ()
+    habits: dict[str, str] = field(default_factory=dict)  # the training file's decimal mark and date order
+    array_columns: int | None = None  # the width of X, for a model that was fitted on arrays
+
+
+@dataclass(frozen=True)
+class Fitted:
+    result: Result
+    predictor: Predictor
+    inputs: Inputs = field(default_factory=Inputs)
+    # A bounded sample of the training rows, with every row that a check names. It is for plots, and is never saved.
+    sample: Scored | None = None
+    sampled_from: int = 0  # the number of rows that it stands for
+    marked: tuple[int, ...] = ()  # the numbers of the outliers among them, worst first

@@ -1,0 +1,1 @@
+"""Errors, limits, files, arithmetic and array libraries: what every other room uses."""

@@ -1,0 +1,52 @@
+"""Writing a file so that a failure leaves the old one whole."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from fitline.support.errors import FitlineError, quoted
+
+PathLike = str | os.PathLike[str]
+
+
+def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse a destination that is a folder, lies in no folder, or is one of the inputs."""
+    target = Path(os.path.expanduser(path))
+    if os.path.isdir(target):
+        raise FitlineError(f"Cannot write {quoted(path)}: it is a folder. Give a file name.")
+    if not os.path.isdir(target.parent):
+        raise FitlineError(f"Cannot write {quoted(path)}: its folder does not exist. Create it, or give another path.")
+    if os.path.exists(target) and any(os.path.exists(each) and target.samefile(each) for each in inputs):
+        raise FitlineError(f"Cannot write {quoted(path)}: it is an input, and would be lost. Give another path.")
+
+
+@contextmanager
+def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[BinaryIO]:
+    """A draft that takes the place of `path` only if the block ends well."""
+    check_writable(path, inputs)
+    given = Path(os.path.expanduser(path))
+    target = Path(os.path.realpath(given))
+    draft = target.with_name(f".fitline-{os.urandom(6).hex()}.tmp")
+    try:
+        if given.exists() and not given.is_file():
+            # A pipe or a device has no old contents, and must not be replaced by a file.
+            with given.open("wb") as stream:
+                yield stream
+            return
+        with draft.open("xb") as stream:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise FitlineError(f"Cannot write {quoted(path)}: {error.strerror or error}. Give another path.") from None
+    finally:
+        if os.path.exists(draft):
+            draft.unlink()

@@ -1,0 +1,26 @@
+"""The sizes past which a fit is refused."""
+
+from fitline.support.errors import FitlineError
+
+SUMMARY_TERMS = 10_000  # a summary holds terms² numbers
+FOLD_TERMS = 3_000  # cross-validation holds thirty summaries
+PENALISED_TERMS = 100_000  # a penalised fit with more terms than rows needs no summary
+HELD_CELLS = 250_000_000  # rows × terms for a solver that holds the rows: 2 GB
+DEGREE = 100
+
+
+def check_terms(terms: int, most: int = SUMMARY_TERMS, purpose: str = "") -> None:
+    if terms > most:
+        count = f"{terms:,}" if terms < 10**15 else "over 10^15"
+        raise FitlineError(
+            f"The model would have {count} terms, and the limit{purpose} is {most:,}. "
+            "Lower --degree, or choose fewer columns with --features or --exclude."
+        )
+
+
+def check_held(rows: int, terms: int, solver: str, bound: str = "") -> None:
+    if rows * terms > HELD_CELLS:
+        raise FitlineError(
+            f"{solver} holds the rows in memory, and {bound}{rows:,} rows × {terms:,} terms is over its limit of "
+            f"{HELD_CELLS:,} numbers. Use fewer rows or columns, or a lower --degree."
+        )

@@ -1,0 +1,169 @@
+"""What the cells of one column mean, whichever source they come from."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fitline.tables.cells.buffers import (
+    Floats,
+    Mask,
+    chosen,
+    from_strings,
+    matching,
+    to_mask,
+    to_numpy,
+    to_strings,
+    whole,
+)
+from fitline.tables.cells.dates import DATE, ORDERS, read_dates, to_days
+from fitline.tables.cells.numerals import MARKS, NUMBER, read_numbers, shortest
+from fitline.tables.table import Kind, Text
+
+MISSING = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "NaT", "null", "Null", "NULL", "?", "#N/A", "<NA>")
+# The two ways in which the cells of each kind can be read.
+WAYS: dict[Kind, tuple[str, str]] = {"number": MARKS, "date": ORDERS}
+
+_BOOLEANS = {"true": "True", "false": "False"}
+# No-break spaces and full-width letters, which differ from the plain ones only in how they were typed.
+_LOOKALIKES = {0xA0: 0x20, 0x202F: 0x20, 0x3000: 0x20} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00(:00(\.0+)?)?$")
+_MAY_BE_RESPELLED = r"(?s:[-+0-9].*|(?i:true|false)|.*[^\x00-\x7f].*)"
+
+
+@dataclass(frozen=True)
+class Markers:
+    """What stands for a missing value: these texts, and these numbers however they are written."""
+
+    texts: tuple[str, ...]
+    numbers: tuple[float, ...]
+
+    @classmethod
+    def including(cls, extra: Sequence[str]) -> "Markers":
+        texts = [each.strip() for each in extra]
+        numbers = []
+        for text in texts:
+            with suppress(ValueError):
+                numbers.append(float(shortest(text)))
+        return cls((*MISSING, *texts), tuple(numbers))
+
+    def match(self, values: NDArray[Any]) -> Mask:
+        with np.errstate(over="ignore"):
+            found: Mask = np.any([values == number for number in self.numbers], axis=0)
+        return found
+
+    def blanked(self, values: NDArray[Any]) -> NDArray[Any]:
+        return np.where(found, np.nan, values) if self.numbers and (found := self.match(values)).any() else values
+
+
+def is_number(cell: str, mark: str) -> bool:
+    return bool(re.fullmatch(NUMBER[mark], cell))
+
+
+def kind_of(cell: str, markers: Markers) -> Kind:
+    """What one cell looks like, alone."""
+    if cell in markers.texts:
+        return "empty"
+    if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", cell):
+        return "number"
+    if not re.search("[0-9]|^[-+]?(?i:inf)", cell):
+        return "text"
+    if any(is_number(cell, mark) for mark in MARKS):
+        return "number"
+    return "date" if re.search("[0-9]{2}", cell) and re.fullmatch(DATE, cell) else "text"
+
+
+def label(cell: str) -> str:
+    """A cell as a category's level. It depends on no other cell, so it is the same in every file."""
+    cell = cell.translate(_LOOKALIKES)
+    return _BOOLEANS.get(cell.lower()) or unicodedata.normalize("NFC", shortest(_MIDNIGHT.sub("", cell)))
+
+
+@dataclass(frozen=True)
+class Values:
+    """A column that its source holds as numbers or dates."""
+
+    kind: Kind
+    values: NDArray[Any]
+    source: Any
+
+
+class Strings:
+    """A column of strings, held as its distinct cells so that each is read once."""
+
+    def __init__(self, array: Any, markers: Markers) -> None:
+        self.markers = markers
+        self.is_category = pa.types.is_dictionary(array.type) or pa.types.is_boolean(array.type)
+        encoded = to_strings(array).dictionary_encode()
+        cells = pc.utf8_trim_whitespace(encoded.dictionary)
+        kept = ~to_mask(pc.is_in(cells, value_set=from_strings(markers.texts)))
+        if markers.numbers:
+            # A cell with two readings is a marker only once its column's reading is known.
+            (point, is_point), (comma, is_comma) = (read_numbers(cells, mark) for mark in MARKS)
+            marked = (markers.match(point) | ~is_point) & (markers.match(comma) | ~is_comma)
+            kept &= ~(marked & (is_point | is_comma))
+        self.cells = chosen(cells, kept)
+        self.codes: NDArray[np.int32] = to_numpy(encoded.indices, -1)
+        if not kept.all():
+            self.codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)[self.codes]
+        self._read: dict[str, tuple[Floats, Mask]] = {}
+
+    def read(self, way: str) -> tuple[Floats, Mask]:
+        """The value of each distinct cell when read in one of `WAYS`, and which of them can be read so."""
+        if way not in self._read:
+            self._read[way] = (read_numbers if way in MARKS else read_dates)(self.cells, way)
+        return self._read[way]
+
+    def count(self, which: Mask) -> int:
+        """How many rows hold one of these distinct cells."""
+        return int(np.count_nonzero(np.append(which, False)[self.codes]))
+
+    def first(self, which: Mask) -> tuple[int, str] | None:
+        """The first row that holds one of these distinct cells, and its cell."""
+        if not which.any():
+            return None
+        row = int(np.append(which, False)[self.codes].argmax())
+        return row, self.cells[int(self.codes[row])].as_py()
+
+    def spread(self, values: Floats) -> Floats:
+        """From a value for each distinct cell to one for each row."""
+        return np.append(values, np.nan)[self.codes]
+
+    def text(self) -> Text:
+        labels: list[str] = self.cells.to_pylist()
+        for index in np.flatnonzero(matching(self.cells, _MAY_BE_RESPELLED)).tolist():
+            labels[index] = label(labels[index])
+        if len(set(labels)) == len(labels):
+            return Text(self.codes, labels)
+        places: dict[str, int] = {}
+        merged = [places.setdefault(each, len(places)) for each in labels]
+        return Text(np.array([*merged, -1], np.int32)[self.codes], list(places))
+
+
+def cells_of(column: Any, markers: Markers) -> Values | Strings:
+    """Take an Arrow column, or a NumPy array of numbers, by its type."""
+    if isinstance(column, np.ndarray):
+        return Values("number", markers.blanked(column), column)
+    array = whole(column)
+    held = array.type
+    if pa.types.is_integer(held) or pa.types.is_floating(held):
+        return Values("number", markers.blanked(to_numpy(array)), array)
+    if pa.types.is_decimal(held):
+        # Through digits, as Arrow's direct cast is not correctly rounded.
+        return Values("number", markers.blanked(to_numpy(to_strings(array).cast(pa.float64()))), array)
+    if pa.types.is_duration(held):
+        return Values("number", to_days(array), array)
+    if pa.types.is_date(held) or pa.types.is_timestamp(held):
+        return Values("date", to_days(array), array)
+    return Strings(array, markers)
+
+
+def as_strings(cells: Values | Strings, markers: Markers) -> Strings:
+    return cells if isinstance(cells, Strings) else Strings(to_strings(cells.source), markers)

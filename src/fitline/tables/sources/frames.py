@@ -1,0 +1,138 @@
+"""Data frames and dicts of columns as a table."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from fitline.passes.outcome import Part
+from fitline.support.devices import Array, is_a, on_device, to_host
+from fitline.support.errors import FitlineError, quoted
+from fitline.tables.arrow import ArrowTable, Load
+from fitline.tables.sources.arrays import numeric, row_ranges
+from fitline.tables.table import PREVIEW_ROWS, ReadOptions, spread
+
+
+def names_of(labels: Sequence[Any]) -> tuple[str, ...]:
+    names = tuple(str(label).strip() for label in labels)
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise FitlineError(f"Two columns are named {quoted(repeated)}. Rename one of them.")
+    return names
+
+
+def cells(column: Any) -> Any:
+    """A series, an array or a list as plain numbers where it holds them, and as an Arrow array otherwise."""
+    if on_device(column):
+        column = to_host(column.detach() if hasattr(column, "detach") else column)
+    if is_a(column, "polars", "Series"):
+        plain = (column.dtype.is_float() or column.dtype.is_integer()) and not column.null_count()
+        return column.to_numpy() if plain else column.to_arrow()
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not np.ma.isMaskedArray(column):
+        return np.asarray(column)
+    import pyarrow
+
+    if isinstance(column, pyarrow.Array | pyarrow.ChunkedArray):
+        return column
+    # Arrow holds a period as a bare count, and an interval as a pair.
+    if str(dtype).startswith("period"):
+        column = getattr(column, "array", column).to_timestamp()
+    elif str(getattr(getattr(dtype, "categories", None), "dtype", dtype)).startswith("interval"):
+        column = column.astype("category").map(str, na_action="ignore")
+    try:
+        return pyarrow.array(column, from_pandas=True)
+    except (pyarrow.ArrowException, OverflowError, TypeError):
+        # Cells of mixed types are read as the text that they print as, like those of a file.
+        return pyarrow.array([None if cell is None or str(cell) in ("<NA>", "NaT") else str(cell) for cell in column])
+
+
+def frame_columns(frame: Any) -> dict[str, Any] | None:
+    """The columns of a frame, a named series, a dict of columns or a list of records. None for anything else."""
+    if isinstance(frame, list) and frame and all(isinstance(row, Mapping) for row in frame):
+        frame = {key: [row.get(key) for row in frame] for key in {key: None for row in frame for key in row}}
+    if isinstance(frame, Mapping):
+        labels, columns = list(frame), _listed(list(frame.values()))
+    elif hasattr(frame, "to_frame"):
+        return {frame.name.strip(): frame} if isinstance(frame.name, str) and frame.name.strip() else None
+    elif is_a(frame, "pandas", "DataFrame"):
+        labels, columns = list(frame.columns), [column for _, column in frame.items()]
+    elif hasattr(frame, "collect_schema") or hasattr(frame, "columns"):
+        import narwhals
+
+        wrapped = narwhals.from_native(frame, pass_through=True)
+        if wrapped is frame:
+            return None
+        wrapped = wrapped.collect() if isinstance(wrapped, narwhals.LazyFrame) else wrapped
+        labels, columns = wrapped.columns, [column.to_native() for column in wrapped.iter_columns()]
+    else:
+        return None
+    return dict(zip(names_of(labels), columns, strict=True))
+
+
+def _listed(columns: list[Any]) -> list[Any]:
+    """A dict's values as columns. One that is a dict is taken by its rows' keys, and a lone value is repeated."""
+    if any(isinstance(each, Set) for each in columns):
+        raise FitlineError("A column is a set, which has no order. Give a list or an array.")
+    keys = {key: None for each in columns if isinstance(each, Mapping) for key in each}
+    columns = [[each.get(key) for key in keys] if isinstance(each, Mapping) else each for each in columns]
+    rows = next((len(each) for each in columns if _has_rows(each)), 1)
+    return [each if _has_rows(each) else [each] * rows for each in columns]
+
+
+def _refuse_shuffled(columns: Mapping[str, Any]) -> None:
+    """Rows are paired by position. Series with the same labels in another order were surely meant to pair by label."""
+    indexed = [(name, each.index) for name, each in columns.items() if is_a(each, "pandas", "Series")]
+    for name, index in indexed[1:]:
+        first, labels = indexed[0]
+        if not index.is_(labels) and not index.equals(labels) and index.isin(labels).all() and labels.isin(index).all():
+            raise FitlineError(
+                f"{quoted(name)} has the index of {quoted(first)} in another order. Use .reindex() to pair the rows "
+                "by label, or .to_numpy() to pair them by position."
+            )
+
+
+def numeric_columns(frame: Any) -> list[Array]:
+    """Every column as numbers, with NaN for a missing value. Any other column is an error."""
+    if is_a(frame, "pandas", "DataFrame"):
+        named = [(str(name), column) for name, column in frame.items()]
+    else:
+        named = list((frame_columns(frame) or {}).items())
+    arrays = ((name, cells(column)) for name, column in named)
+    return [numeric(array, f"Column {quoted(name)}") for name, array in arrays]
+
+
+def _has_rows(column: Any) -> bool:
+    return hasattr(column, "__len__") and not isinstance(column, str | bytes) and getattr(column, "ndim", 1) > 0
+
+
+class FrameTable(ArrowTable):
+    """A payload is a slice of the rows. A column is converted when it is first read, so an unused one never is."""
+
+    def __init__(self, columns: Mapping[str, Any], options: ReadOptions) -> None:
+        if not columns:
+            raise FitlineError("The table has no columns.")
+        self.names, self.options = tuple(columns), options
+        self.unnamed = frozenset(name for name in columns if not name)
+        self.rows = self.resident_rows = len(columns[self.names[0]])
+        for name, column in columns.items():
+            if len(column) != self.rows or getattr(column, "ndim", 1) != 1:
+                raise FitlineError(
+                    f"Column {quoted(name)} has the shape {np.shape(column)}, but {quoted(self.names[0])} has "
+                    f"{self.rows:,} rows. Give each column one value for each row."
+                )
+        _refuse_shuffled(columns)
+        self.column: Callable[[str], Any] = cache(lambda name: cells(columns[name]))
+
+    def parts(self) -> Iterator[Part]:
+        ranges = list(row_ranges(self.rows, len(self.names)))
+        return (Part(each, share=1 / len(ranges)) for each in ranges)
+
+    def preview(self, rows: int = PREVIEW_ROWS) -> Part | None:
+        # The reader of a table with one part holds that part, whatever it is asked for.
+        return Part(spread(self.rows, rows)) if len(list(self.parts())) > 1 else None
+
+    def loader(self) -> Load:
+        return lambda rows, names: {name: self.column(name)[rows] for name in names}

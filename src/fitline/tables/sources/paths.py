@@ -1,0 +1,91 @@
+"""Opening files as one table. A file's first bytes tell its format; its name plays no part."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+from fitline.support.errors import FitlineError, listed, quoted
+from fitline.tables.cells.values import Markers
+from fitline.tables.sources.files import FileTable, OpenFile
+from fitline.tables.sources.shape import Clues
+from fitline.tables.sources.spool import Input, chunks, copied, unzipped
+from fitline.tables.table import ReadOptions, Table
+
+_SIGNATURES = {b"PAR1\x15": "Parquet", b"PK\x03\x04": "a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}
+_APPLIES_TO = {"separator": "text", "encoding": "text", "sheet": "a workbook"}
+
+
+def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, expected: Sequence[str] = ()) -> Table:
+    """The rows of files that have the same columns. "-" is standard input.
+
+    `expected` holds names that the caller will look for. They help to tell a header from a row of data.
+    """
+    if not paths:
+        raise FitlineError("No file was given. Name at least one.")
+    clues = Clues(Markers.including(options.na), frozenset(name.strip().casefold() for name in expected))
+    if (
+        paths[1:]
+        and os.path.exists(paths[0])
+        and (
+            word := next(
+                (each for each in paths if re.fullmatch(r"[\w ]+", str(each)) and not os.path.exists(each)), None
+            )
+        )
+    ):
+        raise FitlineError(
+            f"Cannot read {quoted(word)}: there is no such file. If it is a column, give it with --target, or in a "
+            "list with commas and no spaces, as in --exclude a,b."
+        )
+    files = [_open(os.fsdecode(path), options, clues) for path in paths]
+    for option, format in _APPLIES_TO.items():
+        if getattr(options, option) is not None and all(each.format != format for each in files):
+            raise FitlineError(
+                f"--{option} applies to {format}, but {files[0].file.shown} is {files[0].format}. Leave the option out."
+            )
+    for each in files[1:]:
+        for one, other in ((files[0], each), (each, files[0])):
+            others = set(other.source.shape.names)
+            if lacking := [quoted(name) for name in one.source.shape.names if name not in others]:
+                raise FitlineError(
+                    f"The files' columns differ: {one.file.shown} has {listed(lacking)}, and {other.file.shown} does "
+                    "not. Give files with the same columns."
+                )
+    return FileTable(files, options)
+
+
+def _open(name: str, options: ReadOptions, clues: Clues) -> OpenFile:
+    try:
+        file = _regular(name)
+        if file.read(0, 2) == b"\x1f\x8b":
+            file = unzipped(file)
+        opening = file.read(0, 8)
+        format = next((format for start, format in _SIGNATURES.items() if opening.startswith(start)), "text")
+        # Each format's library is loaded only for a file that needs it.
+        if format == "text":
+            from fitline.tables.sources.delimited import open_text as open_source
+        elif format == "Parquet":
+            from fitline.tables.sources.parquet import open_parquet as open_source
+        else:
+            from fitline.tables.sources.workbook import open_workbook as open_source
+        return OpenFile(file, format, os.path.getsize(file.path), open_source(file, options, clues))
+    except OSError as error:
+        raise FitlineError(f"Cannot read {quoted(name)}: {error.strerror or error}. Check the path.") from None
+
+
+def _regular(name: str) -> Input:
+    if name == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise FitlineError(
+                '"-" stands for standard input, but nothing is piped in. Pipe a table in, or name a file.'
+            )
+        return copied(Input("standard input", ""), chunks(sys.stdin.buffer))
+    if "\0" in name or "://" in name:
+        raise FitlineError(f"Cannot read {quoted(name)}: it is not a path. Download the file, and give its path.")
+    file = Input(name, os.path.realpath(given := os.path.expanduser(name)))
+    if os.path.isdir(given):
+        raise FitlineError(f"Cannot read {quoted(name)}: it is a folder. Name the files in it.")
+    if os.path.isfile(file.path):
+        return file
+    with open(given, "rb") as stream:
+        return copied(file, chunks(stream))

@@ -1,0 +1,83 @@
+"""Which character separates the cells of a text file."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fitline.support.errors import FitlineError, quoted
+from fitline.tables.cells.values import kind_of
+from fitline.tables.sources.records import NO_SEPARATOR, SPACES, UnclosedQuoteError, is_blank, records
+from fitline.tables.sources.shape import SAMPLE_ROWS, Clues, Row, find_header, usual_width
+
+# The rarer in ordinary text, the earlier: of two that split a file equally well, the first wins.
+SEPARATORS = ("\t", ";", "|", ",", SPACES)
+_SPELLED = {"tab": "\t", "\\t": "\t", "space": SPACES, "spaces": SPACES}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A file's first rows that are not blank, as one separator splits them."""
+
+    separator: str
+    rows: list[Row]
+    ends: list[int]  # the byte at which each row ends
+
+
+def given_separator(option: str) -> str:
+    separator = _SPELLED.get(option.lower(), option)
+    if len(separator) != 1 or not separator.isascii() or separator.isalnum() or separator in '"\r\n\0':
+        raise FitlineError(
+            f'--separator {quoted(option)} cannot separate cells. Give one sign such as ";", tab or space.'
+        )
+    return separator
+
+
+def sample(head: bytes, separator: str) -> Sample:
+    found = Sample(separator, [], [])
+    # The reader reports an unclosed quote, with its row.
+    with suppress(UnclosedQuoteError):
+        for cells, end in records(head, separator):
+            if not is_blank(cells):
+                found.rows.append([cell.decode().strip() for cell in cells])
+                found.ends.append(end)
+                if len(found.rows) == SAMPLE_ROWS:
+                    break
+    return found
+
+
+def best_sample(head: bytes, clues: Clues) -> Sample:
+    samples = [sample(head, separator) for separator in SEPARATORS if separator.encode() in head]
+    splitting = [each for each in samples if 2 * sum(len(row) > 1 for row in each.rows) >= max(1, len(each.rows))]
+    others = [each for each in splitting if each.separator != SPACES]
+    # Spaces occur in any text, so they count only where they set values apart and no rarer sign splits every row.
+    if any(each.separator != "," and len({len(row) for row in each.rows}) == 1 for each in others):
+        splitting = others
+    splitting = [each for each in splitting if each.separator != SPACES or _sets_values_apart(each.rows, clues)]
+    single = sample(head, NO_SEPARATOR)
+    if single.rows and _is_one_column(single.rows, splitting, clues):
+        return single
+    if len(splitting) > 1:
+        return max(splitting, key=lambda each: _merit(each.rows, clues))
+    return splitting[0] if splitting else single
+
+
+def _sets_values_apart(rows: Sequence[Row], clues: Clues) -> bool:
+    if 2 * sum(any(cell.endswith(SEPARATORS) for cell in row) for row in rows) > len(rows):
+        return False  # They only pad another separator.
+    return usual_width(rows) > 1 and any(clues.has_values(row) or clues.matches(row) > 1 for row in rows)
+
+
+def _is_one_column(lines: Sequence[Row], splitting: Sequence[Sample], clues: Clues) -> bool:
+    """One name above cells that only seem split: 2,5 or New York."""
+    if len(clues.expected) == 1 and clues.matches(lines[0]):
+        # A title may happen to be the name of a column.
+        return not any(clues.matches(row) for each in splitting for row in each.rows if len(row) > 1)
+    is_unsplit = all(len(each.rows[0]) == 1 for each in splitting)
+    return is_unsplit and all(kind_of(line[0], clues.markers) != "text" for line in lines[1:])
+
+
+def _merit(rows: Sequence[Row], clues: Clues) -> tuple[int, bool, int]:
+    """The right separator finds the expected names, gives a header as wide as the rows, and keeps values whole."""
+    header, _ = find_header(rows, clues)
+    in_values = sum(len(cell) for row in rows[-20:] for cell in row if clues.has_values([cell]))
+    return clues.matches(header or ()), header is not None and len(header) == usual_width(rows), in_values
