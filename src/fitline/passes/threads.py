@@ -5,14 +5,16 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from fitline.passes import blas, progress
+from fitline.passes import blas, processors, progress
 from fitline.passes.outcome import Merge, Outcome, Part, Step, T, attempt, combine
 
 _worker = threading.local()
+_asked: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 def stop_if_abandoned() -> None:
@@ -22,14 +24,40 @@ def stop_if_abandoned() -> None:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many threads a pass may use: as many as `limited` says, or else the least that any setting allows."""
+    visible = processors.visible()
+    if asked := _asked.get():
+        return min(asked, visible)
+    allowed = min(visible, processors.quota() or visible, _openmp_threads() or visible)
+    # `threadpool_limits` leaves no trace but BLAS's setting.
+    return 1 if allowed == 1 else min(allowed, blas.callers_threads() or allowed)
+
+
+def _openmp_threads() -> int | None:
+    """The variable may list a number for each level of nesting. Like OpenMP, this ignores any other value."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() else None
+
+
+@contextmanager
+def limited(threads: int | None) -> Iterator[None]:
+    """Bound the passes that this thread starts, and BLAS. None keeps an enclosing bound, or else the system's."""
+    threads = threads or _asked.get()
+    # BLAS reads OMP_NUM_THREADS itself, but knows nothing of a quota.
+    bound = threads or processors.quota()
+    token = _asked.set(threads)
+    try:
+        with blas.at_most(bound) if bound and bound < processors.visible() else nullcontext():
+            yield
+    finally:
+        _asked.reset(token)
 
 
 @dataclass(frozen=True, slots=True)
 class Threads:
     """Values merge on the caller's thread and in order, so the number of workers never changes a result."""
 
-    workers: int | None = None  # None is one for each core
+    workers: int | None = None  # None is as many as `cores` allows
 
     def __call__(self, parts: Iterable[Part], step: Step[T], merge: Merge[T]) -> Outcome[T]:
         rest = iter(parts)
