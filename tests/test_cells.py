@@ -10,10 +10,10 @@ import pyarrow as pa
 import pytest
 from test_files_support import columns_of
 
+from fitline.options import ReadOptions
 from fitline.passes.outcome import Part
 from fitline.support.errors import FitlineError
 from fitline.tables.arrow import ArrowTable, Load
-from fitline.tables.table import ReadOptions
 
 
 def _load(payload: dict[str, Any], names: Any) -> dict[str, Any]:

@@ -18,11 +18,12 @@ import pytest
 from pyarrow import parquet as pq
 from test_files_support import columns_of, opened, read
 
+from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError
 from fitline.tables.output import write_csv
 from fitline.tables.sources import delimited, parquet, records, workbook
 from fitline.tables.sources.paths import open_files
-from fitline.tables.table import ReadOptions, Table
+from fitline.tables.table import Table
 
 PLAIN = {"a": [1.5, 3], "b": [2, 4]}
 
@@ -284,7 +285,7 @@ def test_a_small_file_needs_no_heavy_import(tmp_path: Path) -> None:
 import io, sys
 from fitline.tables.output import write_csv
 from fitline.tables.sources.paths import open_files
-from fitline.tables.table import ReadOptions
+from fitline.options import ReadOptions
 table = open_files(["data"], ReadOptions())
 reader = table.reader(dict.fromkeys(table.names), survey=False)
 write_csv(table, reader, ["a"], lambda block: [block.column("a")], ["copy"], io.BytesIO())

@@ -4,9 +4,10 @@ import pickle
 from pathlib import Path
 from typing import Any
 
+from fitline.options import ReadOptions
 from fitline.support.errors import SurpriseError
 from fitline.tables.sources.paths import open_files
-from fitline.tables.table import Kind, Reader, ReadOptions, Table, Text
+from fitline.tables.table import Kind, Reader, Table, Text
 
 Columns = dict[str, list[Any]]
 

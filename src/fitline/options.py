@@ -1,59 +1,148 @@
-"""The options of a fit: their allowed values, and which of them go together. All is checked before any data is read."""
+"""Every option, declared once. `fit` and the command line derive from this, and all is checked before data is read."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from typing import Any, Literal
-
-import numpy as np
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cache
+from numbers import Integral
+from typing import Any, Literal, Self
 
 from fitline.support import limits
-from fitline.support.errors import FitlineError, listed, printable
+from fitline.support.allowed import (
+    FLAG,
+    POSITIVE,
+    SHARES,
+    STRENGTH,
+    TEXT,
+    TEXTS,
+    Allowed,
+    number,
+    one_of,
+    or_auto,
+    whole,
+)
+from fitline.support.errors import FitlineError
+
+READING, COLUMNS, MODEL = "Reading the file", "Columns", "Model"
+DESCENT, JUDGING = "Gradient descent", "Judging the model"
 
 
 @dataclass(frozen=True)
-class Settings:
-    """None stands for an option that was not given."""
+class Declaration:
+    default: Any
+    allowed: Allowed
+    section: str  # of the command's help
+    placeholder: str  # stands for the value there; empty for a flag
+    help: str
+    needs: str = ""  # a key of `_IN_USE`, without which the option means nothing
 
-    target: str | None = None
-    features: tuple[str, ...] | None = None
-    exclude: tuple[str, ...] = ()
-    add: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    degree: int | Literal["auto"] = 1
-    intercept: bool = True
-    weights: str | None = None
-    log_target: bool = False
-    missing: str = "drop"
-    split: tuple[float, ...] | None = None
-    seed: int = 0
-    solver: str = "exact"
-    learning_rate: float | None = None  # None is "auto"
-    epochs: int | None = None
-    scale: str | None = None
-    init: str | None = None
-    tolerance: float | None = None
-    verbose: bool = False
-    penalty: str | None = None
-    alpha: float | None = None  # None is "auto"
-    l1_ratio: float | None = None
-    select: bool = False
-    loss: str = "squared"
-    robust_errors: bool = False
-    checks: bool = True
-    scheduler: str | None = None
+
+def _option(default: Any, allowed: Allowed, section: str, placeholder: str, help: str, needs: str = "") -> Any:
+    return field(
+        default=default, metadata={"declared": Declaration(default, allowed, section, placeholder, help, needs)}
+    )
+
+
+def _flag(section: str, help: str, *, default: bool = False, needs: str = "") -> Any:
+    """One that is on by default is `--no-...` on the command line, which is what its help describes."""
+    return _option(default, FLAG, section, "", help, needs)
+
+
+def _choice(default: str | None, choices: str, section: str, help: str, needs: str = "") -> Any:
+    return _option(default, one_of(*choices.split("|")), section, choices, help, needs)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read rows. None leaves the matter to the file itself."""
+
+    na: tuple[str, ...] = _option((), TEXTS, READING, "TEXT", "Another marker for a missing value. Repeatable.")
+    not_na: tuple[str, ...] = _option((), TEXTS, READING, "TEXT", "A usual marker, such as NA, that is a value here.")
+    separator: str | None = _option(None, TEXT, READING, "C", "The character between cells, or tab or space.")
+    decimal: str | None = _choice(None, ".|,", READING, "The decimal mark.")
+    dates: str | None = _choice(None, "dmy|mdy|ymd", READING, "The order of day, month and year.")
+    encoding: str | None = _option(None, TEXT, READING, "NAME", "The text's encoding, such as cp1252.")
+    sheet: str | None = _option(None, TEXT, READING, "NAME", "The sheet of a workbook.")
+    threads: int | None = _option(None, whole(1, 4096), READING, "N", "The most threads to use. Default: one a core.")
+    # The `decimal` and `dates` of the file that a model was fitted on: the last resort for an ambiguous cell.
+    habits: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """From a caller's keywords."""
+        if unknown := keywords.keys() - declarations(cls).keys():
+            raise TypeError(f"Got an unexpected keyword argument {min(unknown)!r}.")
+        return cls(**keywords)
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if field.name in _ALLOWED and value is not field.default:
-                check_value(field.name, value, option(field.name))
-                if isinstance(value, np.generic):
-                    object.__setattr__(self, field.name, value.item())
-        for name, (needed, met) in _NEEDS.items():
-            if getattr(self, name) is not None and getattr(self, name) is not False and not met(self):
-                raise FitlineError(f"{option(name)} applies only with {needed}. Add that, or leave {option(name)} out.")
+        for name, declared in declarations(type(self)).items():
+            if (value := getattr(self, name)) is not declared.default:
+                object.__setattr__(self, name, declared.allowed.checked(value, shell_name(name)))
+        if both := set(self.na).intersection(self.not_na):
+            raise FitlineError(f"{min(both)!r} is named in both --na and --not-na. Leave it out of one.")
+
+
+_GD = "--solver gd"
+_DEGREE = whole(1, limits.DEGREE)
+
+
+@dataclass(frozen=True)
+class Options(ReadOptions):
+    """Those of a fit. None stands for an option that was not given, and for an `alpha` or rate that is automatic."""
+
+    target: str | None = _option(None, TEXT, COLUMNS, "NAME", "The column to predict. Default: the last.")
+    features: tuple[str, ...] | None = _option(
+        None, TEXTS, COLUMNS, "A,B", "The columns to predict from. Default: all others."
+    )
+    exclude: tuple[str, ...] = _option((), TEXTS, COLUMNS, "A,B", "Columns to leave out.")
+    categorical: tuple[str, ...] = _option((), TEXTS, COLUMNS, "A,B", "Numeric columns to read as categories.")
+    weights: str | None = _option(None, TEXT, COLUMNS, "NAME", "A column of row weights.")
+    missing: str = _choice("drop", "drop|impute", COLUMNS, "Drop rows with a missing value (default), or fill it.")
+    add: tuple[str, ...] = _option((), TEXTS, COLUMNS, "TERM", "A term such as a^2, a*b or log(a). Repeatable.")
+
+    degree: int | Literal["auto"] = _option(
+        1, or_auto(_DEGREE, "auto"), MODEL, "N|auto", "Every power and product up to this degree. Default: 1."
+    )
+    intercept: bool = _flag(MODEL, "Fit through the origin.", default=True)
+    log_target: bool = _flag(MODEL, "Fit the target's logarithm.")
+    penalty: str | None = _choice(None, "ridge|lasso|elasticnet", MODEL, "Shrink the coefficients.")
+    alpha: float | None = _option(
+        None, or_auto(STRENGTH, None), MODEL, "A|auto", "The penalty's strength. Default: auto.", "--penalty"
+    )
+    l1_ratio: float | None = _option(
+        None,
+        number("a number from 0 to 1", 0, 1),
+        MODEL,
+        "R",
+        "The lasso's share. Default: 0.5.",
+        "--penalty elasticnet",
+    )
+    select: bool = _flag(MODEL, "Drop columns that do not help.")
+    loss: str = _choice("squared", "squared|huber", MODEL, "huber resists outliers. Default: squared.")
+
+    solver: str = _choice("exact", "exact|gd", DESCENT, "gd is gradient descent. Default: exact.")
+    learning_rate: float | None = _option(
+        None, or_auto(POSITIVE, None), DESCENT, "R|auto", "A number gives the textbook method. Default: auto.", _GD
+    )
+    epochs: int | None = _option(None, whole(1, 10**7), DESCENT, "N", "The steps. Default: until it converges.", _GD)
+    scale: str | None = _choice(None, "standard|minmax|none", DESCENT, "Of the terms. Default: standard.", _GD)
+    init: str | None = _choice(None, "zeros|random", DESCENT, "Where to start. Default: zeros.", _GD)
+    tolerance: float | None = _option(None, POSITIVE, DESCENT, "T", "Stop this near the optimum, in target SDs.", _GD)
+    verbose: bool = _flag(DESCENT, "Print each epoch's cost to stderr.", needs=_GD)
+
+    split: tuple[float, ...] | None = _option(
+        None, SHARES, JUDGING, "80:20|70:20:10", "Shares of train, (validation,) test."
+    )
+    seed: int = _option(0, whole(0, 2**32 - 1), JUDGING, "N", "Seeds the split, folds and --init random. Default: 0.")
+    robust_errors: bool = _flag(JUDGING, "HC3 standard errors.")
+    checks: bool = _flag(JUDGING, "Skip the checks and cross-validation.", default=True)
+    scheduler: str | None = _option(None, TEXT, READING, "ADDRESS", "Have a Dask cluster read the files.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, declared in declarations(Options).items():
+            if declared.needs and getattr(self, name) != declared.default and not _IN_USE[declared.needs](self):
+                option = shell_name(name)
+                raise FitlineError(f"{option} applies only with {declared.needs}. Add that, or leave {option} out.")
         for first, second, reason in _CLASHES:
             if _IN_USE[first](self) and _IN_USE[second](self):
                 raise FitlineError(f"{first} cannot be used with {second}: {reason}. Leave one of them out.")
@@ -65,73 +154,19 @@ class Settings:
         return default if self.l1_ratio is None else self.l1_ratio
 
 
-def option(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _number(value: Any, low: float, high: float = math.inf, kind: type = Real) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool) and low <= value <= high and value != math.inf  # type: ignore[operator]
-
-
-def is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
-
-
-def _one_of(*choices: str) -> tuple[str, Callable[[Any], bool]]:
-    return listed(choices).replace(" and ", " or "), lambda value: isinstance(value, str) and value in choices
-
-
-_FLAG: tuple[str, Callable[[Any], bool]] = ("True or False", lambda value: isinstance(value, bool | np.bool_))
-_ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "degree": (
-        f"a whole number from 1 to {limits.DEGREE}, or auto",
-        lambda value: is_auto(value) or _number(value, 1, limits.DEGREE, Integral),
-    ),
-    "whole degree": (
-        f"a whole number from 1 to {limits.DEGREE}",
-        lambda value: _number(value, 1, limits.DEGREE, Integral),
-    ),
-    "jobs": ("a whole number other than 0", lambda value: _number(value, -math.inf, kind=Integral) and value != 0),
-    "missing": _one_of("drop", "impute"),
-    "split": (
-        "two or three shares above 0, such as 80:20 (train, test) or 70:20:10 (train, validation, test)",
-        lambda value: len(value) in (2, 3) and all(_number(share, 1e-300) for share in value),
-    ),
-    "seed": ("a whole number from 0 to 4294967295", lambda value: _number(value, 0, 2**32 - 1, Integral)),
-    "solver": _one_of("exact", "gd"),
-    "learning_rate": ("a number above 0, or auto", lambda value: _number(value, 1e-300)),
-    "epochs": ("a whole number from 1 to 10,000,000", lambda value: _number(value, 1, 10**7, Integral)),
-    "scale": _one_of("standard", "minmax", "none"),
-    "init": _one_of("zeros", "random"),
-    "tolerance": ("a number above 0", lambda value: _number(value, 1e-300)),
-    "penalty": _one_of("ridge", "lasso", "elasticnet"),
-    "alpha": ("a number that is not negative, and below 1e100", lambda value: _number(value, 0, 1e100)),
-    "l1_ratio": ("a number from 0 to 1", lambda value: _number(value, 0, 1)),
-    "loss": _one_of("squared", "huber"),
-    "level": ("a number between 0 and 1, such as 0.95", lambda value: _number(value, 1e-9, 1 - 1e-15)),
-    "interval": _one_of("prediction", "confidence"),
-    **dict.fromkeys(("flag", "intercept", "log_target", "verbose", "select", "robust_errors", "checks"), _FLAG),
-}
-
-_DESCENT: tuple[str, Callable[[Settings], bool]] = ("--solver gd", lambda settings: settings.solver == "gd")
-_NEEDS: dict[str, tuple[str, Callable[[Settings], bool]]] = {
-    **dict.fromkeys(("learning_rate", "epochs", "scale", "init", "tolerance", "verbose"), _DESCENT),
-    "alpha": ("--penalty", lambda settings: settings.penalty is not None),
-    "l1_ratio": ("--penalty elasticnet", lambda settings: settings.penalty == "elasticnet"),
-}
-
-_IN_USE: dict[str, Callable[[Settings], bool]] = {
-    "--solver gd": _DESCENT[1],
-    "--penalty": lambda settings: settings.penalty is not None,
-    "--loss huber": lambda settings: settings.loss == "huber",
-    "--select": lambda settings: settings.select,
-    "--degree auto": lambda settings: settings.degree == "auto",
-    "--robust-errors": lambda settings: settings.robust_errors,
-    "--scheduler": lambda settings: settings.scheduler is not None,
+_IN_USE: dict[str, Callable[[Options], bool]] = {
+    _GD: lambda options: options.solver == "gd",
+    "--penalty": lambda options: options.penalty is not None,
+    "--penalty elasticnet": lambda options: options.penalty == "elasticnet",
+    "--loss huber": lambda options: options.loss == "huber",
+    "--select": lambda options: options.select,
+    "--degree auto": lambda options: options.degree == "auto",
+    "--robust-errors": lambda options: options.robust_errors,
+    "--scheduler": lambda options: options.scheduler is not None,
 }
 _CLASHES = (
-    ("--solver gd", "--penalty", "penalties have solvers of their own"),
-    ("--solver gd", "--loss huber", "Huber's loss has a solver of its own"),
+    (_GD, "--penalty", "penalties have solvers of their own"),
+    (_GD, "--loss huber", "Huber's loss has a solver of its own"),
     ("--penalty", "--loss huber", "the penalties apply to squared error only"),
     ("--penalty", "--select", "both choose columns (--penalty lasso drops terms by itself)"),
     ("--penalty", "--robust-errors", "a penalised fit has no standard errors"),
@@ -142,16 +177,26 @@ _CLASHES = (
 )
 
 
-def check_value(name: str, value: Any, shown_as: str) -> None:
-    wanted, allowed = _ALLOWED[name]
-    if not allowed(value):
-        raise FitlineError(f"{shown_as} must be {wanted}, but it is {printable(repr(value))}.")
+@cache
+def declarations(kind: Any) -> dict[str, Declaration]:
+    return {each.name: each.metadata["declared"] for each in fields(kind) if each.metadata}
 
 
-def parse_split(split: str | Sequence[float] | None) -> tuple[float, ...] | None:
-    if split is None:
-        return None
-    try:
-        return tuple(float(share) for share in (split.split(":") if isinstance(split, str) else split))
-    except (TypeError, ValueError):
-        raise FitlineError(f"--split must be {_ALLOWED['split'][0]}, but it is {printable(repr(split))}.") from None
+def shell_name(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+# Estimators and methods take the options' values, and these.
+_ALLOWED = {name: declared.allowed for name, declared in declarations(Options).items()} | {
+    "flag": FLAG,
+    "whole degree": _DEGREE,
+    "alpha": STRENGTH,
+    "learning_rate": Allowed("a number above 0, or auto", POSITIVE.accepts),
+    "jobs": Allowed("a whole number other than 0", lambda value: isinstance(value, Integral) and value != 0),
+    "level": number("a number between 0 and 1, such as 0.95", 1e-9, 1 - 1e-15),
+    "interval": one_of("prediction", "confidence"),
+}
+
+
+def check_value(kind: str, value: Any, name: str) -> None:
+    _ALLOWED[kind].checked(value, name)

@@ -6,12 +6,12 @@ from fitline.inference.scored import Scored
 from fitline.model import storage
 from fitline.model.result import Fitted, Result, plain
 from fitline.model.scoring import NewRows, outputs, quick_predictions
-from fitline.options import check_value
+from fitline.options import ReadOptions, check_value
 from fitline.pipeline.assessing import sample_size
 from fitline.render.terminal import summary
 from fitline.support.devices import Array, to_host
 from fitline.support.files import PathLike, replacing
-from fitline.tables.opening import paths_in, read_options
+from fitline.tables.opening import paths_in
 from fitline.terms.rows import Rows
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Model:
 
     `rows` is anything that `fit` takes. Columns are matched by name; those of an array are taken in order. Where a
     method needs the target, it is a column of `rows` or the array `y`. `reading` takes `fit`'s options for files:
-    `na`, `separator`, `decimal`, `dates`, `encoding` and `sheet`.
+    `na`, `not_na`, `separator`, `decimal`, `dates`, `encoding`, `sheet` and `threads`.
     """
 
     def __init__(self, fitted: Fitted, sources: tuple[PathLike, ...] = ()) -> None:
@@ -44,7 +44,7 @@ class Model:
         predictor = self._fitted.predictor
         if not reading and (quick := quick_predictions(self._fitted, rows)) is not None:
             return quick
-        return outputs(self._fitted, rows, read_options(**reading), lambda each: [predictor.predict(each)], 1)[0]
+        return outputs(self._fitted, rows, ReadOptions.of(reading), lambda each: [predictor.predict(each)], 1)[0]
 
     def predict_interval(
         self, rows: Any, kind: str = "prediction", level: float = 0.95, **reading: Any
@@ -55,7 +55,7 @@ class Model:
         predictor = self._fitted.predictor
         predictor.require_uncertainty("intervals")
         low, high = outputs(
-            self._fitted, rows, read_options(**reading), lambda each: predictor.interval(each, kind, level), 2
+            self._fitted, rows, ReadOptions.of(reading), lambda each: predictor.interval(each, kind, level), 2
         )
         return low, high
 
@@ -108,7 +108,7 @@ class Model:
         return fragment(self.result)
 
     def _open(self, rows: Any, y: Any, reading: dict[str, Any], *, as_fitted: bool = True) -> NewRows:
-        return NewRows.open(self._fitted, rows, read_options(**reading), with_target=True, y=y, as_fitted=as_fitted)
+        return NewRows.open(self._fitted, rows, ReadOptions.of(reading), with_target=True, y=y, as_fitted=as_fitted)
 
     def _with_sample(self, rows: Any, y: Any, reading: dict[str, Any]) -> Fitted:
         if rows is None:

@@ -13,7 +13,7 @@ from fitline.checks.refit import Refit
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored
-from fitline.options import Settings
+from fitline.options import Options
 from fitline.search.folds import Trial
 from fitline.solvers.solution import Fit
 from fitline.support.devices import Array
@@ -31,7 +31,7 @@ WORTHWHILE = 0.03  # the least share of held-out error that a fix must remove to
 
 @dataclass(frozen=True)
 class Case:
-    settings: Settings
+    settings: Options
     fit: Fit
     predictor: Predictor
     sample: Scored  # of the training rows; all of them, in a small input

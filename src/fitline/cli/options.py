@@ -1,21 +1,33 @@
-"""The options that several commands share."""
+"""The commands' parameters, made from the options' declarations."""
 
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import wraps
 from typing import Annotated, Any
 
 import typer
 
+from fitline.options import Options, ReadOptions, declarations, shell_name
 from fitline.support.errors import FitlineError, quoted
 
-
-def option(panel: str | None, metavar: str | None, text: str, *names: str, **more: Any) -> Any:
-    """A flag has no `metavar`. Words between bars in one are offered for completion."""
-    words = [word for word in (metavar or "").split("|") if word.islower()]
-    if words:
-        more["autocompletion"] = lambda: words
-    return typer.Option(*names, metavar=metavar or " ", help=text, rich_help_panel=panel, show_default=False, **more)
+Command = Callable[..., None]
+OUTPUT = "Output"
+READ_OPTIONS = tuple(declarations(ReadOptions))
+_DECLARED = declarations(Options)
 
 
-COLUMNS, READING, OUTPUT = "Columns", "Reading the file", "Output"
+def option(section: str, placeholder: str, text: str, *names: str) -> Any:
+    """A flag has no `placeholder`. Words between bars in one are offered for completion."""
+    words = [word for word in placeholder.split("|") if word.islower()]
+    return typer.Option(
+        *names,
+        metavar=placeholder or " ",
+        help=text,
+        rich_help_panel=section,
+        show_default=False,
+        autocompletion=(lambda: words) if words else None,
+    )
+
 
 Files = Annotated[
     list[str],
@@ -26,27 +38,46 @@ Files = Annotated[
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file written by fit --save.", show_default=False)]
-Target = Annotated[str | None, option(COLUMNS, "NAME", "The column to predict. Default: the last.")]
-Features = Annotated[list[str] | None, option(COLUMNS, "A,B", "The columns to predict from. Default: all others.")]
-Exclude = Annotated[list[str] | None, option(COLUMNS, "A,B", "Columns to leave out.")]
-Categorical = Annotated[list[str] | None, option(COLUMNS, "A,B", "Numeric columns to read as categories.")]
-Weights = Annotated[str | None, option(COLUMNS, "NAME", "A column of row weights.")]
-Missing = Annotated[str, option(COLUMNS, "drop|impute", "Drop rows with a missing value (default), or fill it.")]
-Seed = Annotated[int, option(None, "N", "Seeds the split, the folds and --init random. Default: 0.")]
-Na = Annotated[list[str] | None, option(READING, "TEXT", "Another marker for a missing value. Repeatable.")]
-Separator = Annotated[str | None, option(READING, "C", "The character between cells, or tab or space.")]
-Decimal = Annotated[str | None, option(READING, ".|,", "The decimal mark.")]
-Dates = Annotated[str | None, option(READING, "dmy|mdy", "Whether the day or the month comes first.")]
-TextEncoding = Annotated[str | None, option(READING, "NAME", "The text's encoding, such as cp1252.")]
-Sheet = Annotated[str | None, option(READING, "NAME", "The sheet of a workbook.")]
-Json = Annotated[bool, option(OUTPUT, None, "Print JSON in place of the summary.", "--json")]
-
-READING_NAMES = ("na", "separator", "decimal", "dates", "encoding", "sheet")
+Json = Annotated[bool, option(OUTPUT, "", "Print JSON in place of the summary.", "--json")]
 
 
-def reading(given: dict[str, Any]) -> dict[str, Any]:
-    """Those of a command's arguments that say how to read a file."""
-    return {name: given[name] for name in READING_NAMES}
+def taking(names: Iterable[str]) -> Callable[[Command], Command]:
+    """Give a command these options. It gets those that were typed in its `**keywords`, as `fit` takes them."""
+    added = [_parameter(name) for name in sorted(names, key=READ_OPTIONS.__contains__)]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            for name in (each.name for each in added):
+                if given[name] is None or given[name] is False:
+                    del given[name]
+                elif given[name] is True:
+                    given[name] = not _DECLARED[name].default
+            command(**given)
+
+        *own, _ = inspect.signature(command).parameters.values()
+        required = [each for each in own if each.default is each.empty]
+        parameters = [*required, *added, *(each for each in own if each not in required)]
+        vars(run)["__signature__"] = inspect.Signature(parameters)
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    declared = _DECLARED[name]
+    spelling = shell_name(f"no_{name}" if declared.default is True else name)
+    described = option(declared.section, declared.placeholder, declared.help, spelling)
+    annotation = Annotated[declared.allowed.shell_type | None, described]  # type: ignore[name-defined]
+    return inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=annotation)
+
+
+def as_typed(keywords: Mapping[str, Any]) -> Iterator[str]:
+    """The words of a command line that gives these options, none of which is a flag."""
+    for name, value in keywords.items():
+        for each in value if isinstance(value, list) else [value]:
+            yield from (shell_name(name), str(each))
 
 
 def check_ending(path: str | None, written: str) -> None:
@@ -55,11 +86,3 @@ def check_ending(path: str | None, written: str) -> None:
         raise FitlineError(
             f"Cannot write {quoted(path)}: this output is {written}. End the name in .{written.lower()}."
         )
-
-
-def number_or_auto(text: str, kind: type, name: str) -> Any:
-    try:
-        return "auto" if text.strip().lower() == "auto" else kind(text)
-    except ValueError:
-        wanted = "a whole number" if kind is int else "a number"
-        raise FitlineError(f"{name} must be {wanted} or auto, but it is {quoted(text)}.") from None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 from fitline.cli import options as shared
 from fitline.cli.console import note, print_json, progress_bar
 from fitline.cli.options import OUTPUT, option
+from fitline.options import ReadOptions, check_value
 from fitline.support.errors import FitlineError, counted
 from fitline.support.files import check_writable, replacing
 
@@ -16,25 +17,18 @@ if TYPE_CHECKING:
     from fitline.model.scoring import Compute, NewRows
 
 
+@shared.taking(shared.READ_OPTIONS)
 def predict(
     model: shared.ModelFile,
     files: shared.Files,
     interval: Annotated[str | None, option(OUTPUT, "prediction|confidence", "Add the columns low and high.")] = None,
     level: Annotated[float | None, option(OUTPUT, "L", "The interval's level. Default: 0.95.")] = None,
     output: Annotated[str | None, option(OUTPUT, "FILE", "Write here, not to standard output.")] = None,
-    na: shared.Na = None,
-    separator: shared.Separator = None,
-    decimal: shared.Decimal = None,
-    dates: shared.Dates = None,
-    encoding: shared.TextEncoding = None,
-    sheet: shared.Sheet = None,
+    **reading: Any,
 ) -> None:
     """Write the rows of a file as CSV, with a prediction for each."""
-    reading = shared.reading(locals())
     from fitline.model import storage
     from fitline.model.scoring import NewRows
-    from fitline.options import check_value
-    from fitline.tables.opening import read_options
 
     shared.check_ending(output, "CSV")
     if output is not None:
@@ -54,7 +48,7 @@ def predict(
     added = ("prediction", "low", "high")[: 3 if interval else 1]
     # Rows go to a draft first, so an error in the last one leaves no partial output.
     with progress_bar(), tempfile.TemporaryFile() as draft:
-        new = NewRows.open(fitted, files, read_options(**reading))
+        new = NewRows.open(fitted, files, ReadOptions.of(reading))
         empty = _write(new, compute, added, draft)
         draft.seek(0)
         if output is None:
@@ -89,19 +83,14 @@ def _write(new: "NewRows", compute: "Compute", added: Sequence[str], draft: Bina
     return new.read(job)
 
 
+@shared.taking(shared.READ_OPTIONS)
 def evaluate(
     model: shared.ModelFile,
     files: shared.Files,
     as_json: shared.Json = False,
-    na: shared.Na = None,
-    separator: shared.Separator = None,
-    decimal: shared.Decimal = None,
-    dates: shared.Dates = None,
-    encoding: shared.TextEncoding = None,
-    sheet: shared.Sheet = None,
+    **reading: Any,
 ) -> None:
     """Measure a model's error on a file that has the target."""
-    reading = shared.reading(locals())
     from fitline.api.functions import load
     from fitline.inference.metrics import Metrics
     from fitline.render.terminal import metrics_table

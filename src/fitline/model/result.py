@@ -65,6 +65,7 @@ class Inputs:
     na: tuple[str, ...] = ()
     habits: dict[str, str] = field(default_factory=dict)  # the training file's decimal mark and date order
     array_columns: int | None = None  # the width of X, for a model that was fitted on arrays
+    not_na: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

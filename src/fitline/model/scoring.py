@@ -12,13 +12,14 @@ from fitline.inference.metrics import Errors, Metrics
 from fitline.inference.residuals import Sampler, watch
 from fitline.inference.scored import joined_scores
 from fitline.model.result import Fitted
+from fitline.options import ReadOptions
 from fitline.solvers import linear
 from fitline.support.devices import AnyArray, Array, as_mlx, beside, is_a, is_mlx, namespace
 from fitline.support.errors import FitlineError, counted, listed, quoted
 from fitline.tables.names import Names
 from fitline.tables.opening import is_dask, open_table, surveying_if_surprised
 from fitline.tables.sources.arrays import numbered, numeric
-from fitline.tables.table import Block, Kind, Reader, ReadOptions, Table
+from fitline.tables.table import Block, Kind, Reader, Table
 from fitline.terms.dataset import Dataset
 from fitline.terms.encoding import Encoding
 from fitline.terms.rows import Rows
@@ -50,7 +51,10 @@ class NewRows:
         encoding = _trimmed(fitted)
         if is_a(data, "pandas", "Series"):
             data = _row_or_column(data, encoding)
-        options = replace(options, na=(*fitted.inputs.na, *options.na), habits=fitted.inputs.habits)
+        # What is said of a marker now overrules what was said in the fit.
+        na = (*(each for each in fitted.inputs.na if each not in options.not_na), *options.na)
+        not_na = (*(each for each in fitted.inputs.not_na if each not in options.na), *options.not_na)
+        options = replace(options, na=na, not_na=not_na, habits=fitted.inputs.habits)
         table = open_table(
             data,
             options,

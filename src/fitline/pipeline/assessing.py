@@ -13,7 +13,7 @@ from fitline.inference import residuals
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored, joined_scores
-from fitline.options import Settings
+from fitline.options import Options
 from fitline.search.choice import Choice, makes_choice, trial_of
 from fitline.search.robust import huber_folds
 from fitline.solvers.equation import Equation
@@ -42,7 +42,7 @@ def summary_metrics(fit: Fit) -> Metrics:
     return Metrics.of(summary.rows, summary.weight, None, float(fit.solution.rss[0]), summary.total_squares())
 
 
-def assess(design: Design, choice: Choice, solved: Solved, settings: Settings) -> Assessment:
+def assess(design: Design, choice: Choice, solved: Solved, settings: Options) -> Assessment:
     data, fit = design.data, solved.fit
     predictor = Predictor.of(design.encoding, fit)
     if settings.log_target:
@@ -83,7 +83,7 @@ def assess(design: Design, choice: Choice, solved: Solved, settings: Settings) -
     return Assessment(predictor, metrics, findings, sample)
 
 
-def _by_folds(design: Design, choice: Choice, predictor: Predictor, fit: Fit, settings: Settings) -> Metrics | None:
+def _by_folds(design: Design, choice: Choice, predictor: Predictor, fit: Fit, settings: Options) -> Metrics | None:
     """Cross-validated error where leave-one-out has no closed form."""
     if choice.scores and choice.scores_basis:
         basis, coefficients = choice.scores_basis, choice.scores.by_fold

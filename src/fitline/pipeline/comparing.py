@@ -10,7 +10,7 @@ import numpy as np
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import fold_errors
-from fitline.options import Settings
+from fitline.options import Options
 from fitline.search import folds as fold_summaries
 from fitline.search.alpha import choose_alpha
 from fitline.search.choice import trial_of
@@ -45,11 +45,11 @@ class Comparison:
     entries: tuple[Entry, ...]  # the least RMSE first; of equals, the simplest
 
 
-def compare(table: Table, settings: Settings) -> Comparison:
+def compare(table: Table, settings: Options) -> Comparison:
     return surveying_if_surprised(lambda survey: _compare(learn(table, settings, survey=survey, folds=True), settings))
 
 
-def _compare(design: Design, settings: Settings) -> Comparison:
+def _compare(design: Design, settings: Options) -> Comparison:
     trial = trial_of(design, design.data.glimpse(), settings.seed)
     terms, rows = design.terms(1), trial.data.training_rows()
     # With more terms than a fold has rows, only the penalised fits are defined.

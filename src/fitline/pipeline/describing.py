@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fitline.inference.importance import importance
 from fitline.inference.statistics import coefficient_table, statistics
 from fitline.model.result import Result, RowCounts
-from fitline.options import Settings
+from fitline.options import Options
 from fitline.pipeline.assessing import Assessment
 from fitline.solvers.solved import Solved
 from fitline.support.errors import counted, listed, quoted
@@ -37,7 +37,7 @@ def describe(solved: Solved, assessment: Assessment, rows: RowCounts, degree: in
     )
 
 
-def notes(design: Design, assessment: Assessment, settings: Settings) -> Iterator[str]:
+def notes(design: Design, assessment: Assessment, settings: Options) -> Iterator[str]:
     """What the user should know that no figure says."""
     encoding = design.encoding
     categories = [column for column in encoding.columns if column.kind == "text"]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fitline.inference.residuals import Sampler
 from fitline.model.result import Fitted, Inputs, RowCounts
-from fitline.options import Settings
+from fitline.options import Options
 from fitline.pipeline.assessing import assess, sample_size
 from fitline.pipeline.describing import describe, notes
 from fitline.pipeline.solving import solve
@@ -17,11 +17,11 @@ from fitline.terms.encoding import Encoding
 from fitline.terms.rows import Rows, joined
 
 
-def fit_table(table: Table, settings: Settings, inputs: Inputs) -> Fitted:
+def fit_table(table: Table, settings: Options, inputs: Inputs) -> Fitted:
     return surveying_if_surprised(lambda survey: _fit(table, settings, inputs, survey))
 
 
-def _fit(table: Table, settings: Settings, inputs: Inputs, survey: bool) -> Fitted:
+def _fit(table: Table, settings: Options, inputs: Inputs, survey: bool) -> Fitted:
     design = learn(table, settings, survey=survey, folds=makes_choice(settings))
     choice = choose(design, settings)
     solved = solve(design, choice, settings)
@@ -40,7 +40,7 @@ def _fit(table: Table, settings: Settings, inputs: Inputs, survey: bool) -> Fitt
     return Fitted(result, assessment.predictor, inputs, assessment.sample, solved.fit.summary.rows, result.named_rows())
 
 
-def sample_table(table: Table, settings: Settings) -> tuple[Encoding, Rows, int]:
+def sample_table(table: Table, settings: Options) -> tuple[Encoding, Rows, int]:
     """What a fit would see, without one: the encoding, a sample of the used rows, and their number."""
 
     def sample(survey: bool) -> tuple[Encoding, Rows, int]:

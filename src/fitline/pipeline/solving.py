@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fitline.inference.dependencies import dependent_terms
-from fitline.options import Settings
+from fitline.options import Options
 from fitline.search.choice import Choice, basis_for, require_rows
 from fitline.solvers import huber
 from fitline.solvers.descent import Descent, descend
@@ -19,7 +19,7 @@ from fitline.terms.design import Design
 from fitline.terms.terms import INTERCEPT, without
 
 
-def solve(design: Design, choice: Choice, settings: Settings) -> Solved:
+def solve(design: Design, choice: Choice, settings: Options) -> Solved:
     data, penalty = design.data, choice.penalty
     if penalty:
         fit, problem = fit_penalised(data, choice.basis, choice.glimpse, penalty, known=choice.summary)
@@ -38,7 +38,7 @@ def solve(design: Design, choice: Choice, settings: Settings) -> Solved:
     return solved
 
 
-def _exactly(design: Design, choice: Choice, settings: Settings) -> Solved:
+def _exactly(design: Design, choice: Choice, settings: Options) -> Solved:
     data, basis = design.data, choice.basis
     summary = choice.summary or summarise(data, basis, Precision.first_for(data.table.mlx))
     require_rows(summary.rows, basis)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from fitline.inference.dependencies import dependent_terms
-from fitline.options import Settings
+from fitline.options import Options
 from fitline.search.alpha import choose_alpha
 from fitline.search.columns import choose_columns
 from fitline.search.degree import DegreeScore, choose_degree
@@ -35,7 +35,7 @@ class Choice:
     scores_basis: Basis | None = None
 
 
-def makes_choice(settings: Settings) -> bool:
+def makes_choice(settings: Options) -> bool:
     return settings.degree == "auto" or settings.select or (settings.penalty is not None and settings.alpha is None)
 
 
@@ -44,13 +44,13 @@ def trial_of(design: Design, glimpse: Rows, seed: int) -> Trial:
     return Trial(data, glimpse, replace(design, data=data).without_fold if design.census.filled else None)
 
 
-def basis_for(terms: Terms, glimpse: Rows, settings: Settings) -> Basis:
+def basis_for(terms: Terms, glimpse: Rows, settings: Options) -> Basis:
     raw = settings.penalty is not None or settings.learning_rate is not None
     glimpse = huber.steadied(glimpse) if settings.loss == "huber" else glimpse
     return (raw_basis if raw else Basis.choose)(terms, glimpse, settings.intercept)
 
 
-def choose(design: Design, settings: Settings) -> Choice:
+def choose(design: Design, settings: Options) -> Choice:
     glimpse, automatic = design.data.glimpse(), settings.alpha is None
     ratio = None if settings.penalty == "ridge" else settings.l1_share
     penalty = Penalty(settings.alpha or 0.0, ratio) if settings.penalty else None

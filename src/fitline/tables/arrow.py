@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from fitline.options import ReadOptions
 from fitline.passes.outcome import Outcome
 from fitline.passes.threads import Threads
 from fitline.support.errors import FitlineError, SurpriseError, printable, quoted
 from fitline.tables.cells.evidence import Cell, Evidence, examine
 from fitline.tables.cells.readings import OPTION, Judge, Reading
 from fitline.tables.cells.values import WAYS, Markers, Strings, Values, as_strings, cells_of
-from fitline.tables.table import Block, Kind, Reader, ReadOptions, Table
+from fitline.tables.table import Block, Kind, Reader, Table
 
 Load = Callable[[Any, Sequence[str]], Mapping[str, Any]]
 Seen = dict[str, Evidence]

@@ -1,13 +1,14 @@
 """From whatever the caller gave to a table."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from fitline.options import ReadOptions
 from fitline.support.devices import is_a, is_mlx, is_sparse, on_device
 from fitline.support.errors import FitlineError, SurpriseError, quoted
 from fitline.tables.sources.arrays import TARGET, WEIGHTS, ArrayTable
-from fitline.tables.table import ReadOptions, Table
+from fitline.tables.table import Table
 
 R = TypeVar("R")
 
@@ -15,17 +16,6 @@ R = TypeVar("R")
 def paths_in(data: Any) -> list[str | os.PathLike[str]]:
     given = list(data) if isinstance(data, list | tuple) else [data]
     return given if all(isinstance(each, str | os.PathLike) for each in given) else []
-
-
-def as_texts(given: Any) -> tuple[str, ...]:
-    """One name or marker, or any number of them."""
-    if given is None:
-        return ()
-    return tuple(map(str, [given] if isinstance(given, str) or not isinstance(given, Iterable) else given))
-
-
-def read_options(*, na: Any = (), **others: str | None) -> ReadOptions:
-    return ReadOptions(as_texts(na), **others)  # type: ignore[arg-type]
 
 
 def is_dask(data: Any) -> bool:

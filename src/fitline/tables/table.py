@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fitline.passes.outcome import Merge, Outcome, Part, Runner, Step, T
 from fitline.passes.threads import Threads
-from fitline.support.errors import FitlineError, quoted
+from fitline.support.errors import FitlineError
 
 # A date is a number of days since 1970-01-01. Booleans are text, with the labels "False" and "True".
 Kind = Literal["number", "date", "text", "empty"]
@@ -21,25 +21,6 @@ PREVIEW_ROWS = 64
 def spread(total: int, rows: int = PREVIEW_ROWS) -> slice:
     """About so many rows from all over. The step is odd, so data with an even period is seen in several phases."""
     return slice(0, total, total // rows | 1)
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """How to read cells. None leaves the matter to the file itself."""
-
-    na: tuple[str, ...] = ()
-    separator: str | None = None
-    decimal: str | None = None
-    dates: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    # The `decimal` and `dates` of the file that a model was fitted on: the last resort for an ambiguous cell.
-    habits: Mapping[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        for name, ways in (("decimal", (".", ",")), ("dates", ("dmy", "mdy"))):
-            if (given := getattr(self, name)) not in (None, *ways):
-                raise FitlineError(f"--{name} cannot be {quoted(given)}. Give {' or '.join(map(quoted, ways))}.")
 
 
 @dataclass(frozen=True)

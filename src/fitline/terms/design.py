@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
-from fitline.options import Settings
+from fitline.options import Options
 from fitline.passes.outcome import Outcome
 from fitline.support import limits
 from fitline.support.errors import FitlineError, counted, listed, quoted
@@ -47,7 +47,7 @@ class Design:
         return replace(self.data, load=partial(encoding.load, self.reader, False))
 
 
-def learn(table: Table, settings: Settings, *, survey: bool, folds: bool) -> Design:
+def learn(table: Table, settings: Options, *, survey: bool, folds: bool) -> Design:
     """Without `survey` the design may rest on the first rows, and a pass over it may raise `SurpriseError`."""
     request = Request.of(table, settings)
     most_terms = limits.PENALISED_TERMS if settings.penalty else limits.SUMMARY_TERMS
@@ -85,7 +85,7 @@ def learn(table: Table, settings: Settings, *, survey: bool, folds: bool) -> Des
     )
 
 
-def _refuse_early(request: Request, profile: Profile, settings: Settings, most_terms: int) -> None:
+def _refuse_early(request: Request, profile: Profile, settings: Options, most_terms: int) -> None:
     """The first rows are enough to refuse a degree that is far too high, before a large file is read."""
     if settings.degree not in (1, "auto"):
         pool = request.features or request.candidates[: None if request.target else -1]
@@ -98,7 +98,7 @@ def _refuse_early(request: Request, profile: Profile, settings: Settings, most_t
             limits.check_held(min(profile.present.values()), terms, "This fit", "at least ")
 
 
-def _draft(request: Request, roles: Roles, reader: Reader, profile: Profile, settings: Settings) -> Encoding:
+def _draft(request: Request, roles: Roles, reader: Reader, profile: Profile, settings: Options) -> Encoding:
     """An encoding that knows every label seen, and keeps the missing values that are to be filled."""
     impute = settings.missing == "impute"
 
@@ -121,7 +121,7 @@ def _draft(request: Request, roles: Roles, reader: Reader, profile: Profile, set
     )
 
 
-def _take_census(data: Dataset, draft: Encoding, whole: Profile | None, settings: Settings) -> Census:
+def _take_census(data: Dataset, draft: Encoding, whole: Profile | None, settings: Options) -> Census:
     """With as little reading as will do. `whole` is the profile of every row, if there is one."""
     texts = [column for column in draft.columns if column.kind == "text"]
     complete = whole is not None and all(whole.present[name] == whole.rows for name in draft.needed)

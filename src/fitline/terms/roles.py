@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from fitline.options import Settings
+from fitline.options import Options
 from fitline.support.errors import FitlineError, listed, quoted
 from fitline.tables.names import Names
 from fitline.tables.table import Kind, Reader, Table
@@ -32,7 +32,7 @@ class Request:
     features: tuple[str, ...] | None
 
     @staticmethod
-    def of(table: Table, settings: Settings) -> "Request":
+    def of(table: Table, settings: Options) -> "Request":
         names = Names(table.names)
         target = None if settings.target is None else names.require(settings.target, "--target")
         weights = None if settings.weights is None else names.require(settings.weights, "--weights")

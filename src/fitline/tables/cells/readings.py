@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, quoted
 from fitline.tables.cells.evidence import Cell, Evidence
 from fitline.tables.cells.values import WAYS
-from fitline.tables.table import Kind, ReadOptions
+from fitline.tables.table import Kind
 
 OPTION: dict[Kind, str] = {"number": "decimal", "date": "dates"}
 _HOLDS = {"number": "is numeric", "date": "holds dates"}

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, RowError, counted, printable, quoted
 from fitline.tables.cells.buffers import STRING
 from fitline.tables.sources.records import (
@@ -28,7 +29,6 @@ from fitline.tables.sources.separators import best_sample, given_separator, samp
 from fitline.tables.sources.shape import Clues, find_shape, refuse_totals
 from fitline.tables.sources.source import Piece, Request, Source
 from fitline.tables.sources.spool import Input, detect_encoding, recoded
-from fitline.tables.table import ReadOptions
 
 PART_BYTES = 2 << 20
 _HEAD_BYTES = 1 << 16

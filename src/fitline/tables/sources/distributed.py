@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.options import ReadOptions
 from fitline.passes.cluster import CLUSTER, Cluster
 from fitline.passes.outcome import Part
 from fitline.support.devices import Array, is_a
@@ -12,7 +13,7 @@ from fitline.support.errors import FitlineError
 from fitline.tables.arrow import ArrowTable, Load
 from fitline.tables.sources.arrays import ArrayTable
 from fitline.tables.sources.frames import cells, names_of
-from fitline.tables.table import PREVIEW_ROWS, ReadOptions
+from fitline.tables.table import PREVIEW_ROWS
 
 
 def as_dask_array(value: Any) -> Any:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from fitline.options import ReadOptions
 from fitline.passes.outcome import Part
 from fitline.support.errors import listed
 from fitline.tables.arrow import ArrowTable, Load
 from fitline.tables.cells.values import Markers
 from fitline.tables.sources.source import Piece, Request, Source
 from fitline.tables.sources.spool import Input
-from fitline.tables.table import ReadOptions
 
 
 @dataclass(frozen=True)

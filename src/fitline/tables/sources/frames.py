@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from fitline.options import ReadOptions
 from fitline.passes.outcome import Part
 from fitline.support.devices import Array, is_a, on_device, to_host
 from fitline.support.errors import FitlineError, quoted
 from fitline.tables.arrow import ArrowTable, Load
 from fitline.tables.sources.arrays import numeric, row_ranges
-from fitline.tables.table import PREVIEW_ROWS, ReadOptions, spread
+from fitline.tables.table import PREVIEW_ROWS, spread
 
 
 def names_of(labels: Sequence[Any]) -> tuple[str, ...]:

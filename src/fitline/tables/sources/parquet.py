@@ -11,11 +11,11 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
+from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, printable
 from fitline.tables.sources.shape import Clues, named
 from fitline.tables.sources.source import Piece, Request, Source
 from fitline.tables.sources.spool import Input
-from fitline.tables.table import ReadOptions
 
 PART_CELLS = 1 << 20
 _FAULTS = (pa.ArrowException, OSError, UnicodeError, StopIteration)

@@ -5,12 +5,13 @@ import re
 import sys
 from collections.abc import Sequence
 
+from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, listed, quoted
 from fitline.tables.cells.values import Markers
 from fitline.tables.sources.files import FileTable, OpenFile
 from fitline.tables.sources.shape import Clues
 from fitline.tables.sources.spool import Input, chunks, copied, unzipped
-from fitline.tables.table import ReadOptions, Table
+from fitline.tables.table import Table
 
 _SIGNATURES = {b"PAR1\x15": "Parquet", b"PK\x03\x04": "a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}
 _APPLIES_TO = {"separator": "text", "encoding": "text", "sheet": "a workbook"}

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
+from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, counted, listed, quoted
 from fitline.tables.cells.buffers import from_strings
 from fitline.tables.sources.shape import SAMPLE_ROWS, Clues, find_shape, refuse_totals
 from fitline.tables.sources.source import Request, Source
 from fitline.tables.sources.spool import Input
-from fitline.tables.table import ReadOptions
 
 LARGEST_BYTES = 200 << 20  # once unpacked
 MOST_CELLS = 10_000_000

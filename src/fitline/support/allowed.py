@@ -1,0 +1,84 @@
+"""Kinds of value that an option or a parameter may take."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from fitline.support.errors import FitlineError, listed, printable
+
+
+@dataclass(frozen=True)
+class Allowed:
+    wanted: str  # completes "must be ..."
+    accepts: Callable[[Any], bool]
+    shell_type: Any = str  # what the command line parses
+    tidy: Callable[[Any], Any] = lambda value: value  # from any way of giving a value to the one that is kept
+
+    def checked(self, given: Any, name: str) -> Any:
+        value = self.tidy(given.item() if type(given).__module__ == "numpy" and not given.shape else given)
+        if not self.accepts(value):
+            raise FitlineError(f"{name} must be {self.wanted}, but it is {printable(repr(given))}.")
+        return value
+
+
+def _within(value: Any, low: float, high: float = math.inf) -> bool:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return is_number and low <= value <= high and value != math.inf
+
+
+def number(wanted: str, low: float, high: float = math.inf) -> Allowed:
+    return Allowed(wanted, lambda value: _within(value, low, high), float)
+
+
+def whole(low: int, high: int) -> Allowed:
+    wanted = f"a whole number from {low:,} to {high:,}"
+    return Allowed(wanted, lambda value: isinstance(value, Integral) and _within(value, low, high), int)
+
+
+def one_of(*choices: str) -> Allowed:
+    words = (choice if choice.isalnum() else f'"{choice}"' for choice in choices)
+    return Allowed(listed(words).replace(" and ", " or "), lambda value: isinstance(value, str) and value in choices)
+
+
+def or_auto(numbers: Allowed, auto: str | None) -> Allowed:
+    """Such a number, perhaps as text, or the word auto, which is kept as `auto`."""
+
+    def tidy(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        try:
+            return auto if value.strip().lower() == "auto" else numbers.shell_type(value)
+        except ValueError:
+            return value
+
+    def accepts(value: Any) -> bool:
+        return value is auto or numbers.accepts(value)
+
+    return Allowed(f"{numbers.wanted}, or auto", accepts, str, tidy)
+
+
+def _texts(given: Any) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    return tuple(map(str, [given] if isinstance(given, str) or not isinstance(given, Iterable) else given))
+
+
+def _shares(given: Any) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, given.split(":") if isinstance(given, str) else given))
+    except (TypeError, ValueError):
+        return ()
+
+
+FLAG = Allowed("True or False", lambda value: isinstance(value, bool), bool)
+TEXT = Allowed("text", lambda value: isinstance(value, str))
+TEXTS = Allowed("one text or several", lambda _: True, list[str], _texts)
+POSITIVE = number("a number above 0", 1e-300)
+STRENGTH = number("a number that is not negative, and below 1e100", 0, 1e100)
+SHARES = Allowed(
+    "two or three shares above 0, such as 80:20 (train, test) or 70:20:10 (train, validation, test)",
+    lambda shares: len(shares) in (2, 3) and all(map(POSITIVE.accepts, shares)),
+    tidy=_shares,
+)
