@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from functools import cache
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -37,9 +36,8 @@ class Declaration:
 
 
 def _option(default: Any, allowed: Allowed, section: str, placeholder: str, help: str, needs: str = "") -> Any:
-    return field(
-        default=default, metadata={"declared": Declaration(default, allowed, section, placeholder, help, needs)}
-    )
+    declared = Declaration(default, allowed, section, placeholder, help, needs)
+    return field(default=default, metadata={"declared": declared})
 
 
 def _flag(section: str, help: str, *, default: bool = False, needs: str = "") -> Any:
@@ -177,8 +175,7 @@ _CLASHES = (
 )
 
 
-@cache
-def declarations(kind: Any) -> dict[str, Declaration]:
+def declarations(kind: type[ReadOptions]) -> dict[str, Declaration]:
     return {each.name: each.metadata["declared"] for each in fields(kind) if each.metadata}
 
 

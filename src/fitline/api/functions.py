@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -11,6 +11,7 @@ from fitline.api.model import Model
 from fitline.model import storage
 from fitline.model.result import Inputs
 from fitline.options import Options, declarations
+from fitline.passes.threads import limited
 from fitline.pipeline.fitting import fit_table
 from fitline.render.terminal import history_lines
 from fitline.support.errors import FitlineError
@@ -37,14 +38,14 @@ def fit(data: Any, target: Any = None, *, weights: Any = None, **keywords: Any) 
 
 # `help` and notebooks then list every keyword.
 vars(fit)["__signature__"] = Signature(
-    [Parameter("data", Parameter.POSITIONAL_OR_KEYWORD)]
-    + [
-        Parameter(
-            name, Parameter.POSITIONAL_OR_KEYWORD if name == "target" else Parameter.KEYWORD_ONLY, default=default
-        )
-        for name, default in (
-            {"target": None} | {name: each.default for name, each in declarations(Options).items()}
-        ).items()
+    [
+        Parameter("data", Parameter.POSITIONAL_OR_KEYWORD),
+        Parameter("target", Parameter.POSITIONAL_OR_KEYWORD, default=None),
+        *(
+            Parameter(name, Parameter.KEYWORD_ONLY, default=declared.default)
+            for name, declared in declarations(Options).items()
+            if name != "target"
+        ),
     ]
 )
 
@@ -67,13 +68,13 @@ def opened(data: Any, target: Any = None, weights: Any = None, **keywords: Any) 
     if options.scheduler is not None and (not paths_in(data) or "-" in paths_in(data)):
         raise FitlineError("--scheduler has the workers read files. For a Dask collection, open a client first.")
     expected = [name for name in (*names, *(options.features or ())) if name]
-    if options.scheduler is None:
-        yield open_table(data, options, arrays, expected, as_cells=bool(options.categorical)), options
-        return
+    with limited(options.threads), ExitStack() as stack:
+        if options.scheduler is None:
+            table = open_table(data, options, arrays, expected, as_cells=bool(options.categorical))
+        else:
+            from fitline.passes.cluster import CLUSTER, connected
 
-    from fitline.passes.cluster import CLUSTER, connected
-
-    with connected(options.scheduler) as cluster:
-        table = open_table(data, options, arrays, expected)
-        table.runner, table.distant = cluster, CLUSTER
+            cluster = stack.enter_context(connected(options.scheduler))
+            table = open_table(data, options, arrays, expected)
+            table.runner, table.distant = cluster, CLUSTER
         yield table, options

@@ -13,6 +13,7 @@ from fitline.inference.residuals import Sampler, watch
 from fitline.inference.scored import joined_scores
 from fitline.model.result import Fitted
 from fitline.options import ReadOptions
+from fitline.passes.threads import limited
 from fitline.solvers import linear
 from fitline.support.devices import AnyArray, Array, as_mlx, beside, is_a, is_mlx, namespace
 from fitline.support.errors import FitlineError, counted, listed, quoted
@@ -36,6 +37,7 @@ class NewRows:
     table: Table
     encoding: Encoding  # the model's, with each name as this table spells it
     with_target: bool
+    threads: int | None
 
     @staticmethod
     def open(
@@ -69,7 +71,7 @@ class NewRows:
         spelled = {name: names.require(name, "the model needs it") for name in encoding.needed_for(target=False)}
         target = names.require(encoding.target, "the model's target") if with_target else encoding.target
         weights = names.find(encoding.weights) if with_target and encoding.weights else None
-        return NewRows(fitted, table, encoding.respelled(spelled, target, weights), with_target)
+        return NewRows(fitted, table, encoding.respelled(spelled, target, weights), with_target, options.threads)
 
     def read(self, job: Callable[[Reader], R]) -> R:
         """Run a job with a reader of the columns that the model needs. The job may be run twice."""
@@ -82,7 +84,8 @@ class NewRows:
                 raise problem
             return job(reader)
 
-        return surveying_if_surprised(attempt)
+        with limited(self.threads):
+            return surveying_if_surprised(attempt)
 
     def each_row(self, compute: Compute) -> list[AnyArray]:
         """Arrays with a value for every row of the table: NaN where a row cannot be used."""
