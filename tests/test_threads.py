@@ -2,7 +2,9 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy  # noqa: F401  (loads a BLAS)
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -16,8 +18,16 @@ def four_cores(monkeypatch):
     monkeypatch.setattr(processors, "visible", lambda: 4)
     monkeypatch.setattr(processors, "quota", lambda: None)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    with threadpool_limits(4):
-        yield
+    before = max(blas_threads())
+    set_blas(4)
+    yield
+    set_blas(before)
+
+
+def set_blas(threads):
+    """As at start-up, with no thread in control of the setting."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(threadpool_limits, threads, "blas").result()
 
 
 def threads_used():
@@ -75,6 +85,25 @@ def test_overlapping_limits_keep_apart_and_restore_blas(four_cores):
         other.join()
         assert (unlimited, during, blas_threads()) == (4, (3, {1}), {3})
     assert blas_threads() == {4}
+
+
+def test_a_library_with_a_setting_for_each_thread(four_cores, monkeypatch):
+    class Library(threading.local):
+        internal_api, filepath, num_threads = "mkl", "libmkl_rt.so", 4
+
+        def set_num_threads(self, threads):
+            self.num_threads = threads
+
+    library = Library()
+    monkeypatch.setattr(blas, "_libraries", lambda: [library])
+    in_workers = Threads()(map(Part, range(8)), lambda *_: (1, {library.num_threads}), set.union).unwrap()
+    with ThreadPoolExecutor(1) as other:
+        later = blas.single_threaded()
+        with blas.single_threaded():
+            other.submit(later.__enter__).result()
+        own = library.num_threads
+        other.submit(later.__exit__, None, None, None).result()
+    assert (in_workers, own) == ({1}, 4)
 
 
 def test_a_quota_bounds_passes_and_blas(four_cores, monkeypatch):

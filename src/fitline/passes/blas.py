@@ -25,12 +25,24 @@ def limited_to_avx2() -> bool:
     return any(each.info().get("architecture") in ("Haswell", "Zen") for each in _libraries())
 
 
+def _is_per_thread(library: Any) -> bool:
+    """Whether threadpoolctl may set this library for the calling thread alone, as version 3.8 does."""
+    return library.internal_api == "mkl" or getattr(library, "threading_layer", None) == "openmp"
+
+
+def _set(library: Any, threads: int) -> None:
+    library.set_num_threads(threads)
+    # threadpoolctl 3.8 ignores all threads but the first to set OpenBLAS, until that one steps back.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
+
+
 class _Holds:
-    """The setting belongs to the process, so the least of concurrent holds applies and the last restores it."""
+    """Where the setting belongs to the process, the least of concurrent holds applies and the last restores it."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.bounds: list[int] = []
+        self.bounds: list[tuple[int, int]] = []  # the thread of each hold, and its bound
         self.callers: dict[str, tuple[Any, int]] = {}  # by path, each held library and the caller's setting
 
     def remember(self) -> None:
@@ -39,8 +51,10 @@ class _Holds:
                 self.callers[library.filepath] = library, library.num_threads
 
     def apply(self) -> None:
+        everyones = [bound for _, bound in self.bounds]
+        own = [bound for thread, bound in self.bounds if thread == threading.get_ident()]
         for library, setting in self.callers.values():
-            library.set_num_threads(min([setting, *self.bounds]))
+            _set(library, min([setting, *(own if _is_per_thread(library) else everyones)]))
         if not self.bounds:
             self.callers.clear()
 
@@ -68,18 +82,25 @@ def callers_threads() -> int | None:
 
 @contextmanager
 def at_most(threads: int) -> Iterator[None]:
+    hold = threading.get_ident(), threads
     with _holds.lock:
         _holds.remember()
         bounds = _holds.bounds  # a child forked inside the block has another list
-        bounds.append(threads)
+        bounds.append(hold)
         _holds.apply()
     try:
         yield
     finally:
         with _holds.lock:
-            bounds.remove(threads)
+            bounds.remove(hold)
             _holds.apply()
 
 
 def single_threaded() -> AbstractContextManager[None]:
     return at_most(1)
+
+
+def hold_worker() -> None:
+    """Extend `single_threaded` to a thread that starts and ends inside it."""
+    for library in filter(_is_per_thread, _libraries()):
+        _set(library, 1)

@@ -23,6 +23,11 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
+def _start_worker(abandoned: threading.Event) -> None:
+    _worker.abandoned = abandoned
+    blas.hold_worker()
+
+
 def cores() -> int:
     """How many threads a pass may use: as many as `limited` says, or else the least that any setting allows."""
     visible = processors.visible()
@@ -84,7 +89,7 @@ class Threads:
             return
         # The pool lives for one pass, so a forked child inherits no dead threads.
         abandoned = threading.Event()
-        pool = ThreadPoolExecutor(workers, "fitline", lambda: setattr(_worker, "abandoned", abandoned))
+        pool = ThreadPoolExecutor(workers, "fitline", _start_worker, (abandoned,))
         waiting: deque[tuple[float, Future[Outcome[T]]]] = deque()
         with blas.single_threaded():
             try:
