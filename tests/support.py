@@ -117,7 +117,7 @@ class Ran:
 
 def run(*arguments):
     """The command line, in this process."""
-    from fitline.cli.main import main
+    from fitline.cli.app import main
 
     out, err, code = io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), io.StringIO(), 0
     with (

@@ -9,7 +9,7 @@ import pytest
 import typer
 from support import ROOT, run
 
-from fitline.cli.main import app
+from fitline.cli.app import app
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -1,74 +1,46 @@
-"""The `fitline` command."""
+"""The `fitline` command as a process. Nothing slow is imported until the signals are looked after."""
 
 import gc
-import io
 import os
+import signal
 import sys
-from typing import Annotated
 
-import typer
-
-from fitline.cli import explore, fit, use
-from fitline.cli.console import note
-from fitline.support.errors import FitlineError, printable
-from fitline.version import __version__
-
-app = typer.Typer(
-    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
-)
-for command in (fit.fit, use.predict, use.evaluate, use.show, explore.compare, explore.plot):
-    app.command()(command)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"fitline {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", metavar=" ", help="Print the version.", callback=_print_version, is_eager=True)
-    ] = False,
-) -> None:
-    """Linear regression that reads your file as it is, gets the digits right, and says whether to trust the model."""
+_STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def script() -> None:
-    """`main` as a whole process. Collecting garbage among imported modules would be a tenth of a small job's time."""
+    """A signal to stop unwinds the command, so that its drafts are removed, and exits with 128 plus its number."""
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        raise SystemExit(128 + number)
+
+    # A signal that the parent set aside, as nohup does, stays so.
+    handled = [number for number in _STOPPING if signal.getsignal(number) is not signal.SIG_IGN]
+    for number in handled:
+        signal.signal(number, stop)
+    # Collecting garbage among imported modules would be a tenth of a small job's time.
     gc.set_threshold(200_000)
     # OpenBLAS's idle threads would otherwise spin on the core that reading needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    sys.unraisablehook = lambda lost: _repeat(received[0]) if received else sys.__unraisablehook__(lost)
     try:
+        from fitline.cli.app import main
+
         main()
     finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
         gc.freeze()
+        # A library that is stopped while it loads may raise an error of its own in place of the exit.
+        if received:
+            sys.exit(128 + received[0])
 
 
-def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        try:
-            app(prog_name="fitline")
-        finally:
-            sys.stdout.flush()
-    except BrokenPipeError:
-        # Python flushes stdout again as it exits, which would print the same error.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except MemoryError:
-        _fail("There is not enough memory for this many terms. Lower --degree, or use fewer columns.")
-    except FitlineError as error:
-        _fail(str(error))
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        _fail(f"Reading or writing failed: {error}. Check the paths and the free disk space.")
+def _repeat(number: int) -> None:
+    """Python drops an exception that is raised inside a finaliser, so the signal is given again after it."""
+    import _thread
+    import threading
 
-
-def _fail(message: str) -> None:
-    note(f"Error: {printable(message)}")
-    sys.exit(1)
+    threading.Timer(0.01, _thread.interrupt_main, [number]).start()

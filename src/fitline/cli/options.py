@@ -1,6 +1,7 @@
 """The commands' parameters, made from the options' declarations."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import wraps
 from typing import Annotated, Any
@@ -29,11 +30,25 @@ def option(section: str, placeholder: str, text: str, *names: str) -> Any:
     )
 
 
+def _expanded(arguments: list[str] | None) -> list[str]:
+    """The shells of Windows leave patterns to the program. A name that exists, or matches nothing, stays as it is."""
+    if os.name != "nt":
+        return arguments or []
+    from glob import glob
+
+    files = []
+    for argument in arguments or []:
+        matches = [] if os.path.exists(argument) else glob(os.path.expanduser(argument), recursive=True)
+        files += sorted(matches) or [argument]
+    return files
+
+
 Files = Annotated[
     list[str],
     typer.Argument(
         metavar="FILE...",
         help="Text, gzip, Excel, ODS or Parquet files with the same columns; - is standard input.",
+        callback=_expanded,
         show_default=False,
     ),
 ]

@@ -6,6 +6,7 @@ import numpy as np
 
 from fitline.passes.outcome import Part
 from fitline.passes.threads import Threads
+from fitline.summary import compiled
 from fitline.support.devices import Array
 from fitline.tables.sources.arrays import row_ranges
 
@@ -16,7 +17,8 @@ def predictions(X: Any, slopes: Array, intercept: Any) -> Array | None:
     """None unless X is such a matrix, of the right width and finite. NaN reaches the result, so X is never scanned."""
     if type(X) is not np.ndarray or X.dtype != np.float64 or X.shape[1:] != slopes.shape[:1] or not len(X):
         return None
-    if X.size >= _COMPILED_CELLS and slopes.ndim == 1 and X.flags.c_contiguous and X.flags.aligned:
+    worth_compiling = X.size >= _COMPILED_CELLS and slopes.ndim == 1 and X.flags.c_contiguous and X.flags.aligned
+    if worth_compiling and compiled.available():
         return _compiled(X, slopes, float(intercept))
     with np.errstate(all="ignore"):
         found: Array = X.dot(slopes) if X.flags.forc else X @ slopes

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.passes.threads import Threads
+from fitline.summary.compiled import available
 from fitline.summary.products import COMPILED_WIDTH, block_rows, cross_products
 from fitline.summary.summary import Precision, Summary
 from fitline.support import limits
@@ -61,7 +62,7 @@ def extended_slack(data: Dataset, summary: Summary) -> float:
     """
     rows = data.table.resident_rows or 0
     plain = not on_device(values := getattr(data.table, "X", None)) and not is_sparse(values)
-    tiled = plain and rows * (summary.size + 1) >= COMPILED_CELLS and summary.size < COMPILED_WIDTH
+    tiled = plain and rows * (summary.size + 1) >= COMPILED_CELLS and summary.size < COMPILED_WIDTH and available()
     return 4 + (256 if tiled else min(summary.rows, 2048)) ** 2 / 1000
 
 
@@ -95,7 +96,7 @@ class _Step:
         width = rows.values.nnz / max(len(rows), 1) if sparse else len(self.basis.terms)
         least = self.compiled_width or COMPILED_CELLS / 4 / max(len(rows), 1)
         with np.errstate(all="ignore"):
-            sums = cross_products(self.basis, rows, self.precision, compiled=width + 2 >= least)
+            sums = cross_products(self.basis, rows, self.precision, compiled=width + 2 >= least and available())
             # NaN and infinity reach the diagonal, so finding them needs no pass of its own.
             if not sum(rounded(sums).diagonal().tolist()) < LARGEST:
                 raise self._overflow(rows, rounded(sums).diagonal()) if rows.screened else NotFiniteError
