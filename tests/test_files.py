@@ -132,7 +132,7 @@ def test_a_fault_is_named(tmp_path: Path, contents: str | bytes, message: str) -
 
 
 @pytest.mark.parametrize(
-    "options", [{"sheet": "a"}, {"separator": "ab"}, {"decimal": ";"}, {"dates": "ymd"}, {"encoding": "hex"}]
+    "options", [{"sheet": "a"}, {"separator": "ab"}, {"decimal": ";"}, {"dates": "ydm"}, {"encoding": "hex"}]
 )
 def test_an_option_that_cannot_apply_is_refused(tmp_path: Path, options: dict[str, str]) -> None:
     with pytest.raises(FitlineError, match=f"--{next(iter(options))}"):
@@ -289,7 +289,7 @@ from fitline.options import ReadOptions
 table = open_files(["data"], ReadOptions())
 reader = table.reader(dict.fromkeys(table.names), survey=False)
 write_csv(table, reader, ["a"], lambda block: [block.column("a")], ["copy"], io.BytesIO())
-assert not {"pandas", "chardet", "python_calamine", "pyarrow.parquet"} & set(sys.modules)
+assert not {"pandas", "rs_chardet", "python_calamine", "pyarrow.parquet"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 

@@ -14,10 +14,12 @@ from pyarrow import csv
 from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, RowError, counted, printable, quoted
 from fitline.tables.cells.buffers import STRING
+from fitline.tables.sources.contents import Contents, Loading, Piece
 from fitline.tables.sources.records import (
     LONGEST_ROW,
     NO_SEPARATOR,
     SPACES,
+    TOO_LONG,
     Run,
     UnclosedQuoteError,
     cut,
@@ -27,13 +29,18 @@ from fitline.tables.sources.records import (
 )
 from fitline.tables.sources.separators import best_sample, given_separator, sample
 from fitline.tables.sources.shape import Clues, find_shape, refuse_totals
-from fitline.tables.sources.source import Piece, Request, Source
-from fitline.tables.sources.spool import Input, detect_encoding, recoded
+from fitline.tables.sources.spool import Input, recoded
 
 PART_BYTES = 2 << 20
 _HEAD_BYTES = 1 << 16
-_TOO_LONG = f"is longer than the limit of {LONGEST_ROW >> 20} MB, or opens a quote that is never closed"
-_CONTROL = bytes([*range(9), *range(14, 27)])
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+# The detector uses the web's names, which stand for larger sets of characters than they do in Python.
+_CODECS = {"EUC-KR": "cp949", "Shift_JIS": "cp932", "GBK": "gb18030", "Big5": "cp950"}
 _NAMED = {"\t": "tab-separated", SPACES: "space-separated", ",": "", NO_SEPARATOR: ""}
 # What a separator says of 1.234 and 1,234 where no cell says more: from the cell's mark to the decimal mark.
 _PRESUMED = {",": {".": ".", ",": "."}, ";": {",": ","}, SPACES: {".": "."}, NO_SEPARATOR: {".": "."}}
@@ -46,16 +53,16 @@ class TextPiece:
     separator: str
     columns: tuple[str, ...]
 
-    def load(self, names: Sequence[str], request: Request) -> Mapping[str, Any]:
+    def load(self, names: Sequence[str], loading: Loading) -> Mapping[str, Any]:
         if self.run.is_too_long:
-            raise RowError("The text at ", 0, f" {_TOO_LONG}. Fix that row.")
+            raise RowError("The text at ", 0, f" {TOO_LONG}. Fix that row.")
         data = self._bytes()
         table = None
         if self.run.is_tidy:
             data = _single_spaced(data) if self.separator == SPACES else data
-            table = self._parse(data, names, request)
+            table = self._parse(data, names, loading)
         if table is None or self._may_hold_blank_rows(table, data):
-            table = self._parse(self._tidied(data), names, request)
+            table = self._parse(self._tidied(data), names, loading)
         if table is None:
             raise RowError("The text from ", 0, " on changed while it was being read. Try again once it is at rest.")
         return dict(zip(names, table.columns, strict=True))
@@ -74,14 +81,14 @@ class TextPiece:
             )
         return data
 
-    def _parse(self, data: bytes, names: Sequence[str], request: Request) -> Any | None:
+    def _parse(self, data: bytes, names: Sequence[str], loading: Loading) -> Any | None:
         """The columns, with plain numbers parsed if all of them can be; None if the rows are not of one width."""
-        marks = Counter(request.marks[name] for name in names if name in request.marks)
+        marks = Counter(loading.marks[name] for name in names if name in loading.marks)
         mark = marks.most_common(1)[0][0] if marks else None
         # Columns go by position, as a name may hold characters that Arrow does not take.
         places = {name: str(at) for at, name in enumerate(self.columns)}
         strings = {places[name]: STRING for name in names}
-        numbers = {places[name]: pa.float64() for name in names if marks and request.marks.get(name) == mark}
+        numbers = {places[name]: pa.float64() for name in names if marks and loading.marks.get(name) == mark}
         # Arrow takes no empty input, and drops a byte-order mark at the start of any.
         data = b"\n" + data if not data or data.startswith(codecs.BOM_UTF8) else data
         for types in [strings | numbers, strings] if numbers else [strings]:
@@ -93,7 +100,7 @@ class TextPiece:
                     csv.ConvertOptions(
                         column_types=types,
                         include_columns=[places[name] for name in names],
-                        null_values=[text for text in request.missing if text.isascii()],
+                        null_values=[text for text in loading.missing if text.isascii()],
                         decimal_point=mark or NO_SEPARATOR,
                     ),
                 )
@@ -143,16 +150,36 @@ def _single_spaced(data: bytes) -> bytes:
     return text.tobytes()
 
 
-def open_text(file: Input, options: ReadOptions, clues: Clues) -> Source:
+def open_text(file: Input, options: ReadOptions, clues: Clues) -> Contents:
     encoding = options.encoding
     if encoding is None:
         try:
             return _open_utf8(file, options, clues, "")
-        except UnicodeDecodeError:
-            encoding = detect_encoding(file)
-    if encoding is None:
+        except UnicodeDecodeError as error:
+            encoding = _detected(file, error.object)
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        raise FitlineError(f"--encoding {quoted(encoding)} is not known. Try utf-8, cp1252 or utf-16.") from None
+    try:
+        return _open_utf8(recoded(file, encoding), options, clues, encoding)
+    except UnicodeError:
+        raise FitlineError(
+            f"{file.shown} is not valid {printable(encoding)} text. Name its encoding with --encoding."
+        ) from None
+
+
+def _detected(file: Input, lines: bytes) -> str:
+    """The encoding of a file in which these lines are not UTF-8."""
+    from rs_chardet import detect_rs_enc_name
+
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if file.read(0, len(mark)) == mark:
+            return encoding
+    if b"\0" in lines:
         raise _not_text(file)
-    return _open_utf8(recoded(file, encoding), options, clues, encoding)
+    name: str = detect_rs_enc_name(lines)
+    return _CODECS.get(name, name.lower().replace("windows-", "cp"))
 
 
 def _not_text(file: Input) -> FitlineError:
@@ -168,7 +195,7 @@ def _head(file: Input, start: int) -> bytes:
         lines = head[: last_line_end(head)]
         if size >= LONGEST_ROW or len(lines.strip().splitlines()) > 8:
             if not lines:
-                raise FitlineError(f"The first line of {file.shown} {_TOO_LONG}. Check that the file is a table.")
+                raise FitlineError(f"The first line of {file.shown} {TOO_LONG}. Check that the file is a table.")
             return lines
         size *= 4
     return head
@@ -180,13 +207,11 @@ def _last_line(file: Input, start: int, end: int, separator: str) -> bytes:
     return tail[last_line_end(tail) :].decode(errors="replace").encode()
 
 
-def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -> Source:
-    opening = file.read(0, _HEAD_BYTES)
-    codecs.getincrementaldecoder("utf-8")().decode(opening)
-    if len(opening.translate(None, _CONTROL)) < 0.9 * len(opening):
-        raise _not_text(file)
-    offset = len(codecs.BOM_UTF8) if opening.startswith(codecs.BOM_UTF8) else 0
+def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -> Contents:
+    offset = len(codecs.BOM_UTF8) if file.read(0, 3) == codecs.BOM_UTF8 else 0
     head = _head(file, offset)
+    if "\0" in head.decode().partition("\n")[0]:
+        raise _not_text(file)
     found = best_sample(head, clues) if options.separator is None else sample(head, given_separator(options.separator))
     if not found.rows:
         fault = "opens a quote in its first row and does not close it" if head.count(b'"') % 2 else "is empty"
@@ -194,8 +219,7 @@ def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -
     separator, starts = found.separator, [0, *found.ends]
     shape = find_shape(found.rows, clues, file.shown, quotes_first=head[starts[-2] :].lstrip().startswith(b'"'))
     start = offset + starts[shape.start]
-    with open(file.path, "rb") as stream:
-        runs = list(cut(stream, start, separator, PART_BYTES)) or [Run(start, start)]
+    runs = list(cut(file.read, start, file.size, separator, PART_BYTES)) or [Run(start, start)]
     end = runs[-1].stop
     for last in sample(_last_line(file, start, end, separator), separator).rows:
         refuse_totals(last, found.rows[shape.start :], clues, file.shown)
@@ -211,4 +235,4 @@ def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -
         printable(encoding),
         f"{counted(skipped, 'title line')} skipped" if skipped else "",
     ]
-    return Source(shape, pieces, details, _PRESUMED.get(separator, {}))
+    return Contents(shape, pieces, details, _PRESUMED.get(separator, {}))

@@ -13,8 +13,8 @@ from pyarrow import parquet
 
 from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, printable
+from fitline.tables.sources.contents import Contents, Loading, Piece
 from fitline.tables.sources.shape import Clues, named
-from fitline.tables.sources.source import Piece, Request, Source
 from fitline.tables.sources.spool import Input
 
 PART_CELLS = 1 << 20
@@ -22,16 +22,9 @@ _FAULTS = (pa.ArrowException, OSError, UnicodeError, StopIteration)
 _opening = threading.Lock()
 
 
-@dataclass(frozen=True)
-class _File:
-    name: str
-    path: str
-    version: tuple[int, int]  # the time of its last change and its size, so that no cache outlives its contents
-
-
 @lru_cache(maxsize=4)
-def _metadata(file: _File) -> Any:
-    with parquet.ParquetFile(file.path) as opened:
+def _metadata(file: Input) -> Any:
+    with parquet.ParquetFile(file.for_arrow()) as opened:
         return opened.metadata
 
 
@@ -42,7 +35,7 @@ class _Cursor:
     cursor, which holds on to the few that it passes over.
     """
 
-    def __init__(self, file: _File, group: int, fields: tuple[str, ...], size: int) -> None:
+    def __init__(self, file: Input, group: int, fields: tuple[str, ...], size: int) -> None:
         self.file, self.group, self.fields, self.size = file, group, fields, size
         self.lock = threading.Lock()
         self.passed: dict[int, Any] = {}
@@ -81,18 +74,18 @@ def _evened(batches: Iterator[Any], size: int) -> Iterator[Any]:
         yield pa.Table.from_batches(waiting)
 
 
-def _open(file: _File) -> Any:
-    return parquet.ParquetFile(file.path, metadata=_metadata(file), buffer_size=1 << 16, pre_buffer=False)
+def _open(file: Input) -> Any:
+    return parquet.ParquetFile(file.for_arrow(), metadata=_metadata(file), buffer_size=1 << 16, pre_buffer=False)
 
 
 @dataclass(frozen=True)
 class ParquetPiece:
-    file: _File
+    file: Input
     fields: Mapping[str, str]  # from each column's name to the file's own spelling
     groups: range
     batch: tuple[int, int, int] | None = None  # in one large group: which batch, of how many, of what size
 
-    def load(self, names: Sequence[str], request: Request) -> Mapping[str, Any]:
+    def load(self, names: Sequence[str], loading: Loading) -> Mapping[str, Any]:
         fields = tuple(self.fields[name] for name in names)
         try:
             if self.batch:
@@ -115,11 +108,9 @@ def _damaged(name: str, error: Exception) -> FitlineError:
     )
 
 
-def open_parquet(file: Input, options: ReadOptions, clues: Clues) -> Source:
-    status = os.stat(file.path)
-    stored = _File(file.name, file.path, (status.st_mtime_ns, status.st_size))
+def open_parquet(file: Input, options: ReadOptions, clues: Clues) -> Contents:
     try:
-        with parquet.ParquetFile(file.path) as opened:
+        with parquet.ParquetFile(file.for_arrow()) as opened:
             fields = opened.schema_arrow.names
             sizes = [opened.metadata.row_group(group).num_rows for group in range(opened.num_row_groups)]
     except _FAULTS as error:
@@ -129,7 +120,7 @@ def open_parquet(file: Input, options: ReadOptions, clues: Clues) -> Source:
     # pandas stores an index that has no name under such a field.
     header = [re.sub(r"^__index_level_\d+__$", "", field) for field in fields]
     shape = named(header, file.shown, has_header=True)
-    blank = ParquetPiece(stored, dict(zip(shape.names, fields, strict=True)), range(0))
+    blank = ParquetPiece(file, dict(zip(shape.names, fields, strict=True)), range(0))
     size, total = max(1024, PART_CELLS // len(fields)), max(1, sum(sizes))
 
     def pieces() -> Iterator[tuple[Piece, float]]:
@@ -150,4 +141,4 @@ def open_parquet(file: Input, options: ReadOptions, clues: Clues) -> Source:
         if start < len(sizes) or not sizes:
             yield replace(blank, groups=range(start, len(sizes))), rows / total
 
-    return Source(shape, pieces)
+    return Contents(shape, pieces)

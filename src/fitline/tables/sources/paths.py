@@ -10,10 +10,9 @@ from fitline.support.errors import FitlineError, listed, quoted
 from fitline.tables.cells.values import Markers
 from fitline.tables.sources.files import FileTable, OpenFile
 from fitline.tables.sources.shape import Clues
-from fitline.tables.sources.spool import Input, chunks, copied, unzipped
+from fitline.tables.sources.spool import Input, chunks, copied, format_of, unzipped, version_of
 from fitline.tables.table import Table
 
-_SIGNATURES = {b"PAR1\x15": "Parquet", b"PK\x03\x04": "a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}
 _APPLIES_TO = {"separator": "text", "encoding": "text", "sheet": "a workbook"}
 
 
@@ -46,8 +45,8 @@ def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, ex
             )
     for each in files[1:]:
         for one, other in ((files[0], each), (each, files[0])):
-            others = set(other.source.shape.names)
-            if lacking := [quoted(name) for name in one.source.shape.names if name not in others]:
+            others = set(other.contents.shape.names)
+            if lacking := [quoted(name) for name in one.contents.shape.names if name not in others]:
                 raise FitlineError(
                     f"The files' columns differ: {one.file.shown} has {listed(lacking)}, and {other.file.shown} does "
                     "not. Give files with the same columns."
@@ -58,18 +57,17 @@ def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, ex
 def _open(name: str, options: ReadOptions, clues: Clues) -> OpenFile:
     try:
         file = _regular(name)
-        if file.read(0, 2) == b"\x1f\x8b":
+        if format_of(file.read(0, 8)) == "gzip":
             file = unzipped(file)
-        opening = file.read(0, 8)
-        format = next((format for start, format in _SIGNATURES.items() if opening.startswith(start)), "text")
+        format = format_of(file.read(0, 8))
         # Each format's library is loaded only for a file that needs it.
-        if format == "text":
+        if format in ("text", "gzip"):
             from fitline.tables.sources.delimited import open_text as open_source
         elif format == "Parquet":
             from fitline.tables.sources.parquet import open_parquet as open_source
         else:
             from fitline.tables.sources.workbook import open_workbook as open_source
-        return OpenFile(file, format, os.path.getsize(file.path), open_source(file, options, clues))
+        return OpenFile(file, format, file.size, open_source(file, options, clues))
     except OSError as error:
         raise FitlineError(f"Cannot read {quoted(name)}: {error.strerror or error}. Check the path.") from None
 
@@ -87,6 +85,6 @@ def _regular(name: str) -> Input:
     if os.path.isdir(given):
         raise FitlineError(f"Cannot read {quoted(name)}: it is a folder. Name the files in it.")
     if os.path.isfile(file.path):
-        return file
+        return Input(name, file.path, version_of(file.path))
     with open(given, "rb") as stream:
         return copied(file, chunks(stream))

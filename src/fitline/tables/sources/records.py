@@ -5,17 +5,17 @@ quotes. So it is given only tidy text, in which every quote opens a cell, closes
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import BinaryIO
 
 import numpy as np
 
 SPACES = " "  # the separator that stands for any run of spaces and tabs
 NO_SEPARATOR = "\x1f"  # that of a file with one column
 LONGEST_ROW = 16 << 20
+TOO_LONG = f"is longer than the limit of {LONGEST_ROW >> 20} MB, or opens a quote that is never closed"
 _LINE = re.compile(rb"([^\r\n]*+)(?:\r\n?|\n|\Z)")
 
 
@@ -66,13 +66,11 @@ def is_blank(cells: list[bytes]) -> bool:
     return not b"".join(cells).strip()
 
 
-def cut(stream: BinaryIO, start: int, separator: str, size: int) -> Iterator[Run]:
+def cut(read: Callable[[int, int], bytes], start: int, end: int, separator: str, size: int) -> Iterator[Run]:
     """Runs of about `size` bytes. Raises `UnicodeDecodeError` unless they are UTF-8."""
-    end = stream.seek(0, 2)
     asked = size
     while start < end:
-        stream.seek(start)
-        data = stream.read(asked)
+        data = read(start, asked)
         is_last = len(data) < asked or start + len(data) >= end
         length, is_tidy = _whole_rows(data, separator, is_last)
         if not length and not is_last and asked < LONGEST_ROW:

@@ -1,63 +1,120 @@
-"""Temporary copies of input that cannot be read by position as it is: pipes, gzip, and text that is not UTF-8."""
+"""The bytes of a file, by position. Pipes, gzip and text that is not UTF-8 are first copied to a temporary file."""
 
 import codecs
+import mmap
 import os
+import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
-from fitline.support.errors import FitlineError, printable, quoted
+import pyarrow as pa
+
+from fitline.support.errors import FitlineError, printable
+from fitline.tables.sources.records import LONGEST_ROW, TOO_LONG, last_line_end
 
 _CHUNK = 1 << 20
-_ENCODING_SAMPLE = 200_000
+_SIGNATURES = {
+    b"\x1f\x8b": "gzip",
+    b"PAR1\x15": "Parquet",
+    b"PK\x03\x04": "a workbook",
+    b"\xd0\xcf\x11\xe0": "a workbook",
+}
 
 
-class _Temporary:
-    """A file that lasts as long as this object."""
+def format_of(opening: bytes) -> str:
+    return next((format for start, format in _SIGNATURES.items() if opening.startswith(start)), "text")
+
+
+class _Copy:
+    """A temporary file that the system removes however the process ends. Other processes are sent its bytes."""
 
     def __init__(self) -> None:
-        import tempfile
+        self.stream = tempfile.TemporaryFile(prefix="fitline-")  # noqa: SIM115
+        # After a failed write the buffer still holds bytes, which closing it would try to write again.
+        weakref.finalize(self, self.stream.raw.close)
 
-        self.handle, self.path = tempfile.mkstemp(prefix="fitline-")
-        weakref.finalize(self, _remove, self.path, os.getpid())
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bytes, (bytes(self.mapped()),)
 
-
-def _remove(path: str, owner: int) -> None:
-    if os.getpid() == owner:
-        with suppress(OSError):
-            os.unlink(path)
+    def mapped(self) -> mmap.mmap | bytes:
+        """Each reader has a map of its own, so the pages that it touched leave memory with it."""
+        return mmap.mmap(self.stream.fileno(), 0, access=mmap.ACCESS_READ) if self.stream.tell() else b""
 
 
 @dataclass(frozen=True)
 class Input:
-    """A regular file that holds what the user named."""
+    """What the user named: a regular file at `path`, or a `copy` of what it held."""
 
     name: str
     path: str
-    copy: _Temporary | None = None
+    version: tuple[int, ...] = ()  # of the file at `path` when it was opened
+    copy: _Copy | bytes | None = None
 
     @property
     def shown(self) -> str:
         return printable(self.name)
 
+    @property
+    def size(self) -> int:
+        return os.path.getsize(self.path) if self.copy is None else len(self.for_arrow())
+
+    def for_arrow(self) -> Any:
+        """A path or a buffer, which Arrow reads with no help from Python."""
+        if self.copy is None:
+            return self.path
+        return pa.py_buffer(self.copy.mapped() if isinstance(self.copy, _Copy) else self.copy)
+
+    def open(self) -> Any:
+        return open(self.path, "rb") if self.copy is None else pa.BufferReader(self.for_arrow())
+
     def read(self, start: int, length: int) -> bytes:
-        with open(self.path, "rb") as stream:
+        with self.open() as stream:
             stream.seek(start)
-            return stream.read(length)
+            return bytes(stream.read(length))
 
 
-def chunks(stream: IO[bytes] | Any) -> Iterator[bytes]:
+def version_of(path: str) -> tuple[int, ...]:
+    """What differs once a file is written to, replaced or removed."""
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def chunks(stream: Any) -> Iterator[bytes]:
     return iter(partial(stream.read, _CHUNK), b"")
 
 
 def copied(file: Input, contents: Iterable[bytes]) -> Input:
-    copy = _Temporary()
-    with open(copy.handle, "wb") as stream:
-        stream.writelines(contents)
-    return replace(file, path=copy.path, copy=copy)
+    with _naming_the_folder(file):
+        copy = _Copy()
+    format, line = "", 0
+    for chunk in contents:
+        format = format or format_of(chunk)
+        # A few megabytes of gzip can hold a line of many gigabytes.
+        line = len(chunk) - end if (end := last_line_end(chunk)) else line + len(chunk)
+        if format == "text" and line > LONGEST_ROW:
+            raise FitlineError(f"A line of {file.shown} {TOO_LONG}. Check that the file is a table.")
+        with _naming_the_folder(file):
+            copy.stream.write(chunk)
+            copy.stream.flush()
+    return replace(file, copy=copy)
+
+
+@contextmanager
+def _naming_the_folder(file: Input) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FitlineError(
+            f"Cannot copy {file.shown} to the temporary folder {printable(tempfile.tempdir or '')}: {error.strerror}. "
+            "Make room there, or name another folder in TMPDIR."
+        ) from None
 
 
 def unzipped(file: Input) -> Input:
@@ -65,38 +122,12 @@ def unzipped(file: Input) -> Input:
     import zlib
 
     try:
-        with gzip.open(file.path) as stream:
+        with file.open() as packed, gzip.open(packed) as stream:
             return copied(file, chunks(stream))
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise FitlineError(f"The gzip archive {file.shown} is truncated or damaged. Get a whole copy.") from None
 
 
-def detect_encoding(file: Input) -> str | None:
-    """The encoding of a file that is not UTF-8, or None if it is not text."""
-    import chardet
-
-    # ASCII says nothing of the encoding, and in bulk it misleads the detector. So does one sign, such as €, repeated
-    # in every row. It is therefore shown each distinct cell that is not ASCII, once and without its digits.
-    cells: dict[bytes, None] = {}
-    with open(file.path, "rb") as stream:
-        for chunk in chunks(stream):
-            lines = (line for line in (chunk + stream.readline(_CHUNK)).splitlines() if not line.isascii())
-            split = b",".join(lines).translate(bytes.maketrans(b";\t", b",,"), b"0123456789").split(b",")
-            cells |= dict.fromkeys(cell for cell in split if not cell.isascii())
-            if sum(map(len, cells)) >= _ENCODING_SAMPLE:
-                break
-    sample = b" ".join(cells)
-    return chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
-
-
 def recoded(file: Input, encoding: str) -> Input:
-    try:
-        "".encode(encoding)
-        with open(file.path, "rb") as stream:
-            return copied(file, (text.encode() for text in codecs.iterdecode(chunks(stream), encoding)))
-    except UnicodeError:
-        raise FitlineError(
-            f"{file.shown} is not valid {printable(encoding)} text. Name its encoding with --encoding."
-        ) from None
-    except (LookupError, ValueError):
-        raise FitlineError(f"--encoding {quoted(encoding)} is not known. Try utf-8, cp1252 or utf-16.") from None
+    pieces = (file.read(start, _CHUNK) for start in range(0, file.size, _CHUNK))
+    return copied(file, (text.encode() for text in codecs.iterdecode(pieces, encoding)))

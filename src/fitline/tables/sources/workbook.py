@@ -1,7 +1,6 @@
 """Workbooks: .xlsx, .xls and .ods. The library holds a whole sheet in memory, so their size is limited."""
 
 import datetime
-import os
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -15,8 +14,8 @@ from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVis
 from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, counted, listed, quoted
 from fitline.tables.cells.buffers import from_strings
+from fitline.tables.sources.contents import Contents, Loading
 from fitline.tables.sources.shape import SAMPLE_ROWS, Clues, find_shape, refuse_totals
-from fitline.tables.sources.source import Request, Source
 from fitline.tables.sources.spool import Input
 
 LARGEST_BYTES = 200 << 20  # once unpacked
@@ -32,9 +31,9 @@ class SheetPiece:
     rows: Rows
     columns: tuple[str, ...]
 
-    def load(self, names: Sequence[str], request: Request) -> Mapping[str, Any]:
+    def load(self, names: Sequence[str], loading: Loading) -> Mapping[str, Any]:
         places = {name: at for at, name in enumerate(self.columns)}
-        return {name: _column([row[places[name]] for row in self.rows], request.verbatim) for name in names}
+        return {name: _column([row[places[name]] for row in self.rows], loading.verbatim) for name in names}
 
 
 def _column(cells: list[Any], verbatim: bool) -> Any:
@@ -60,7 +59,7 @@ def _shown(cell: Any) -> str:
     return str(cell)
 
 
-def open_workbook(file: Input, options: ReadOptions, clues: Clues) -> Source:
+def open_workbook(file: Input, options: ReadOptions, clues: Clues) -> Contents:
     try:
         name, rows = _read_sheet(file, options.sheet, clues)
     except (FitlineError, KeyboardInterrupt, SystemExit):
@@ -78,7 +77,7 @@ def open_workbook(file: Input, options: ReadOptions, clues: Clues) -> Source:
     pieces = [(SheetPiece(run, shape.names), 1 / len(runs)) for run in runs]
     skipped = shape.start - shape.has_header
     details = [f"sheet {quoted(name)}", f"{counted(skipped, 'title row')} skipped" if skipped else ""]
-    return Source(shape, lambda: pieces, details)
+    return Contents(shape, lambda: pieces, details)
 
 
 def _as_text(rows: Rows) -> list[list[str]]:
@@ -87,7 +86,7 @@ def _as_text(rows: Rows) -> list[list[str]]:
 
 def _read_sheet(file: Input, asked: str | None, clues: Clues) -> tuple[str, Rows]:
     _refuse_large(file)
-    with open(file.path, "rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
+    with file.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         names = [sheet.name for sheet in sheets if asked is not None or sheet.visible == SheetVisibleEnum.Visible]
         if asked is not None:
@@ -125,10 +124,10 @@ def _rows(book: CalamineWorkbook, name: str, file: Input) -> Rows:
 
 def _refuse_large(file: Input) -> None:
     """The library sets memory aside for every cell up to the farthest, so the stated sizes are checked first."""
-    _refuse_past(file, size=os.path.getsize(file.path))
+    _refuse_past(file, size=file.size)
     if file.read(0, 2) != b"PK":
         return
-    with zipfile.ZipFile(file.path) as archive:
+    with file.open() as packed, zipfile.ZipFile(packed) as archive:
         _refuse_past(file, size=sum(member.file_size for member in archive.infolist()))
         for member in filter(lambda name: name.startswith("xl/worksheets/"), archive.namelist()):
             with archive.open(member) as stream:

@@ -8,7 +8,7 @@ from fitline.tables.sources.shape import Shape
 
 
 @dataclass(frozen=True)
-class Request:
+class Loading:
     """How a piece's columns are wanted."""
 
     # Columns that may be parsed as plain numbers, each with its decimal mark ("" for none).
@@ -20,11 +20,11 @@ class Request:
 class Piece(Protocol):
     """The payload of a part of a file. It can be pickled."""
 
-    def load(self, names: Sequence[str], request: Request) -> Mapping[str, Any]: ...
+    def load(self, names: Sequence[str], loading: Loading) -> Mapping[str, Any]: ...
 
 
 @dataclass(frozen=True)
-class Source:
+class Contents:
     """An opened file."""
 
     shape: Shape
