@@ -60,7 +60,7 @@ sizes = pytest.mark.parametrize("size", [1, 1000])
         (["inf", "-Infinity", "$1"], [math.inf, -math.inf, 1]),
         (["0.1", "9007199254740993", "2.2250738585072011e-308"], [0.1, 9007199254740992, 2.2250738585072011e-308]),
         (["TRUE", "false", " True"], ["True", "False", "True"]),
-        (["None", " a ", "NA", "1", "b", "12:30"], ["None", "a", None, "1", "b", "12:30"]),
+        (["None", " a ", "N/A", "1", "b", "12:30"], ["None", "a", None, "1", "b", "12:30"]),
         (["e\u0301", "é", "a\u00a0b", "Ａ"], ["é", "é", "a b", "A"]),
     ],
 )
@@ -190,7 +190,7 @@ def test_numbers_keep_their_type_and_memory() -> None:
 
 @sizes
 def test_a_forced_kind(size: int) -> None:
-    assert column(["", "NA"], "number", size) == column(["", "NA"], "text", size) == [None, None]
+    assert column(["", "NA"], "number", size) == column(["", "?"], "text", size) == [None, None]
     assert column(pa.array(["1", "2"]).dictionary_encode(), "number", size) == [1, 2]
     with pytest.raises(FitlineError, match='is numeric, but row 2 holds "a"'):
         column(["1", "a", "b"], "number", size)

@@ -71,7 +71,9 @@ class NewRows:
         spelled = {name: names.require(name, "the model needs it") for name in encoding.needed_for(target=False)}
         target = names.require(encoding.target, "the model's target") if with_target else encoding.target
         weights = names.find(encoding.weights) if with_target and encoding.weights else None
-        return NewRows(fitted, table, encoding.respelled(spelled, target, weights), with_target, options.threads)
+        encoding = encoding.respelled(spelled, target, weights)
+        table.known_levels = {column.name: column.levels for column in encoding.columns if column.kind == "text"}
+        return NewRows(fitted, table, encoding, with_target, options.threads)
 
     def read(self, job: Callable[[Reader], R]) -> R:
         """Run a job with a reader of the columns that the model needs. The job may be run twice."""

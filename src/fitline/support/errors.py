@@ -29,6 +29,10 @@ class RowError(FitlineError):
         return FitlineError(f"{self.before}{place}{self.after}")
 
 
+class LevelError(FitlineError):
+    """A doubt about one level of a text column. It does not matter if the column is left out as an identifier."""
+
+
 class SurpriseError(Exception):
     """A later block contradicts what was guessed from the first. The caller surveys every row and starts again."""
 

@@ -1,7 +1,7 @@
 """Tables whose parts load as Arrow columns. Files and data frames share their cell rules through this class."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -10,39 +10,46 @@ from typing import Any
 import numpy as np
 
 from fitline.options import ReadOptions
-from fitline.passes.outcome import Outcome
+from fitline.passes.outcome import Outcome, Part
 from fitline.passes.threads import Threads
 from fitline.support.errors import FitlineError, SurpriseError, printable, quoted
 from fitline.tables.cells.evidence import Cell, Evidence, examine
-from fitline.tables.cells.readings import OPTION, Judge, Reading
-from fitline.tables.cells.values import WAYS, Markers, Strings, Values, as_strings, cells_of
+from fitline.tables.cells.numerals import units
+from fitline.tables.cells.readings import Conventions, Judge, Reading, habits, readings_by_file
+from fitline.tables.cells.values import WAYS, Markers, Strings, Values, as_text, cells_of
 from fitline.tables.table import Block, Kind, Reader, Table
 
 Load = Callable[[Any, Sequence[str]], Mapping[str, Any]]
-Seen = dict[str, Evidence]
+Seen = dict[str, dict[str, Evidence]]  # by file, then by column
+Readings = Mapping[str, Mapping[str, Reading]]  # likewise
 
 
 @dataclass(frozen=True)
-class _Source:
+class _CellLoader:
     """Gives a part's number of rows and the cells of its columns."""
 
     load: Load
+    file_of: Callable[[Any], str]
     markers: Markers
     any_name: Sequence[str]  # a column to count the rows by, where none is asked for
+    held: dict[str, Values | Strings] | None = None  # for a table with one part, which loads each column once
 
     def __call__(self, payload: Any, names: Sequence[str]) -> tuple[int, dict[str, Values | Strings]]:
-        asked = names or self.any_name
-        columns = self.load(payload, asked)
-        return len(columns[asked[0]]) if asked else 0, {name: cells_of(columns[name], self.markers) for name in names}
+        asked, cells = names or self.any_name, {} if self.held is None else self.held
+        if fresh := [name for name in asked if name not in cells]:
+            columns = self.load(payload, fresh)
+            cells.update({name: cells_of(columns[name], self.markers) for name in fresh})
+        return len(cells[asked[0]].source) if asked else 0, {name: cells[name] for name in names}
 
 
 class CellReader(Reader):
-    def __init__(self, source: _Source, readings: Mapping[str, Reading], guessed: Iterable[str]) -> None:
-        self.source = source
+    def __init__(self, loader: _CellLoader, readings: Readings, guessed: Set[str]) -> None:
+        self.loader = loader
         self.readings = readings
-        self.guessed = frozenset(guessed)  # columns whose reading rests on the first part
-        self.kinds = {name: reading.kind for name, reading in readings.items()}
-        self.problems = {name: reading.problem for name, reading in readings.items() if reading.problem}
+        self.guessed = guessed  # columns whose reading rests on the first part of each file
+        in_any_file = next(iter(readings.values()))
+        self.kinds = {name: reading.kind for name, reading in in_any_file.items()}
+        self.problems = {name: reading.problem for name, reading in in_any_file.items() if reading.problem}
         self.kept: Block | None = None  # the only part of a small table
 
     def __getstate__(self) -> dict[str, Any]:
@@ -51,39 +58,42 @@ class CellReader(Reader):
     def __call__(self, payload: Any, names: Sequence[str]) -> Block:
         if self.kept:
             return Block(self.kept.rows, {name: self.kept.columns[name] for name in names})
-        return self.block(*self.source(payload, names))
+        return self.block(self.loader, payload, names)
 
-    def block(self, rows: int, cells: Mapping[str, Values | Strings]) -> Block:
-        return Block(rows, {name: self._column(name, each, rows) for name, each in cells.items()})
+    def block(self, loader: _CellLoader, payload: Any, names: Sequence[str]) -> Block:
+        rows, cells = loader(payload, names)
+        readings = self.readings[loader.file_of(payload)]
+        return Block(rows, {name: self._column(name, readings[name], each) for name, each in cells.items()})
 
-    def _column(self, name: str, cells: Values | Strings, rows: int) -> Any:
-        kind, way = self.readings[name].kind, self.readings[name].way
+    def _column(self, name: str, reading: Reading, cells: Values | Strings) -> Any:
+        kind, markers = reading.kind, self.loader.markers
         if kind == "empty":
-            return np.full(rows, np.nan)
+            return np.full(len(cells.source), np.nan)
         if kind == "text":
             # If no part is mostly numbers or dates, neither is the whole column.
             if name in self.guessed and examine(cells, 0).kind in WAYS:
                 raise SurpriseError(name)
-            return as_strings(cells, self.source.markers).text()
+            if isinstance(cells, Strings) and not reading.doubted.isdisjoint(cells.marked):
+                raise SurpriseError(name)
+            return as_text(cells, markers, reading.words)
         if isinstance(cells, Values):
             if cells.kind == kind or np.isnan(cells.values).all():
                 return cells.values
-        else:
-            readings = [cells.read(each) for each in ([way] if way else WAYS[kind])]
-            values = readings[0][0]
-            if all(fits.all() and np.array_equal(each, values, equal_nan=True) for each, fits in readings):
-                return cells.spread(self.source.markers.blanked(values) if kind == "number" else values)
+        elif kind == "date" or units(cells.retyped).keys() <= reading.units:
+            results = [cells.read(way) for way in ([reading.way] if reading.way else WAYS[kind])]
+            values = results[0][0]
+            if all(fits.all() and np.array_equal(each, values, equal_nan=True) for each, fits in results):
+                return cells.spread(markers.blanked(values) if kind == "number" else values)
         if name in self.guessed:
             raise SurpriseError(name)
         raise FitlineError(f"Column {quoted(name)} changed while it was being read. Try again once it is at rest.")
 
 
 class ArrowTable(Table):
-    """A subclass supplies `names`, `options`, `parts` and `loader`."""
+    """A subclass supplies `names`, `options`, `parts` and `loader`. One that is not made of files is the file ""."""
 
     options: ReadOptions
-    # From the mark in a cell such as 1.234 to the decimal mark that the format itself suggests.
-    presumed: Mapping[str, str] = {}
+    conventions: Mapping[str, Conventions] = {"": Conventions()}  # by file
 
     @abstractmethod
     def loader(self) -> Load:
@@ -93,88 +103,71 @@ class ArrowTable(Table):
         The function is called only inside `runner`, and from several threads at once.
         """
 
-    def number_loader(self, marks: Mapping[str, str]) -> Load:
-        """A loader that may parse the columns in `marks` as plain numbers with that decimal mark ("" for none)."""
+    def number_loader(self, marks: Mapping[str, Mapping[str, str]]) -> Load:
+        """A loader that may parse each file's columns in `marks` as plain numbers with that decimal mark, if any."""
         return self.loader()
 
+    @staticmethod
+    def file_of(payload: Any) -> str:
+        return ""
+
+    def first_parts(self) -> Iterable[Part]:
+        """The first part of each file."""
+        return islice(self.parts(), 1)
+
     def reader(self, wanted: Mapping[str, Kind | None], *, survey: bool) -> Reader:
-        source = _Source(self.loader(), Markers.including(self.options.na), self.names[:1])
-        opening = list(islice(self.parts(), 2))
-        is_single = len(opening) == 1
-        held = _Held(source) if is_single and isinstance(self.runner, Threads) else None
+        is_single = len(list(islice(self.parts(), 2))) == 1
+        held: dict[str, Any] | None = {} if is_single and isinstance(self.runner, Threads) else None
+        loader = _CellLoader(self.loader(), self.file_of, Markers.including(self.options.na), self.names[:1], held)
         places: list[tuple[str, int]] = []
-        seen: Seen = {}
-        judge = Judge(seen, self.options, self.presumed, partial(_place, places))
+        seen: Seen = {file: {} for file in self.conventions}
         final: set[str] = set()
 
-        def look(names: Iterable[str], *, everywhere: bool) -> dict[str, Reading]:
+        def look(names: Iterable[str], *, everywhere: bool) -> tuple[dict[str, Judge], Readings]:
             if fresh := [name for name in names if name not in final]:
-                parts = self.parts() if everywhere else opening[:1]
-                outcome: Outcome[Seen] = self.runner(parts, partial(_examine, held or source, fresh), _merge)
-                seen.update(outcome.unwrap())
+                parts = self.parts() if everywhere else self.first_parts()
+                outcome: Outcome[Seen] = self.runner(parts, partial(_examine, loader, fresh), _merge)
+                for file, columns in outcome.unwrap().items():
+                    seen[file].update(columns)
                 places[:] = zip(outcome.sources, outcome.rows, strict=True)
                 final.update(fresh if everywhere else ())
-            return judge.readings(wanted)
+            place = partial(_place, places)
+            judges = {
+                file: Judge(seen[file], self.options, conventions, self.known_levels, place)
+                for file, conventions in self.conventions.items()
+            }
+            return judges, readings_by_file(judges, wanted)
 
-        undecided = [name for name, kind in wanted.items() if kind != "text"]
-        # Each look is wider than the last: the first part, all rows of doubtful columns, then the rest of the file.
-        readings = look(undecided, everywhere=survey or is_single)
-        doubtful = [name for name, each in readings.items() if each.problem or each.is_open or each.kind == "empty"]
-        if doubtful:
-            readings = look(doubtful, everywhere=True)
-        if any(each.is_open for each in readings.values()):
-            readings = look(self.names, everywhere=True)
+        unknown = [name for name in wanted if name not in self.known_levels]
+        # Each look is wider than the last: the first parts, all rows of doubtful columns, then all the other columns.
+        judges, readings = look(unknown, everywhere=survey or is_single)
+        if doubtful := [name for name in wanted if any(each[name].is_doubtful for each in readings.values())]:
+            judges, readings = look(doubtful, everywhere=True)
+        if any(reading.needs_all_columns for each in readings.values() for reading in each.values()):
+            judges, readings = look(self.names, everywhere=True)
 
-        marks = {name: each.way for name, each in readings.items() if each.kind == "number"}
-        marks = {name: mark for name, mark in marks.items() if seen[name].parses_with(mark)}
-        reader = CellReader(replace(source, load=self.number_loader(marks)), readings, set(undecided) - final)
-        reader.habits = {OPTION[kind]: way for kind, way in _habits(judge, readings).items()}
-        if held:
-            step = partial(_whole_block, held, reader, list(wanted))
-            reader.kept = self.runner(opening, step, lambda first, _: first).unwrap()
+        marks = {file: judges[file].plain_marks(each) for file, each in readings.items()}
+        guessed = {name for name, kind in wanted.items() if kind != "text"} - final
+        reader = CellReader(replace(loader, load=self.number_loader(marks), held=None), readings, guessed)
+        reader.habits = habits(judges, readings)
+        if held is not None:
+            reader.kept = self.scan(
+                lambda _, payload: (0, reader.block(loader, payload, list(wanted))), lambda first, _: first
+            ).unwrap()
         return reader
 
 
-class _Held:
-    """The source of a table with one part, which loads each column once."""
-
-    def __init__(self, source: _Source) -> None:
-        self.source = source
-        self.rows = 0
-        self.cells: dict[str, Values | Strings] = {}
-
-    def __call__(self, payload: Any, names: Sequence[str]) -> tuple[int, dict[str, Values | Strings]]:
-        fresh = [name for name in names if name not in self.cells]
-        if fresh or not self.cells:
-            self.rows, cells = self.source(payload, fresh)
-            self.cells.update(cells)
-        return self.rows, {name: self.cells[name] for name in names}
-
-
-def _whole_block(held: _Held, reader: CellReader, names: Sequence[str], _: int, payload: Any) -> tuple[int, Block]:
-    block = reader.block(*held(payload, names))
-    return block.rows, block
-
-
-def _examine(source: _Source | _Held, names: Sequence[str], index: int, payload: Any) -> tuple[int, Seen]:
-    rows, cells = source(payload, names)
-    return rows, {name: examine(each, index) for name, each in cells.items()}
+def _examine(loader: _CellLoader, names: Sequence[str], index: int, payload: Any) -> tuple[int, Seen]:
+    rows, cells = loader(payload, names)
+    return rows, {loader.file_of(payload): {name: examine(each, index) for name, each in cells.items()}}
 
 
 def _merge(early: Seen, late: Seen) -> Seen:
-    return {name: evidence + late[name] for name, evidence in early.items()}
+    shared = late.keys() & early.keys()
+    return early | late | {file: {name: early[file][name] + late[file][name] for name in late[file]} for file in shared}
 
 
 def _place(parts: Sequence[tuple[str, int]], cell: Cell) -> str:
     source = parts[cell.part][0]
     row = sum(rows for each, rows in parts[: cell.part] if each == source) + cell.row + 1
     return f"row {row} of {printable(source)}" if source else f"row {row}"
-
-
-def _habits(judge: Judge, readings: Mapping[str, Reading]) -> dict[Kind, str]:
-    """The way in which each kind was read, where the columns agree on it."""
-    ways = judge.signs()
-    for reading in readings.values():
-        if reading.way:
-            ways[reading.kind].add(reading.way)
-    return {kind: found.pop() for kind, found in ways.items() if len(found) == 1}

@@ -1,7 +1,7 @@
 """What every source of rows provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -94,6 +94,8 @@ class Table(Source):
     has_header: bool = True
     # What was read and how, for the summary: 'sales.csv (separator ";", cp1252)'.
     description: str = ""
+    # The levels of a fitted model's categories. They settle whether a marker such as NA is a level in these rows.
+    known_levels: Mapping[str, Collection[str]] = {}
 
     @abstractmethod
     def reader(self, wanted: Mapping[str, Kind | None], *, survey: bool) -> Reader:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from fitline.options import Options
-from fitline.support.errors import FitlineError, listed, quoted
+from fitline.support.errors import FitlineError, LevelError, listed, quoted
 from fitline.tables.names import Names
 from fitline.tables.table import Kind, Reader, Table
 from fitline.terms import grammar
@@ -145,7 +145,8 @@ def _require_numbers(name: str, role: str, table: Table, reader: Reader, profile
 def _reason(name: str, request: Request, reader: Reader, profile: Profile, intercept: bool) -> str:
     """Why the column is left out, or nothing."""
     present = profile.present[name]
-    if name in request.insisted or (name in reader.problems and name not in request.suspects):
+    is_unreadable = name in reader.problems and not isinstance(reader.problems[name], LevelError)
+    if name in request.insisted or (is_unreadable and name not in request.suspects):
         return ""
     if not present:
         return "empty"

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fitline.tables.cells.buffers import Floats, Mask, cast_all, chosen, from_strings, matching, to_numpy
+from fitline.tables.cells.buffers import Floats, Mask, cast_all, chosen, from_strings, matching, to_mask, to_numpy
 
 ORDERS = ("dmy", "mdy")
 _PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
@@ -16,6 +16,7 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _FIELDS = {
     "Y": "(?P<year>[0-9]{4})",
     "y": "(?P<year>[0-9]{4}|[0-9]{2})",
+    "yy": "(?P<year>[0-9]{2})",
     "M": "(?P<month>[0-9]{1,2})",
     "MM": "(?P<month>[0-9]{2})",
     "D": "(?P<day>[0-9]{1,2})",
@@ -30,25 +31,35 @@ _FIELDS = {
         " ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?)?"
     ),
 }
-_FORMS = [
-    form.format(**_FIELDS)
-    for form in (
-        "{Y}[-/.] ?{M}[-/.] ?{D}[.]?{time}",
-        "(?P<first>[0-9][0-9]?)[-/.] ?(?P<next>[0-9][0-9]?)[-/.] ?{y}{time}",
-        "{weekday}{D}{nth}[-/ ]?{name},?[-/ ]?{y}{time}",
-        "{weekday}{name}[-/ ]{D}{nth},?[-/ ]{y}{time}",
-        "{Y}[-/ ]{name}[-/ ]{D}{time}",
-        "{Y}{MM}{DD}{time}",
-        "{Y}[年년] ?{M}[月월] ?{D}[日일]{time}",
-        "{Y}-?w(?P<week>[0-9][0-9])(?:-?(?P<day>[1-7]))?{time}",
-        "{Y}[-/]{MM}",
-        "{MM}/{Y}",
-        "{name}[-/ ]{Y}",
-        "{name}-{y}",
-    )
-]
+_IN_ANY_ORDER = (
+    "{Y}[-/.] ?{M}[-/.] ?{D}[.]?{time}",
+    "{weekday}{D}{nth}[-/ ]?{name},?[-/ ]?{y}{time}",
+    "{weekday}{name}[-/ ]{D}{nth},?[-/ ]{y}{time}",
+    "{Y}[-/ ]{name}[-/ ]{D}{time}",
+    "{Y}{MM}{DD}{time}",
+    "{Y}[年년] ?{M}[月월] ?{D}[日일]{time}",
+    "{Y}-?w(?P<week>[0-9][0-9])(?:-?(?P<day>[1-7]))?{time}",
+    "{Y}[-/]{MM}",
+    "{MM}/{Y}",
+    "{name}[-/ ]{Y}",
+    "{name}-{y}",
+)
+_BY_ORDER = {
+    "dmy": ["{D}[-/.] ?{M}[-/.] ?{y}{time}"],
+    "mdy": ["{M}[-/.] ?{D}[-/.] ?{y}{time}"],
+    # A last field of one digit counts only after a slash, as 10.1.2 is a version.
+    "ymd": ["{yy}/{M}/{D}{time}", "{yy}[-/.] ?{M}[-/.] ?{DD}{time}", "{yy}[-/ ]{name}[-/ ]{DD}{time}"],
+}
+_FORMS = {order: [form.format(**_FIELDS) for form in (*own, *_IN_ANY_ORDER)] for order, own in _BY_ORDER.items()}
+
+
+def _any_of(*forms: str) -> str:
+    return "(?i:" + re.sub(r"\(\?P<\w+>", "(?:", "|".join(forms).format(**_FIELDS)) + ")"
+
+
 # What has the form of a date, whether or not the calendar has that day.
-DATE = "(?i:" + re.sub(r"\(\?P<\w+>", "(?:", "|".join(_FORMS)) + ")"
+DATE = _any_of(*_BY_ORDER["dmy"], _BY_ORDER["ymd"][0], *_IN_ANY_ORDER)
+YEAR_AT_EITHER_END = _any_of(*_BY_ORDER["ymd"])
 
 
 def to_days(array: Any) -> Floats:
@@ -59,28 +70,28 @@ def to_days(array: Any) -> Floats:
     days, rest = np.divmod(to_numpy(array.view(pa.int64()), 0), per_day)
     values: Floats = days + rest / per_day
     if array.null_count:
-        values[to_numpy(array.is_null().cast(pa.uint8())) > 0] = np.nan
+        values[to_mask(array.is_null())] = np.nan
     return values
 
 
 def read_dates(cells: Any, order: str) -> tuple[Floats, Mask]:
-    """The cells' days since 1970-01-01, and which cells are dates when day and month come in `order`."""
+    """The cells' days since 1970-01-01, and which cells are dates when their fields come in `order`."""
     for zone in (None, "UTC"):
         if (stamps := cast_all(cells, pa.timestamp("us", zone))) is not None:
             return to_days(stamps), np.ones(len(cells), np.bool_)
     values, waiting = np.full(len(cells), np.nan), matching(cells, DATE)
-    for form in _FORMS:
+    for form in _FORMS[order]:
         if not waiting.any():
             break
         fits = waiting & matching(cells, f"(?i:{form})")
         if fits.any():
             found = pc.extract_regex(pc.ascii_lower(chosen(cells, fits)), f"^(?i:{form})$")
-            values[fits] = _days({field.name: found.field(field.name) for field in found.type}, order)
+            values[fits] = _days({field.name: found.field(field.name) for field in found.type})
             waiting &= ~fits
     return values, ~np.isnan(values)
 
 
-def _days(fields: dict[str, Any], order: str) -> Floats:
+def _days(fields: dict[str, Any]) -> Floats:
     """The days that a form's fields spell; NaN where the calendar or the clock has no such moment."""
 
     def number(name: str, absent: int = 0) -> NDArray[np.int64]:
@@ -94,8 +105,6 @@ def _days(fields: dict[str, Any], order: str) -> Floats:
             return number(name)
         return to_numpy(pc.index_in(fields[name], value_set=from_strings(words)), -1).astype(np.int64) + 1
 
-    if "first" in fields:
-        fields["day"], fields["month"] = (fields[name] for name in ("first", "next")[:: 1 if order == "dmy" else -1])
     if "fraction" in fields:
         fields["fraction"] = pc.utf8_rpad(fields["fraction"], 6, "0")
     year, day = number("year"), number("day", 1)

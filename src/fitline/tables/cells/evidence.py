@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.tables.cells.buffers import Mask, matching, to_strings
-from fitline.tables.cells.dates import DATE
-from fitline.tables.cells.numerals import MARKS, WITH_UNIT, plain_numbers
+from fitline.tables.cells.dates import DATE, ORDERS, YEAR_AT_EITHER_END
+from fitline.tables.cells.numerals import MARKS, NUMBERED_LABEL, WITH_UNIT, plain_numbers, units
 from fitline.tables.cells.values import WAYS, Strings, Values, is_number
 from fitline.tables.table import Kind
 
-_LOOKS_LIKE: dict[Kind, str] = {"number": WITH_UNIT, "date": DATE}
+_CODE = "[A-Z][A-Z0-9]{1,4}"  # such as EU or APAC
 
 
 class Cell(NamedTuple):
@@ -26,10 +26,14 @@ class Evidence:
     present: int = 0  # cells that are not missing
     resembling: Counter[Kind] = field(default_factory=Counter)  # how many of them look like each kind
     # The first cell that is "not number" or "not date"; "either number" or "either date", as it has two readings;
-    # or can be read only in the way that is its key, such as "," or "dmy".
+    # can be read only in the way that is its key, such as "," or "dmy"; is "not ymd"; or has a "short year".
     first: dict[str, Cell] = field(default_factory=dict)
     is_category: bool = False  # by the source's own type
     is_plain: bool = True  # no number has more than digits, a sign, one mark and an exponent
+    is_coded: bool = True  # every cell is a short code in capitals
+    units: dict[str, Cell] = field(default_factory=dict)  # the first number with each currency or percent sign
+    markers: dict[str, Cell] = field(default_factory=dict)  # the first cell with each marker of a missing value
+    days: dict[str, set[int]] = field(default_factory=dict)  # the dates with a short year, as each order reads them
 
     def __add__(self, later: "Evidence") -> "Evidence":
         return Evidence(
@@ -38,6 +42,10 @@ class Evidence:
             later.first | self.first,
             self.is_category or later.is_category,
             self.is_plain and later.is_plain,
+            self.is_coded and later.is_coded,
+            later.units | self.units,
+            later.markers | self.markers,
+            self.days | {order: days | self.days.get(order, set()) for order, days in later.days.items()},
         )
 
     @property
@@ -69,39 +77,62 @@ def _of_values(cells: Values, part: int) -> Evidence:
         return Evidence()
     row = int(known.argmax())
     cell = Cell(part, row, to_strings(cells.source[row : row + 1])[0].as_py())
-    return Evidence(
-        present, Counter({cells.kind: present}), {f"not {kind}": cell for kind in WAYS if kind != cells.kind}
-    )
+    first = dict.fromkeys(["not number"] if cells.kind == "date" else ["not date", "not ymd"], cell)
+    return Evidence(present, Counter({cells.kind: present}), first, is_coded=False)
 
 
 def _of_strings(cells: Strings, part: int) -> Evidence:
     everything = np.ones(len(cells.cells), np.bool_)
     present = cells.count(everything)
+    markers = {marker: Cell(part, row, marker) for marker, row in cells.marked.items()}
     if not present:
-        return Evidence()
+        return Evidence(markers=markers)
     mark = next((mark for mark in MARKS if plain_numbers(cells.cells, mark) is not None), None)
     opening = cells.cells[:16].to_pylist() if mark == "." else []
     if any(needs_point := [not is_number(cell, ",") for cell in opening]):
         # The usual column of numbers is settled by its first few cells.
-        numbers, shown = present, {".": np.pad(needs_point, (0, len(everything) - len(opening)))}
+        shown = {".": np.pad(needs_point, (0, len(everything) - len(opening))), "not number": ~everything}
     else:
-        numbers, shown = _read_both_ways(cells, "number")
-    dates, shown_as_dates = _read_both_ways(cells, "date") if mark is None else (0, {"not date": everything})
-    first = {
-        key: Cell(part, *found) for key, which in (shown | shown_as_dates).items() if (found := cells.first(which))
-    }
-    return Evidence(present, Counter({"number": numbers, "date": dates}), first, cells.is_category, mark is not None)
+        shown = _read_both_ways(cells, "number")
+    numbers, dates, signs, days = ~shown["not number"], ~everything, {}, {}
+    if mark is None:
+        signs = {unit: which & numbers for unit, which in units(cells.retyped).items()} if numbers.any() else {}
+        numbers |= matching(cells.retyped, WITH_UNIT) & ~matching(cells.retyped, NUMBERED_LABEL)
+        dates = matching(cells.retyped, DATE)
+    shown |= {"not date": everything, "not ymd": everything}
+    if dates.any():
+        is_short = matching(cells.retyped, YEAR_AT_EITHER_END)
+        shown |= _read_both_ways(cells, "date") | {"not ymd": ~cells.read("ymd")[1], "short year": is_short}
+        days = {order: _whole_days(cells, order, is_short) for order in (*ORDERS, "ymd")}
+
+    def firsts(masks: dict[str, Mask]) -> dict[str, Cell]:
+        return {key: Cell(part, *found) for key, which in masks.items() if (found := cells.first(which))}
+
+    return Evidence(
+        present,
+        Counter({"number": cells.count(numbers), "date": cells.count(dates)}),
+        firsts(shown),
+        cells.is_category,
+        is_plain=mark is not None,
+        is_coded=mark is None and bool((matching(cells.cells, _CODE) & ~matching(cells.cells, "TRUE|FALSE")).all()),
+        units=firsts(signs),
+        markers=markers,
+        days=days,
+    )
 
 
-def _read_both_ways(cells: Strings, kind: Kind) -> tuple[int, dict[str, Mask]]:
-    """How many rows look like `kind`, and which distinct cells show what, by the keys of `Evidence.first`."""
+def _whole_days(cells: Strings, order: str, which: Mask) -> set[int]:
+    values, fits = cells.read(order)
+    return set(np.floor(values[which & fits]).astype(int).tolist())
+
+
+def _read_both_ways(cells: Strings, kind: Kind) -> dict[str, Mask]:
+    """Which distinct cells show what, by the keys of `Evidence.first`."""
     one, other = WAYS[kind]
     (values, fits), (other_values, other_fits) = cells.read(one), cells.read(other)
-    readable = fits | other_fits
-    similar = readable if readable.all() else readable | matching(cells.cells, _LOOKS_LIKE[kind])
-    return cells.count(similar), {
+    return {
         one: fits & ~other_fits,
         other: other_fits & ~fits,
-        f"not {kind}": ~readable,
+        f"not {kind}": ~(fits | other_fits),
         f"either {kind}": fits & other_fits & ((values < other_values) | (values > other_values)),
     }

@@ -2,18 +2,22 @@
 
 import re
 from decimal import Decimal
+from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fitline.tables.cells.buffers import Floats, Mask, cast_all, chosen, matching, to_numpy
+from fitline.tables.cells.buffers import Floats, Mask, cast_all, chosen, from_strings, matching, to_mask, to_numpy
 
 MARKS = (".", ",")
 _SPACE = "[ \u00a0\u202f\u2009]"
 _SIGN = "[-+−]"
-_CURRENCY = "(?:(?:US|[ACR])?[$]|[€£¥￥₹₩₽₺฿₪₫₱₦₴])"
+# Japanese and Korean code pages keep their currency's sign in the backslash's place. U+FFFD is a sign that was lost.
+_CURRENCY = "(?:(?:US|[ACR])?[$]|[¢-¥฿\u20a0-\u20c0円元원\\\\\ufffd])"
+_LETTERS = "[\u00c0-\u0e7f]{1,3}"  # of other alphabets; before an amount with cents they can only be a currency
 _EXPONENT = "(?:[eE][-+]?[0-9]+)"
 
 
@@ -28,6 +32,7 @@ def _pattern(mark: str, group: str) -> str:
             f"{_SIGN}?{plain}{_EXPONENT}",
             f"(?:{_SIGN}?(?:{before})?|{before}{_SIGN}){digits}(?:{after})?",
             f"(?:{before}[(]|[(](?:{before})?){digits}(?:{after})?[)]",  # an accountant's negative
+            f"{_SIGN}?{_LETTERS}{_SPACE}*(?:[0-9]+|{thousands})[{mark}][0-9]{{2}}",
             "[-+]?(?i:inf|infinity|nan)",
         ]
     )
@@ -35,10 +40,46 @@ def _pattern(mark: str, group: str) -> str:
 
 NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 # No number, but taken for a category it would silently lose its meaning: 12 kg.
-WITH_UNIT = f"{_SIGN}?[0-9][0-9.,]*(?:{_SPACE}[^0-9 ]{{1,8}}[23]?|[kcm]?[gm]|ml|lbs?|°[CF]?)"
+WITH_UNIT = f"{_SIGN}?[0-9](?:[0-9.,]*[0-9])?(?:{_SPACE}[^0-9 ]{{1,8}}[23]?|[kcm]?[gm]|ml|lbs?|°[CF]?)"
+NUMBERED_LABEL = "0?[0-9] [A-Z][a-z]{2,}"  # 1 Single
+# No-break spaces and full-width signs, which differ from the plain ones only in how they were typed.
+LOOKALIKES = str.maketrans("\u00a0\u202f\u3000￡￥￦", "   £¥₩") | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_CODE_PAGES = "cp1250 cp1251 cp1252 cp874 latin1 iso8859-2 iso8859-5 koi8-u cp437 mac-roman gbk cp932 cp949 cp950"
 
 _TWO_READINGS = re.compile("[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _PLAIN = re.compile("[-+]?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
+
+
+@cache
+def _misread_signs() -> tuple[str, dict[str, str]]:
+    """What currency signs turn into when they are decoded wrongly, as a pattern and with the sign behind each."""
+    signs = {}
+    for sign, written, read in product("₹¥€£", ("utf-8", "cp1252"), _CODE_PAGES.split()):
+        misread = sign.encode(written, "ignore").decode(read, "replace")
+        if misread and not re.fullmatch(f"{_CURRENCY}+", misread):
+            signs[misread] = sign
+    return "|".join(sorted(signs, key=len, reverse=True)), signs
+
+
+def retyped(cell: str) -> str:
+    """A cell that may be a number or a date, in plain digits and with its true currency sign."""
+    if cell.isascii():
+        return cell
+    pattern, signs = _misread_signs()
+    return re.sub(pattern, lambda found: signs[found[0]], cell).translate(LOOKALIKES)
+
+
+def all_retyped(cells: Any) -> Any:
+    if to_mask(pc.string_is_ascii(cells)).all():
+        return cells
+    is_odd = pc.match_substring_regex(cells, f"[\uff01-\uff5e￡￥￦]|{_misread_signs()[0]}")
+    return from_strings(list(map(retyped, cells.to_pylist()))) if to_mask(is_odd).any() else cells
+
+
+def units(numbers: Any) -> dict[str, Mask]:
+    """Each currency or percent sign among cells that are numbers, with the cells that bear it."""
+    found = pc.extract_regex(numbers, f"(?P<unit>{_CURRENCY}|{_LETTERS}|%|$)").field("unit").dictionary_encode()
+    return {unit: to_numpy(found.indices) == at for at, unit in enumerate(found.dictionary.to_pylist()) if unit}
 
 
 def plain_numbers(cells: Any, mark: str) -> Floats | None:
@@ -57,8 +98,9 @@ def read_numbers(cells: Any, mark: str) -> tuple[Floats, Mask]:
         return values, np.ones(len(cells), np.bool_)
     values, fits = np.full(len(cells), np.nan), matching(cells, NUMBER[mark])
     if fits.any():
+        group = "," if mark == "." else "."
         # A percentage becomes an exponent, so that it is rounded once.
-        rewrites = [("[(−]", "-"), ("%", "e-2"), (f"{_CURRENCY}|{_SPACE}|[)'’{',' if mark == '.' else '.'}]", "")]
+        rewrites = [("[(−]", "-"), ("%", "e-2"), (f"{_CURRENCY}|{_LETTERS}|{_SPACE}|[)'’{group}]", "")]
         cells = chosen(cells, fits)
         for pattern, replacement in rewrites:
             cells = pc.replace_substring_regex(cells, pattern, replacement)

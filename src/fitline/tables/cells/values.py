@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,16 +25,16 @@ from fitline.tables.cells.buffers import (
     whole,
 )
 from fitline.tables.cells.dates import DATE, ORDERS, read_dates, to_days
-from fitline.tables.cells.numerals import MARKS, NUMBER, read_numbers, shortest
+from fitline.tables.cells.numerals import LOOKALIKES, MARKS, NUMBER, all_retyped, read_numbers, retyped, shortest
 from fitline.tables.table import Kind, Text
 
 MISSING = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "NaT", "null", "Null", "NULL", "?", "#N/A", "<NA>")
+# Markers that are also words or codes. A source with nulls of its own has no need of them in a column of text.
+WORDS = frozenset({"NA", "na", "NAN", "null", "Null", "NULL"})
 # The two ways in which the cells of each kind can be read.
 WAYS: dict[Kind, tuple[str, str]] = {"number": MARKS, "date": ORDERS}
 
 _BOOLEANS = {"true": "True", "false": "False"}
-# No-break spaces and full-width letters, which differ from the plain ones only in how they were typed.
-_LOOKALIKES = {0xA0: 0x20, 0x202F: 0x20, 0x3000: 0x20} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00(:00(\.0+)?)?$")
 _MAY_BE_RESPELLED = r"(?s:[-+0-9].*|(?i:true|false)|.*[^\x00-\x7f].*)"
 
@@ -73,6 +74,7 @@ def kind_of(cell: str, markers: Markers) -> Kind:
         return "empty"
     if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", cell):
         return "number"
+    cell = retyped(cell)
     if not re.search("[0-9]|^[-+]?(?i:inf)", cell):
         return "text"
     if any(is_number(cell, mark) for mark in MARKS):
@@ -82,7 +84,7 @@ def kind_of(cell: str, markers: Markers) -> Kind:
 
 def label(cell: str) -> str:
     """A cell as a category's level. It depends on no other cell, so it is the same in every file."""
-    cell = cell.translate(_LOOKALIKES)
+    cell = cell.translate(LOOKALIKES)
     return _BOOLEANS.get(cell.lower()) or unicodedata.normalize("NFC", shortest(_MIDNIGHT.sub("", cell)))
 
 
@@ -99,7 +101,7 @@ class Strings:
     """A column of strings, held as its distinct cells so that each is read once."""
 
     def __init__(self, array: Any, markers: Markers) -> None:
-        self.markers = markers
+        self.source = array
         self.is_category = pa.types.is_dictionary(array.type) or pa.types.is_boolean(array.type)
         encoded = to_strings(array).dictionary_encode()
         cells = pc.utf8_trim_whitespace(encoded.dictionary)
@@ -111,14 +113,21 @@ class Strings:
             kept &= ~(marked & (is_point | is_comma))
         self.cells = chosen(cells, kept)
         self.codes: NDArray[np.int32] = to_numpy(encoded.indices, -1)
+        self.marked: dict[str, int] = {}  # the first row of each marker
         if not kept.all():
+            for code, marker in zip(np.flatnonzero(~kept), chosen(cells, ~kept).to_pylist(), strict=True):
+                self.marked.setdefault(marker, int((self.codes == code).argmax()))
             self.codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)[self.codes]
         self._read: dict[str, tuple[Floats, Mask]] = {}
+
+    @cached_property
+    def retyped(self) -> Any:
+        return all_retyped(self.cells)
 
     def read(self, way: str) -> tuple[Floats, Mask]:
         """The value of each distinct cell when read in one of `WAYS`, and which of them can be read so."""
         if way not in self._read:
-            self._read[way] = (read_numbers if way in MARKS else read_dates)(self.cells, way)
+            self._read[way] = (read_numbers if way in MARKS else read_dates)(self.retyped, way)
         return self._read[way]
 
     def count(self, which: Mask) -> int:
@@ -165,5 +174,9 @@ def cells_of(column: Any, markers: Markers) -> Values | Strings:
     return Strings(array, markers)
 
 
-def as_strings(cells: Values | Strings, markers: Markers) -> Strings:
-    return cells if isinstance(cells, Strings) else Strings(to_strings(cells.source), markers)
+def as_text(cells: Values | Strings, markers: Markers, words: Set[str]) -> Text:
+    """The cells as levels. Those of the markers that are among `words` are levels too."""
+    if isinstance(cells, Strings) and words.isdisjoint(cells.marked):
+        return cells.text()
+    others = tuple(text for text in markers.texts if text not in words)
+    return Strings(to_strings(cells.source), replace(markers, texts=others)).text()

@@ -31,4 +31,4 @@ class Contents:
     # At least one piece, each with its fraction of the file.
     pieces: Callable[[], Iterable[tuple[Piece, float]]]
     details: Sequence[str] = ()  # how it is read, where that is not the obvious way
-    presumed: Mapping[str, str] = field(default_factory=dict)  # as in `ArrowTable`
+    presumed: Mapping[str, str] = field(default_factory=dict)  # as in `Conventions`

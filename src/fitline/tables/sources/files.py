@@ -1,8 +1,9 @@
 """Opened files, of any formats, as one table."""
 
 import os
+import platform
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from fitline.options import ReadOptions
 from fitline.passes.outcome import Part
 from fitline.support.errors import listed
 from fitline.tables.arrow import ArrowTable, Load
+from fitline.tables.cells.readings import Conventions
 from fitline.tables.cells.values import Markers
 from fitline.tables.sources.contents import Contents, Loading, Piece
 from fitline.tables.sources.spool import Input
@@ -23,33 +25,64 @@ class OpenFile:
     contents: Contents
 
 
+@dataclass(frozen=True, slots=True)
+class _FilePiece:
+    piece: Piece
+    file: Input  # without its copy, which the piece brings if it needs it
+    host: str  # another machine may have the same file under another version
+
+    def load(self, names: Sequence[str], loading: Loading) -> Mapping[str, Any]:
+        try:
+            return self.piece.load(names, loading)
+        finally:
+            # A change also explains whatever error the piece ran into.
+            if self.host == platform.node():
+                self.file.refuse_if_changed()
+
+
 class FileTable(ArrowTable):
     def __init__(self, files: Sequence[OpenFile], options: ReadOptions) -> None:
-        first = files[0].contents
+        shape = files[0].contents.shape
         self.files, self.options = files, options
-        self.names, self.unnamed, self.has_header = first.shape.names, first.shape.unnamed, first.shape.has_header
-        self.presumed = first.presumed if all(each.contents.presumed == first.presumed for each in files) else {}
+        self.names, self.unnamed, self.has_header = shape.names, shape.unnamed, shape.has_header
+        self.conventions = {
+            each.file.name: Conventions(each.contents.presumed, has_nulls=each.format == "Parquet") for each in files
+        }
         self.description = listed(map(_described, files), most=3)
 
     def parts(self) -> Iterator[Part]:
         total = sum(each.size for each in self.files)
-        for each in self.files:
-            for piece, share in each.contents.pieces():
-                yield Part(piece, each.file.name, share * each.size / total)
+        return (part for each in self.files for part in _parts(each, total))
+
+    def first_parts(self) -> Iterator[Part]:
+        return (next(_parts(each, each.size)) for each in self.files)
+
+    @staticmethod
+    def file_of(payload: _FilePiece) -> str:
+        return payload.file.name
 
     def loader(self) -> Load:
-        return partial(_load, Loading())
+        return partial(_FilePiece.load, loading=Loading())
 
-    def number_loader(self, marks: Mapping[str, str]) -> Load:
-        return partial(_load, Loading(marks, Markers.including(self.options.na).texts))
+    def number_loader(self, marks: Mapping[str, Mapping[str, str]]) -> Load:
+        return partial(_load_numbers, marks, Markers.including(self.options.na).texts)
 
     def verbatim_loader(self) -> Load:
         """A loader of the cells as the user would see them."""
-        return partial(_load, Loading(verbatim=True))
+        return partial(_FilePiece.load, loading=Loading(verbatim=True))
 
 
-def _load(loading: Loading, piece: Piece, names: Sequence[str]) -> Mapping[str, Any]:
-    return piece.load(names, loading)
+def _parts(opened: OpenFile, total_size: int) -> Iterator[Part]:
+    file = replace(opened.file, copy=None)
+    file.refuse_if_changed()
+    for piece, share in opened.contents.pieces():
+        yield Part(_FilePiece(piece, file, platform.node()), file.name, share * opened.size / total_size)
+
+
+def _load_numbers(
+    marks: Mapping[str, Mapping[str, str]], missing: tuple[str, ...], piece: _FilePiece, names: Sequence[str]
+) -> Mapping[str, Any]:
+    return piece.load(names, Loading(marks[piece.file.name], missing))
 
 
 def _described(opened: OpenFile) -> str:

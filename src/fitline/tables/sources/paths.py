@@ -10,7 +10,7 @@ from fitline.support.errors import FitlineError, listed, quoted
 from fitline.tables.cells.values import Markers
 from fitline.tables.sources.files import FileTable, OpenFile
 from fitline.tables.sources.shape import Clues
-from fitline.tables.sources.spool import Input, chunks, copied, format_of, unzipped, version_of
+from fitline.tables.sources.spool import Input, Spool, chunks, copied, format_of, unzipped, version_of
 from fitline.tables.table import Table
 
 _APPLIES_TO = {"separator": "text", "encoding": "text", "sheet": "a workbook"}
@@ -37,7 +37,8 @@ def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, ex
             f"Cannot read {quoted(word)}: there is no such file. If it is a column, give it with --target, or in a "
             "list with commas and no spaces, as in --exclude a,b."
         )
-    files = [_open(os.fsdecode(path), options, clues) for path in paths]
+    spool = Spool()
+    files = [_open(os.fsdecode(path), options, clues, spool) for path in paths]
     for option, format in _APPLIES_TO.items():
         if getattr(options, option) is not None and all(each.format != format for each in files):
             raise FitlineError(
@@ -54,9 +55,9 @@ def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, ex
     return FileTable(files, options)
 
 
-def _open(name: str, options: ReadOptions, clues: Clues) -> OpenFile:
+def _open(name: str, options: ReadOptions, clues: Clues, spool: Spool) -> OpenFile:
     try:
-        file = _regular(name)
+        file = _regular(name, spool)
         if format_of(file.read(0, 8)) == "gzip":
             file = unzipped(file)
         format = format_of(file.read(0, 8))
@@ -72,19 +73,19 @@ def _open(name: str, options: ReadOptions, clues: Clues) -> OpenFile:
         raise FitlineError(f"Cannot read {quoted(name)}: {error.strerror or error}. Check the path.") from None
 
 
-def _regular(name: str) -> Input:
+def _regular(name: str, spool: Spool) -> Input:
     if name == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise FitlineError(
                 '"-" stands for standard input, but nothing is piped in. Pipe a table in, or name a file.'
             )
-        return copied(Input("standard input", ""), chunks(sys.stdin.buffer))
+        return copied(Input("standard input", "", spool=spool), chunks(sys.stdin.buffer))
     if "\0" in name or "://" in name:
         raise FitlineError(f"Cannot read {quoted(name)}: it is not a path. Download the file, and give its path.")
-    file = Input(name, os.path.realpath(given := os.path.expanduser(name)))
+    file = Input(name, os.path.realpath(given := os.path.expanduser(name)), spool=spool)
     if os.path.isdir(given):
         raise FitlineError(f"Cannot read {quoted(name)}: it is a folder. Name the files in it.")
     if os.path.isfile(file.path):
-        return Input(name, file.path, version_of(file.path))
+        return Input(name, file.path, version_of(file.path), spool=spool)
     with open(given, "rb") as stream:
         return copied(file, chunks(stream))

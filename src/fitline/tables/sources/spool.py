@@ -7,9 +7,9 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -29,20 +29,35 @@ def format_of(opening: bytes) -> str:
     return next((format for start, format in _SIGNATURES.items() if opening.startswith(start)), "text")
 
 
-class _Copy:
-    """A temporary file that the system removes however the process ends. Other processes are sent its bytes."""
+class Spool:
+    """One temporary file for the copies of many inputs. The system removes it however the process ends."""
 
-    def __init__(self) -> None:
-        self.stream = tempfile.TemporaryFile(prefix="fitline-")  # noqa: SIM115
+    @cached_property
+    def stream(self) -> IO[bytes]:
+        stream = tempfile.TemporaryFile(prefix="fitline-")  # noqa: SIM115
         # After a failed write the buffer still holds bytes, which closing it would try to write again.
-        weakref.finalize(self, self.stream.raw.close)
+        weakref.finalize(self, stream.raw.close)
+        return stream
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spool, ()
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """A stretch of a spool. Other processes are sent its bytes."""
+
+    spool: Spool
+    start: int
+    stop: int
 
     def __reduce__(self) -> tuple[Any, ...]:
         return bytes, (bytes(self.mapped()),)
 
-    def mapped(self) -> mmap.mmap | bytes:
+    def mapped(self) -> memoryview:
         """Each reader has a map of its own, so the pages that it touched leave memory with it."""
-        return mmap.mmap(self.stream.fileno(), 0, access=mmap.ACCESS_READ) if self.stream.tell() else b""
+        whole = mmap.mmap(self.spool.stream.fileno(), self.stop, access=mmap.ACCESS_READ) if self.stop else b""
+        return memoryview(whole)[self.start :]
 
 
 @dataclass(frozen=True)
@@ -53,6 +68,7 @@ class Input:
     path: str
     version: tuple[int, ...] = ()  # of the file at `path` when it was opened
     copy: _Copy | bytes | None = None
+    spool: Spool = field(default_factory=Spool, compare=False)  # where a copy goes
 
     @property
     def shown(self) -> str:
@@ -76,6 +92,10 @@ class Input:
             stream.seek(start)
             return bytes(stream.read(length))
 
+    def refuse_if_changed(self) -> None:
+        if self.version and self.version != version_of(self.path):
+            raise FitlineError(f"{self.shown} changed while it was being read. Try again once it is at rest.")
+
 
 def version_of(path: str) -> tuple[int, ...]:
     """What differs once a file is written to, replaced or removed."""
@@ -92,8 +112,8 @@ def chunks(stream: Any) -> Iterator[bytes]:
 
 def copied(file: Input, contents: Iterable[bytes]) -> Input:
     with _naming_the_folder(file):
-        copy = _Copy()
-    format, line = "", 0
+        stream = file.spool.stream
+    start, format, line = stream.tell(), "", 0
     for chunk in contents:
         format = format or format_of(chunk)
         # A few megabytes of gzip can hold a line of many gigabytes.
@@ -101,9 +121,9 @@ def copied(file: Input, contents: Iterable[bytes]) -> Input:
         if format == "text" and line > LONGEST_ROW:
             raise FitlineError(f"A line of {file.shown} {TOO_LONG}. Check that the file is a table.")
         with _naming_the_folder(file):
-            copy.stream.write(chunk)
-            copy.stream.flush()
-    return replace(file, copy=copy)
+            stream.write(chunk)
+            stream.flush()
+    return replace(file, copy=_Copy(file.spool, start, stream.tell()))
 
 
 @contextmanager

@@ -1,0 +1,26 @@
+"""Whether dates such as 21/01/05 make more sense with the year first. Each reading is a set of days since 1970."""
+
+from collections.abc import Set
+
+import numpy as np
+
+_MONTH_LIKE = 24  # days of the month spread at least this widely, and years of two digits seldom do
+_CLOSER = 1.25  # a smaller gain in span comes from the range of the years alone
+_ODDS = 1000  # against so many dates lying so much closer together by chance
+
+
+def fits_far_better(days: Set[int], rival: Set[int]) -> bool:
+    """Swapping day and year turns a run of days into a run of years, and a monthly series into bursts of days."""
+    if len(days) < max(3, 0.9 * len(rival)) or len(rival) < 3 or _is_monthly(rival):
+        return False
+    gain = (max(rival) - min(rival)) / (max(days) - min(days))
+    dates = np.array(list(days), "datetime64[D]")
+    spread = np.ptp((dates - dates.astype("datetime64[M]")).astype(int)) + 1
+    is_closer = gain >= _MONTH_LIKE or (gain >= _CLOSER and spread >= _MONTH_LIKE)
+    return _is_monthly(days) or bool(is_closer and gain > _ODDS ** (1 / (len(days) - 1)))
+
+
+def _is_monthly(days: Set[int]) -> bool:
+    """One date in every month, quarter or half-year."""
+    steps = set(np.diff(np.array(sorted(days), "datetime64[D]").astype("datetime64[M]")).astype(int))
+    return len(steps) == 1 and 0 < min(steps) < 12
