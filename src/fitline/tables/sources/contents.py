@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from fitline.tables.sources.shape import Shape
+from fitline.tables.sources.shape import Row, Shape
 
 
 @dataclass(frozen=True)
@@ -32,3 +32,4 @@ class Contents:
     pieces: Callable[[], Iterable[tuple[Piece, float]]]
     details: Sequence[str] = ()  # how it is read, where that is not the obvious way
     presumed: Mapping[str, str] = field(default_factory=dict)  # as in `Conventions`
+    ends: Sequence[Row] = ()  # the first and the last rows of data, each once, where the last may hold totals

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from fitline.tables.sources.records import (
     records,
 )
 from fitline.tables.sources.separators import best_sample, given_separator, sample
-from fitline.tables.sources.shape import Clues, find_shape, refuse_totals
+from fitline.tables.sources.shape import SAMPLE_ROWS, Clues, Row, find_shape
 from fitline.tables.sources.spool import Input, recoded
 
 PART_BYTES = 2 << 20
@@ -201,10 +202,11 @@ def _head(file: Input, start: int) -> bytes:
     return head
 
 
-def _last_line(file: Input, start: int, end: int, separator: str) -> bytes:
-    length = min(end - start, _HEAD_BYTES)
-    tail = file.read(end - length, length).rstrip(f" \r\n{separator}".encode())
-    return tail[last_line_end(tail) :].decode(errors="replace").encode()
+def _last_rows(file: Input, start: int, size: int, separator: str) -> list[Row]:
+    """Rows from the last `size` bytes after `start`. Each line is split alone, as the bytes may begin within quotes."""
+    tail = file.read(max(start, file.size - size), size).decode(errors="replace").encode()
+    lines = (line for line in reversed(tail.splitlines()) if line.strip(f" {separator}".encode()))
+    return [row for line in islice(lines, SAMPLE_ROWS) for row in sample(line, separator).rows][::-1]
 
 
 def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -> Contents:
@@ -221,8 +223,7 @@ def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -
     start = offset + starts[shape.start]
     runs = list(cut(file.read, start, file.size, separator, PART_BYTES)) or [Run(start, start)]
     end = runs[-1].stop
-    for last in sample(_last_line(file, start, end, separator), separator).rows:
-        refuse_totals(last, found.rows[shape.start :], clues, file.shown)
+    last_rows = _last_rows(file, offset + starts[-1], max(_HEAD_BYTES, len(head)), separator)
 
     def pieces() -> Iterator[tuple[Piece, float]]:
         for run in runs:
@@ -235,4 +236,4 @@ def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -
         printable(encoding),
         f"{counted(skipped, 'title line')} skipped" if skipped else "",
     ]
-    return Contents(shape, pieces, details, _PRESUMED.get(separator, {}))
+    return Contents(shape, pieces, details, _PRESUMED.get(separator, {}), [*found.rows[shape.start :], *last_rows])

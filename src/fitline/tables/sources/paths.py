@@ -11,6 +11,7 @@ from fitline.tables.cells.values import Markers
 from fitline.tables.sources.files import FileTable, OpenFile
 from fitline.tables.sources.shape import Clues
 from fitline.tables.sources.spool import Input, Spool, chunks, copied, format_of, unzipped, version_of
+from fitline.tables.sources.totals import refuse_totals
 from fitline.tables.table import Table
 
 _APPLIES_TO = {"separator": "text", "encoding": "text", "sheet": "a workbook"}
@@ -68,7 +69,9 @@ def _open(name: str, options: ReadOptions, clues: Clues, spool: Spool) -> OpenFi
             from fitline.tables.sources.parquet import open_parquet as open_source
         else:
             from fitline.tables.sources.workbook import open_workbook as open_source
-        return OpenFile(file, format, file.size, open_source(file, options, clues))
+        opened = OpenFile(file, format, file.size, open_source(file, options, clues))
+        refuse_totals(opened, options, clues)
+        return opened
     except OSError as error:
         raise FitlineError(f"Cannot read {quoted(name)}: {error.strerror or error}. Check the path.") from None
 

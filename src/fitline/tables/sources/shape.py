@@ -14,7 +14,6 @@ from fitline.tables.table import Kind
 
 Row = Sequence[str]
 SAMPLE_ROWS = 200
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt):?|合计|合計|합계|итого")
 
 
 @dataclass(frozen=True)
@@ -135,12 +134,3 @@ def named(header: Row, source: str, *, has_header: bool, start: int = 0) -> Shap
             spare += "_"
         names.append(name or spare)
     return Shape(tuple(names), frozenset(names).difference(given) if has_header else frozenset(), has_header, start)
-
-
-def refuse_totals(last: Row, body: Sequence[Row], clues: Clues, source: str) -> None:
-    """A row of totals would pass for an observation, and sway the fit more than any other."""
-    for at, cell in enumerate(last):
-        if _TOTAL.fullmatch(cell) and clues.has_values(last):
-            others = [row[at] for row in body if row != last and at < len(row)]
-            if len(others) > 1 and cell not in others:
-                raise FitlineError(f"The last row of {source} is a row of totals ({quoted(cell)}). Delete that row.")

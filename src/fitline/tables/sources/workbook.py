@@ -15,7 +15,7 @@ from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, counted, listed, quoted
 from fitline.tables.cells.buffers import from_strings
 from fitline.tables.sources.contents import Contents, Loading
-from fitline.tables.sources.shape import SAMPLE_ROWS, Clues, find_shape, refuse_totals
+from fitline.tables.sources.shape import SAMPLE_ROWS, Clues, find_shape
 from fitline.tables.sources.spool import Input
 
 LARGEST_BYTES = 200 << 20  # once unpacked
@@ -71,13 +71,13 @@ def open_workbook(file: Input, options: ReadOptions, clues: Clues) -> Contents:
         ) from None
     head = _as_text(rows[:SAMPLE_ROWS])
     shape = find_shape(head, clues, file.shown)
-    refuse_totals(_as_text(rows[-1:])[0], head[shape.start :], clues, file.shown)
+    ends = [*head[shape.start :], *_as_text(rows[SAMPLE_ROWS:][-SAMPLE_ROWS:])]
     body, step = rows[shape.start :], max(1, PART_CELLS // len(shape.names))
     runs = [body[at : at + step] for at in range(0, len(body), step)] or [[]]
     pieces = [(SheetPiece(run, shape.names), 1 / len(runs)) for run in runs]
     skipped = shape.start - shape.has_header
     details = [f"sheet {quoted(name)}", f"{counted(skipped, 'title row')} skipped" if skipped else ""]
-    return Contents(shape, lambda: pieces, details)
+    return Contents(shape, lambda: pieces, details, ends=ends)
 
 
 def _as_text(rows: Rows) -> list[list[str]]:
