@@ -16,7 +16,7 @@ from fitline.pipeline.fitting import fit_table
 from fitline.render.terminal import history_lines
 from fitline.support.errors import FitlineError
 from fitline.support.files import PathLike
-from fitline.tables.opening import arrays_beside, open_table, paths_in
+from fitline.tables.opening import arrays_beside, is_name, open_table, paths_in
 from fitline.tables.sources.arrays import ArrayTable
 from fitline.tables.table import Table
 
@@ -60,10 +60,7 @@ def opened(data: Any, target: Any = None, weights: Any = None, **keywords: Any) 
     """The table, and the options with the names of its target and weights."""
     arrays = arrays_beside(target, weights)
     given = iter(arrays)
-    names = [
-        None if each is None else str(each) if isinstance(each, str | int) else next(given)
-        for each in (target, weights)
-    ]
+    names = [None if each is None else str(each) if is_name(each) else next(given) for each in (target, weights)]
     options = Options.of({**keywords, "target": names[0], "weights": names[1]})
     if options.scheduler is not None and (not paths_in(data) or "-" in paths_in(data)):
         raise FitlineError("--scheduler has the workers read files. For a Dask collection, open a client first.")

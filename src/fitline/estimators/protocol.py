@@ -164,10 +164,14 @@ def _matrix(value: Any, name: str) -> Any:
         return numeric(value.to_dask_array() if hasattr(value, "to_dask_array") else value, name)
     if is_dask(value):
         return value.to_dask_array()
-    if name != "X" or np.prod(getattr(value, "shape", 0)) < 500_000:
+    fits_numpy = not (is_a(value, "polars", "DataFrame") and "Int128" in str(value.dtypes))
+    if fits_numpy and (name != "X" or np.prod(getattr(value, "shape", 0)) < 500_000):
         array = np.asarray(value)
-        if array.dtype.kind in "fiub":
+        # Beside floats, integers past 2^53 have lost digits on the way.
+        if array.dtype.kind in "iub" or (array.dtype.kind == "f" and float(np.abs(array).max(initial=0)) < 2**53):
             return array
+    elif is_a(value, "pandas", "DataFrame") and all(getattr(each, "fill_value", 1) == 0 for each in value.dtypes):
+        return numeric(value.sparse.to_coo(), name)
     from fitline.tables.sources.frames import numeric_columns
 
     columns = Columns(numeric_columns(value))

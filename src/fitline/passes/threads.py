@@ -23,8 +23,9 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
-def _start_worker(abandoned: threading.Event) -> None:
+def _start_worker(abandoned: threading.Event, workers: int) -> None:
     _worker.abandoned = abandoned
+    _asked.set(workers)
     blas.hold_worker()
 
 
@@ -89,7 +90,7 @@ class Threads:
             return
         # The pool lives for one pass, so a forked child inherits no dead threads.
         abandoned = threading.Event()
-        pool = ThreadPoolExecutor(workers, "fitline", _start_worker, (abandoned,))
+        pool = ThreadPoolExecutor(workers, "fitline", _start_worker, (abandoned, workers))
         waiting: deque[tuple[float, Future[Outcome[T]]]] = deque()
         with blas.single_threaded():
             try:

@@ -89,5 +89,6 @@ def real_type(array: Any) -> np.dtype[Any]:
     if kind == "f" and size >= 4:
         return np.dtype({4: np.float32, 8: np.float64}.get(size, np.longdouble))
     # Nanosecond timestamps and the like have more digits than float64 holds.
-    huge = kind in "iu" and size == 8 and type(array) is np.ndarray and (np.abs(array[:1]) >= 2**53).any()
+    wide = kind in "iu" and size == 8 and isinstance(array, np.ndarray) and array.size
+    huge = wide and (array.max() > 2**53 or array.min() < -(2**53))
     return np.dtype(np.longdouble if huge else np.float64)

@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Callable, Sequence
+from datetime import date
+from numbers import Real
 from typing import Any, TypeVar
+
+import numpy as np
 
 from fitline.options import ReadOptions
 from fitline.support.devices import is_a, is_mlx, is_sparse, on_device
 from fitline.support.errors import FitlineError, SurpriseError, quoted
-from fitline.tables.sources.arrays import TARGET, WEIGHTS, ArrayTable
+from fitline.tables.sources.arrays import TARGET, WEIGHTS, ArrayTable, NotNumbersError, numbered
 from fitline.tables.table import Table
 
 R = TypeVar("R")
@@ -65,9 +69,17 @@ def open_table(
 
         if not is_dask(data) and (columns := frame_columns(data)) is not None:
             return FrameTable({**columns, **_unclashing(beside, columns)}, options)
-    X, features = name_arrays(data)
-    y, weights = (*beside.values(), None, None)[:2]
-    table = array_table(X, y, weights, features)
+    try:
+        X, features = name_arrays(data)
+        y, weights = (*beside.values(), None, None)[:2]
+        table = array_table(X, y, weights, features)
+    except NotNumbersError:
+        from fitline.tables.sources.frames import date_columns
+
+        if (dates := date_columns(data)) is None:
+            raise
+        features = name_arrays(np.empty((0, len(dates))))[1] or numbered(len(dates))
+        return open_table(dict(zip(features, dates, strict=True)), options, beside)
     if is_sparse(X):
         raise FitlineError("Sparse matrices are for the estimators, such as fitline.LinearRegression().fit(X, y).")
     if table.y is not None and table.y.ndim == 2 and table.y.shape[1] != 1:
@@ -100,11 +112,16 @@ def _flat(column: Any) -> Any:
     return column[next(iter(column.columns))] if hasattr(column, "columns") else column[:, 0]
 
 
+def is_name(given: Any) -> bool:
+    """A frame's columns may be labelled by numbers, NumPy's too, or by dates."""
+    return isinstance(given, str | Real | date)
+
+
 def arrays_beside(target: Any, weights: Any) -> dict[str, Any]:
     """Those of a target and weights that are arrays and not names. A series keeps its own name."""
     named = {}
     for value, default in ((target, TARGET), (weights, WEIGHTS)):
-        if value is not None and not isinstance(value, str | int):
+        if value is not None and not is_name(value):
             value = _flat(value)
             name = getattr(value, "name", None) if hasattr(value, "to_frame") else None
             named[name.strip() if isinstance(name, str) and name.strip() and default == TARGET else default] = value

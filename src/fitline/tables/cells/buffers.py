@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fitline.support.devices import as_real
+
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 STRING = pa.large_string()
@@ -37,7 +39,9 @@ def to_numpy(array: Any, null: float = np.nan) -> NDArray[Any]:
     if not len(array):
         return np.zeros(0, dtype)
     values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
-    return np.where(to_mask(array.is_null()), null, values) if array.null_count else values
+    if not array.null_count:
+        return values
+    return np.where(to_mask(array.is_null()), null, as_real(values) if np.isnan(null) else values)
 
 
 def from_numpy(values: NDArray[Any], valid: Mask | None = None) -> Any:
@@ -54,9 +58,12 @@ def from_strings(strings: Sequence[str]) -> Any:
 
 def to_strings(column: Any) -> Any:
     """A column of any type, written out. Nulls stay null."""
-    array = from_numpy(column, column == column) if isinstance(column, np.ndarray) else whole(column)
+    if isinstance(column, np.ndarray):
+        # Arrow has no long double.
+        column = from_numpy(column.astype(np.float64) if column.dtype == np.longdouble else column, column == column)
+    array = whole(column)
     if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
+        return to_strings(array.dictionary).take(array.indices)
     try:
         return array.cast(STRING)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

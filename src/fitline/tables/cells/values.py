@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fitline.support.devices import as_real
 from fitline.tables.cells.buffers import (
     Floats,
     Mask,
@@ -61,7 +62,8 @@ class Markers:
         return found
 
     def blanked(self, values: NDArray[Any]) -> NDArray[Any]:
-        return np.where(found, np.nan, values) if self.numbers and (found := self.match(values)).any() else values
+        is_marked = self.numbers and (found := self.match(values)).any()
+        return np.where(found, np.nan, as_real(values)) if is_marked else values
 
 
 def is_number(cell: str, mark: str) -> bool:

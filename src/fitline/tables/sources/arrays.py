@@ -21,6 +21,7 @@ from fitline.support.devices import (
     real_type,
 )
 from fitline.support.errors import FitlineError
+from fitline.tables.sources.series import cells
 from fitline.tables.table import PREVIEW_ROWS, Block, Kind, Reader, Table, spread
 
 TARGET, WEIGHTS = "y", "weights"
@@ -73,7 +74,7 @@ def realised(matrix: Any) -> AnyArray:
     return stacked(matrix.columns, matrix.shape[0]) if isinstance(matrix, Columns) else as_real(matrix)
 
 
-class _NotNumbersError(FitlineError, TypeError):
+class NotNumbersError(FitlineError, TypeError):
     """scikit-learn's users expect a `TypeError` here."""
 
 
@@ -87,6 +88,8 @@ def numeric(value: Any, name: str) -> AnyArray:
         return value
     if on_device(value) and "complex" not in str(value.dtype):
         return value.detach() if is_a(value, "torch", "Tensor") else value
+    if is_a(value, "polars", "Series"):
+        value = cells(value)
     if is_mlx(value) and "bfloat16" in str(value.dtype):
         import mlx.core
 
@@ -95,13 +98,13 @@ def numeric(value: Any, name: str) -> AnyArray:
         raise FitlineError(f"Complex data not supported: {name} must hold real numbers.")
     try:
         if is_a(value, "numpy.ma", "MaskedArray"):
-            value = value.astype(np.float64).filled(np.nan)
+            value = value.astype(real_type(value.compressed())).filled(np.nan)
         array = np.asarray(value)
         if array.dtype.kind in "cMm":
             raise ValueError(f"its type is {array.dtype}")
         return array if array.dtype.kind in "fiub" else array.astype(np.float64)
     except (ValueError, TypeError) as error:
-        raise _NotNumbersError(
+        raise NotNumbersError(
             f"{name} must be an array of numbers ({error}). For text or dates, give fitline.fit a data frame."
         ) from None
 

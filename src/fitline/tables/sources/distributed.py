@@ -12,7 +12,8 @@ from fitline.support.devices import Array, is_a
 from fitline.support.errors import FitlineError
 from fitline.tables.arrow import ArrowTable, Load
 from fitline.tables.sources.arrays import ArrayTable
-from fitline.tables.sources.frames import cells, names_of
+from fitline.tables.sources.frames import names_of
+from fitline.tables.sources.series import cells
 from fitline.tables.table import PREVIEW_ROWS
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from fitline.options import ReadOptions
 from fitline.passes.outcome import Part
-from fitline.support.devices import Array, is_a, on_device, to_host
+from fitline.support.devices import Array, is_a
 from fitline.support.errors import FitlineError, quoted
 from fitline.tables.arrow import ArrowTable, Load
 from fitline.tables.sources.arrays import numeric, row_ranges
+from fitline.tables.sources.series import as_written, cells, written_types
 from fitline.tables.table import PREVIEW_ROWS, spread
 
 
@@ -24,53 +25,44 @@ def names_of(labels: Sequence[Any]) -> tuple[str, ...]:
     return names
 
 
-def cells(column: Any) -> Any:
-    """A series, an array or a list as plain numbers where it holds them, and as an Arrow array otherwise."""
-    if on_device(column):
-        column = to_host(column.detach() if hasattr(column, "detach") else column)
-    if is_a(column, "polars", "Series"):
-        plain = (column.dtype.is_float() or column.dtype.is_integer()) and not column.null_count()
-        return column.to_numpy() if plain else column.to_arrow()
-    dtype = getattr(column, "dtype", None)
-    if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not np.ma.isMaskedArray(column):
-        return np.asarray(column)
-    import pyarrow
-
-    if isinstance(column, pyarrow.Array | pyarrow.ChunkedArray):
-        return column
-    # Arrow holds a period as a bare count, and an interval as a pair.
-    if str(dtype).startswith("period"):
-        column = getattr(column, "array", column).to_timestamp()
-    elif str(getattr(getattr(dtype, "categories", None), "dtype", dtype)).startswith("interval"):
-        column = column.astype("category").map(str, na_action="ignore")
-    try:
-        return pyarrow.array(column, from_pandas=True)
-    except (pyarrow.ArrowException, OverflowError, TypeError):
-        # Cells of mixed types are read as the text that they print as, like those of a file.
-        return pyarrow.array([None if cell is None or str(cell) in ("<NA>", "NaT") else str(cell) for cell in column])
-
-
 def frame_columns(frame: Any) -> dict[str, Any] | None:
     """The columns of a frame, a named series, a dict of columns or a list of records. None for anything else."""
+    labelled = _labelled(frame)
+    if labelled is None:
+        return None
+    return dict(zip(names_of([label for label, _ in labelled]), (column for _, column in labelled), strict=True))
+
+
+def _labelled(frame: Any) -> list[tuple[Any, Any]] | None:
     if isinstance(frame, list) and frame and all(isinstance(row, Mapping) for row in frame):
         frame = {key: [row.get(key) for row in frame] for key in {key: None for row in frame for key in row}}
     if isinstance(frame, Mapping):
-        labels, columns = list(frame), _listed(list(frame.values()))
-    elif hasattr(frame, "to_frame"):
-        return {frame.name.strip(): frame} if isinstance(frame.name, str) and frame.name.strip() else None
-    elif is_a(frame, "pandas", "DataFrame"):
-        labels, columns = list(frame.columns), [column for _, column in frame.items()]
-    elif hasattr(frame, "collect_schema") or hasattr(frame, "columns"):
-        import narwhals
-
-        wrapped = narwhals.from_native(frame, pass_through=True)
-        if wrapped is frame:
-            return None
-        wrapped = wrapped.collect() if isinstance(wrapped, narwhals.LazyFrame) else wrapped
-        labels, columns = wrapped.columns, [column.to_native() for column in wrapped.iter_columns()]
-    else:
+        return list(zip(frame, _listed(list(frame.values())), strict=True))
+    if hasattr(frame, "to_frame"):
+        return [(frame.name, frame)] if isinstance(frame.name, str) and frame.name.strip() else None
+    if is_a(frame, "pandas", "DataFrame"):
+        return list(frame.items())
+    if _is_arrow(frame):
+        types = written_types(frame.schema)
+        columns = zip(frame.schema.names, frame.columns, strict=True)
+        return [(name, as_written(column, types[name], name)) for name, column in columns if name in types]
+    if not (hasattr(frame, "collect_schema") or hasattr(frame, "columns")):
         return None
-    return dict(zip(names_of(labels), columns, strict=True))
+    import narwhals
+
+    wrapped = narwhals.from_native(frame, pass_through=True)
+    if wrapped is frame:
+        return None
+    wrapped = wrapped.collect() if isinstance(wrapped, narwhals.LazyFrame) else wrapped
+    return [(column.name, column.to_native()) for column in wrapped.iter_columns()]
+
+
+def date_columns(X: Any) -> list[Any] | None:
+    """The columns of an index, a series, a list or an array, if all of them hold dates or durations."""
+    from pyarrow.types import is_temporal
+
+    columns = [cells(each) for each in (X.T if getattr(X, "ndim", 1) == 2 else [X]) if _has_rows(each)]
+    return columns if columns and all(hasattr(each, "type") and is_temporal(each.type) for each in columns) else None
 
 
 def _listed(columns: list[Any]) -> list[Any]:
@@ -97,12 +89,13 @@ def _refuse_shuffled(columns: Mapping[str, Any]) -> None:
 
 def numeric_columns(frame: Any) -> list[Array]:
     """Every column as numbers, with NaN for a missing value. Any other column is an error."""
-    if is_a(frame, "pandas", "DataFrame"):
-        named = [(str(name), column) for name, column in frame.items()]
-    else:
-        named = list((frame_columns(frame) or {}).items())
-    arrays = ((name, cells(column)) for name, column in named)
-    return [numeric(array, f"Column {quoted(name)}") for name, array in arrays]
+    # The estimators take every column of an Arrow table, as scikit-learn's do.
+    labelled = zip(frame.column_names, frame.columns, strict=True) if _is_arrow(frame) else _labelled(frame) or []
+    return [numeric(cells(column), f"Column {quoted(label)}") for label, column in labelled]
+
+
+def _is_arrow(frame: Any) -> bool:
+    return is_a(frame, "pyarrow", "Table") or is_a(frame, "pyarrow", "RecordBatch")
 
 
 def _has_rows(column: Any) -> bool:

@@ -1,24 +1,26 @@
 """Parquet files."""
 
-import os
-import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
+from json import JSONDecodeError
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import parquet
 
 from fitline.options import ReadOptions
+from fitline.passes.processors import visible
+from fitline.passes.threads import cores
 from fitline.support.errors import FitlineError, printable
-from fitline.tables.sources.contents import Contents, Loading, Piece
+from fitline.tables.sources.contents import Contents, Loading
+from fitline.tables.sources.series import as_written, written_types
 from fitline.tables.sources.shape import Clues, named
 from fitline.tables.sources.spool import Input
 
 PART_CELLS = 1 << 20
-_FAULTS = (pa.ArrowException, OSError, UnicodeError, StopIteration)
+_FAULTS = (pa.ArrowException, OSError, UnicodeError, StopIteration, KeyError, JSONDecodeError)
 _opening = threading.Lock()
 
 
@@ -48,11 +50,12 @@ class _Cursor:
                 return self.passed.pop(index)
             batches, self.batches = self.batches, None
             if batches is None or index < self.next:
-                uneven = _open(self.file).iter_batches(self.size, [self.group], list(self.fields))
+                # Arrow's own pool has a thread for every processor.
+                uneven = _open(self.file).iter_batches(self.size, [self.group], self.fields, cores() == visible())
                 batches, self.next = _evened(uneven, self.size), 0
             while self.next <= index:
                 self.passed[self.next] = next(batches)
-                self.passed.pop(self.next - 2 * (os.cpu_count() or 1), None)
+                self.passed.pop(self.next - 2 * visible(), None)
                 self.next += 1
             self.batches = batches if self.next < count else None
             return self.passed.pop(index)
@@ -75,13 +78,16 @@ def _evened(batches: Iterator[Any], size: int) -> Iterator[Any]:
 
 
 def _open(file: Input) -> Any:
-    return parquet.ParquetFile(file.for_arrow(), metadata=_metadata(file), buffer_size=1 << 16, pre_buffer=False)
+    # In nanoseconds an INT96 date wraps round outside the years 1677 to 2262.
+    settings = {"buffer_size": 1 << 16, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
+    return parquet.ParquetFile(file.for_arrow(), metadata=_metadata(file), **settings)
 
 
 @dataclass(frozen=True)
 class ParquetPiece:
     file: Input
     fields: Mapping[str, str]  # from each column's name to the file's own spelling
+    types: Mapping[str, str]  # of each field, in the pandas frame that wrote the file
     groups: range
     batch: tuple[int, int, int] | None = None  # in one large group: which batch, of how many, of what size
 
@@ -97,48 +103,48 @@ class ParquetPiece:
                 with _open(self.file) as opened:
                     table = opened.read_row_groups(list(self.groups), list(fields), use_threads=False)
             table.validate(full=True)
-            return {name: table.column(field) for name, field in zip(names, fields, strict=True)}
-        except (*_FAULTS, KeyError) as error:
-            raise _damaged(self.file.name, error) from None
+            return {
+                name: as_written(table[field], self.types[field], name)
+                for name, field in zip(names, fields, strict=True)
+            }
+        except _FAULTS as error:
+            raise _unreadable(self.file.name, error) from None
 
 
-def _damaged(name: str, error: Exception) -> FitlineError:
-    return FitlineError(
-        f"Cannot read {printable(name)} as Parquet: {printable(str(error).strip())[:200]} Get a whole copy."
-    )
+def _unreadable(name: str, error: Exception) -> FitlineError:
+    fix = "Write it with plainer types." if isinstance(error, pa.ArrowNotImplementedError) else "Get a whole copy."
+    cause = printable(str(error).strip().rstrip("."))[:200]
+    return FitlineError(f"Cannot read {printable(name)} as Parquet: {cause}. {fix}")
 
 
 def open_parquet(file: Input, options: ReadOptions, clues: Clues) -> Contents:
     try:
         with parquet.ParquetFile(file.for_arrow()) as opened:
-            fields = opened.schema_arrow.names
+            types = written_types(opened.schema_arrow)
+            fields = [field for field in opened.schema_arrow.names if field in types]
             sizes = [opened.metadata.row_group(group).num_rows for group in range(opened.num_row_groups)]
     except _FAULTS as error:
-        raise _damaged(file.name, error) from None
+        raise _unreadable(file.name, error) from None
     if not fields:
         raise FitlineError(f"{file.shown} has no columns. Check the file, or export it again.")
-    # pandas stores an index that has no name under such a field.
-    header = [re.sub(r"^__index_level_\d+__$", "", field) for field in fields]
-    shape = named(header, file.shown, has_header=True)
-    blank = ParquetPiece(file, dict(zip(shape.names, fields, strict=True)), range(0))
-    size, total = max(1024, PART_CELLS // len(fields)), max(1, sum(sizes))
+    shape = named(fields, file.shown, has_header=True)
+    spellings = dict(zip(shape.names, fields, strict=True))
+    runs = list(_runs(sizes, max(1024, PART_CELLS // len(fields))))
+    pieces = [(ParquetPiece(file, spellings, types, *run), 1 / len(runs)) for run in runs]
+    return Contents(shape, lambda: pieces)
 
-    def pieces() -> Iterator[tuple[Piece, float]]:
-        start, rows = 0, 0
-        for group, length in enumerate(sizes):
-            if group > start and rows + length > size:
-                yield replace(blank, groups=range(start, group)), rows / total
-                start, rows = group, 0
-            rows += length
-            if length > size:
-                count = -(-length // size)
-                for index in range(count):
-                    yield (
-                        replace(blank, groups=range(group, group + 1), batch=(index, count, size)),
-                        rows / count / total,
-                    )
-                start, rows = group + 1, 0
-        if start < len(sizes) or not sizes:
-            yield replace(blank, groups=range(start, len(sizes))), rows / total
 
-    return Contents(shape, pieces)
+def _runs(sizes: Sequence[int], most: int) -> Iterator[tuple[range, tuple[int, int, int] | None]]:
+    """Runs of small row groups, and batches of large ones, each of `most` rows or fewer."""
+    start, rows = 0, 0
+    for group, length in enumerate(sizes):
+        if group > start and rows + length > most:
+            yield range(start, group), None
+            start, rows = group, 0
+        rows += length
+        if length > most:
+            count = -(-length // most)
+            yield from ((range(group, group + 1), (index, count, most)) for index in range(count))
+            start, rows = group + 1, 0
+    if start < len(sizes) or not sizes:
+        yield range(start, len(sizes)), None
