@@ -46,7 +46,7 @@ class CellReader(Reader):
     def __init__(self, loader: _CellLoader, readings: Readings, guessed: Set[str]) -> None:
         self.loader = loader
         self.readings = readings
-        self.guessed = guessed  # columns whose reading rests on the first part of each file
+        self.guessed = guessed  # columns whose reading rests on the first parts
         in_any_file = next(iter(readings.values()))
         self.kinds = {name: reading.kind for name, reading in in_any_file.items()}
         self.problems = {name: reading.problem for name, reading in in_any_file.items() if reading.problem}
@@ -112,7 +112,7 @@ class ArrowTable(Table):
         return ""
 
     def first_parts(self) -> Iterable[Part]:
-        """The first part of each file."""
+        """The rows to guess from: the first part, and perhaps a few rows of each further file."""
         return islice(self.parts(), 1)
 
     def reader(self, wanted: Mapping[str, Kind | None], *, survey: bool) -> Reader:
@@ -120,7 +120,7 @@ class ArrowTable(Table):
         held: dict[str, Any] | None = {} if is_single and isinstance(self.runner, Threads) else None
         loader = _CellLoader(self.loader(), self.file_of, Markers.including(self.options.na), self.names[:1], held)
         places: list[tuple[str, int]] = []
-        seen: Seen = {file: {} for file in self.conventions}
+        seen: Seen = {file: dict.fromkeys(wanted, Evidence()) for file in self.conventions}
         final: set[str] = set()
 
         def look(names: Iterable[str], *, everywhere: bool) -> tuple[dict[str, Judge], Readings]:

@@ -44,7 +44,8 @@ WITH_UNIT = f"{_SIGN}?[0-9](?:[0-9.,]*[0-9])?(?:{_SPACE}[^0-9 ]{{1,8}}[23]?|[kcm
 NUMBERED_LABEL = "0?[0-9] [A-Z][a-z]{2,}"  # 1 Single
 # No-break spaces and full-width signs, which differ from the plain ones only in how they were typed.
 LOOKALIKES = str.maketrans("\u00a0\u202f\u3000￡￥￦", "   £¥₩") | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
-_CODE_PAGES = "cp1250 cp1251 cp1252 cp874 latin1 iso8859-2 iso8859-5 koi8-u cp437 mac-roman gbk cp932 cp949 cp950"
+_CODE_PAGES = [f"cp{number}" for number in (437, 850, 874, 932, 936, 949, 950, *range(1250, 1259))]
+_CODE_PAGES += ["latin1", "iso8859-2", "iso8859-5", "koi8-u", "mac-roman"]
 
 _TWO_READINGS = re.compile("[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _PLAIN = re.compile("[-+]?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
@@ -54,7 +55,7 @@ _PLAIN = re.compile("[-+]?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]{1,2}
 def _misread_signs() -> tuple[str, dict[str, str]]:
     """What currency signs turn into when they are decoded wrongly, as a pattern and with the sign behind each."""
     signs = {}
-    for sign, written, read in product("₹¥€£", ("utf-8", "cp1252"), _CODE_PAGES.split()):
+    for sign, written, read in product("₹¥€£", ("utf-8", "cp1252"), _CODE_PAGES):
         misread = sign.encode(written, "ignore").decode(read, "replace")
         if misread and not re.fullmatch(f"{_CURRENCY}+", misread):
             signs[misread] = sign

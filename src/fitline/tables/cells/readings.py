@@ -173,7 +173,7 @@ def readings_by_file(judges: Mapping[str, Judge], wanted: Mapping[str, Kind | No
     """A column has one kind in all files, and a problem in one of them is a problem in all."""
     readings: dict[str, dict[str, Reading]] = {file: {} for file in judges}
     for name, forced in wanted.items():
-        in_all_files = reduce(add, (judge.seen.get(name) or Evidence() for judge in judges.values()))
+        in_all_files = reduce(add, (judge.seen[name] for judge in judges.values()))
         each = {file: judge.reading(name, forced, in_all_files) for file, judge in judges.items()}
         refused = next((reading for reading in each.values() if reading.problem), None)
         for file in judges:

@@ -1,5 +1,6 @@
 """Whether dates such as 21/01/05 make more sense with the year first. Each reading is a set of days since 1970."""
 
+import math
 from collections.abc import Set
 
 import numpy as np
@@ -11,13 +12,21 @@ _ODDS = 1000  # against so many dates lying so much closer together by chance
 
 def fits_far_better(days: Set[int], rival: Set[int]) -> bool:
     """Swapping day and year turns a run of days into a run of years, and a monthly series into bursts of days."""
-    if len(days) < max(3, 0.9 * len(rival)) or len(rival) < 3 or _is_monthly(rival):
+    if len(days) < max(3, 0.9 * len(rival)) or len(rival) < 3:
         return False
+    if _is_monthly(rival):
+        return _is_monthly(days) and _spread(days) == 1 < _spread(rival)
     gain = (max(rival) - min(rival)) / (max(days) - min(days))
+    if _is_monthly(days) and max(rival) - min(rival) > 31:
+        return True
+    is_closer = gain >= _MONTH_LIKE or (gain >= _CLOSER and _spread(days) >= _MONTH_LIKE)
+    return is_closer and gain > math.pow(_ODDS, 1 / (len(days) - 1))
+
+
+def _spread(days: Set[int]) -> int:
+    """How many days of the month the dates range over."""
     dates = np.array(list(days), "datetime64[D]")
-    spread = np.ptp((dates - dates.astype("datetime64[M]")).astype(int)) + 1
-    is_closer = gain >= _MONTH_LIKE or (gain >= _CLOSER and spread >= _MONTH_LIKE)
-    return _is_monthly(days) or bool(is_closer and gain > _ODDS ** (1 / (len(days) - 1)))
+    return int(np.ptp((dates - dates.astype("datetime64[M]")).astype(int))) + 1
 
 
 def _is_monthly(days: Set[int]) -> bool:

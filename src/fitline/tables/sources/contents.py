@@ -33,3 +33,4 @@ class Contents:
     details: Sequence[str] = ()  # how it is read, where that is not the obvious way
     presumed: Mapping[str, str] = field(default_factory=dict)  # as in `Conventions`
     ends: Sequence[Row] = ()  # the first and the last rows of data, each once, where the last may hold totals
+    opening: Piece | None = None  # the first few rows, where they are cheap to load

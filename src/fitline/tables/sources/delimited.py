@@ -3,8 +3,8 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -28,12 +28,13 @@ from fitline.tables.sources.records import (
     last_line_end,
     records,
 )
-from fitline.tables.sources.separators import best_sample, given_separator, sample
-from fitline.tables.sources.shape import SAMPLE_ROWS, Clues, Row, find_shape
+from fitline.tables.sources.separators import best_sample, given_separator, refuse_too_wide, sample
+from fitline.tables.sources.shape import Clues, Row, find_shape
 from fitline.tables.sources.spool import Input, recoded
 
 PART_BYTES = 2 << 20
 _HEAD_BYTES = 1 << 16
+_LAST_ROWS = 40  # enough to show how large the values have grown
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -206,7 +207,7 @@ def _last_rows(file: Input, start: int, size: int, separator: str) -> list[Row]:
     """Rows from the last `size` bytes after `start`. Each line is split alone, as the bytes may begin within quotes."""
     tail = file.read(max(start, file.size - size), size).decode(errors="replace").encode()
     lines = (line for line in reversed(tail.splitlines()) if line.strip(f" {separator}".encode()))
-    return [row for line in islice(lines, SAMPLE_ROWS) for row in sample(line, separator).rows][::-1]
+    return [row for line in islice(lines, _LAST_ROWS) for row in sample(line, separator).rows][::-1]
 
 
 def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -> Contents:
@@ -214,6 +215,7 @@ def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -
     head = _head(file, offset)
     if "\0" in head.decode().partition("\n")[0]:
         raise _not_text(file)
+    refuse_too_wide(head, clues, file.shown)
     found = best_sample(head, clues) if options.separator is None else sample(head, given_separator(options.separator))
     if not found.rows:
         fault = "opens a quote in its first row and does not close it" if head.count(b'"') % 2 else "is empty"
@@ -225,10 +227,9 @@ def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -
     end = runs[-1].stop
     last_rows = _last_rows(file, offset + starts[-1], max(_HEAD_BYTES, len(head)), separator)
 
-    def pieces() -> Iterator[tuple[Piece, float]]:
-        for run in runs:
-            origin = file.read(run.start, run.stop - run.start) if file.copy else file.path
-            yield TextPiece(origin, run, separator, shape.names), (run.stop - run.start) / max(1, end - start)
+    def piece(run: Run) -> Piece:
+        origin = file.read(run.start, run.stop - run.start) if file.copy else file.path
+        return TextPiece(origin, run, separator, shape.names)
 
     skipped = shape.start - shape.has_header
     details = [
@@ -236,4 +237,11 @@ def _open_utf8(file: Input, options: ReadOptions, clues: Clues, encoding: str) -
         printable(encoding),
         f"{counted(skipped, 'title line')} skipped" if skipped else "",
     ]
-    return Contents(shape, pieces, details, _PRESUMED.get(separator, {}), [*found.rows[shape.start :], *last_rows])
+    return Contents(
+        shape,
+        lambda: ((piece(run), (run.stop - run.start) / max(1, end - start)) for run in runs),
+        details,
+        _PRESUMED.get(separator, {}),
+        ends=[*found.rows[shape.start :], *last_rows],
+        opening=piece(replace(runs[0], stop=min(runs[0].stop, offset + starts[-1]))),
+    )

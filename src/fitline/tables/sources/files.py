@@ -52,10 +52,14 @@ class FileTable(ArrowTable):
 
     def parts(self) -> Iterator[Part]:
         total = sum(each.size for each in self.files)
-        return (part for each in self.files for part in _parts(each, total))
+        for each in self.files:
+            each.file.refuse_if_changed()
+            for piece, share in each.contents.pieces():
+                yield _part(each.file, piece, share * each.size / total)
 
-    def first_parts(self) -> Iterator[Part]:
-        return (next(_parts(each, each.size)) for each in self.files)
+    def first_parts(self) -> list[Part]:
+        others = [_part(each.file, each.contents.opening) for each in self.files[1:] if each.contents.opening]
+        return [next(self.parts()), *others]
 
     @staticmethod
     def file_of(payload: _FilePiece) -> str:
@@ -72,11 +76,8 @@ class FileTable(ArrowTable):
         return partial(_FilePiece.load, loading=Loading(verbatim=True))
 
 
-def _parts(opened: OpenFile, total_size: int) -> Iterator[Part]:
-    file = replace(opened.file, copy=None)
-    file.refuse_if_changed()
-    for piece, share in opened.contents.pieces():
-        yield Part(_FilePiece(piece, file, platform.node()), file.name, share * opened.size / total_size)
+def _part(file: Input, piece: Piece, share: float = 0.0) -> Part:
+    return Part(_FilePiece(piece, replace(file, copy=None), platform.node()), file.name, share)
 
 
 def _load_numbers(

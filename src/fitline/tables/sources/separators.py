@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from fitline.support.errors import FitlineError, quoted
+from fitline.support.limits import PENALISED_TERMS, SUMMARY_TERMS
 from fitline.tables.cells.values import kind_of
 from fitline.tables.sources.records import NO_SEPARATOR, SPACES, UnclosedQuoteError, is_blank, records
-from fitline.tables.sources.shape import SAMPLE_ROWS, Clues, Row, find_header, usual_width
+from fitline.tables.sources.shape import SAMPLE_ROWS, TELLING_CELLS, Clues, Row, find_header, usual_width
 
 # The rarer in ordinary text, the earlier: of two that split a file equally well, the first wins.
 SEPARATORS = ("\t", ";", "|", ",", SPACES)
@@ -30,6 +31,23 @@ def given_separator(option: str) -> str:
             f'--separator {quoted(option)} cannot separate cells. Give one sign such as ";", tab or space.'
         )
     return separator
+
+
+def refuse_too_wide(head: bytes, clues: Clues, source: str) -> None:
+    """Splitting a million columns takes many seconds, in vain unless a target and features are named among them.
+
+    Near the limit the fit itself decides, as it knows which columns are excluded.
+    """
+    if len(head) < PENALISED_TERMS or len(clues.expected) > 1:
+        return
+    for separator in SEPARATORS:
+        counts = [line.count(separator.encode()) for line in head.splitlines()[:SAMPLE_ROWS]]
+        # A long cell may hold as many signs, but not in the first line, nor equally many in two.
+        if max(counts) > 1.1 * PENALISED_TERMS and (counts[0] == max(counts) or counts.count(max(counts)) > 1):
+            raise FitlineError(
+                f"{source} has about {max(counts) + 1:,} columns, and the limit is {SUMMARY_TERMS:,}, or "
+                f"{PENALISED_TERMS:,} with a penalty. Choose among them with --target and --features."
+            )
 
 
 def sample(head: bytes, separator: str) -> Sample:
@@ -79,5 +97,5 @@ def _is_one_column(lines: Sequence[Row], splitting: Sequence[Sample], clues: Clu
 def _merit(rows: Sequence[Row], clues: Clues) -> tuple[int, bool, int]:
     """The right separator finds the expected names, gives a header as wide as the rows, and keeps values whole."""
     header, _ = find_header(rows, clues)
-    in_values = sum(len(cell) for row in rows[-20:] for cell in row if clues.has_values([cell]))
+    in_values = sum(len(cell) for row in rows[-20:] for cell in row[:TELLING_CELLS] if clues.has_values([cell]))
     return clues.matches(header or ()), header is not None and len(header) == usual_width(rows), in_values

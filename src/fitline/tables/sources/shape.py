@@ -14,6 +14,7 @@ from fitline.tables.table import Kind
 
 Row = Sequence[str]
 SAMPLE_ROWS = 200
+TELLING_CELLS = 5000  # of a row; more would say nothing new about the shape of a wide table
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def find_header(rows: Sequence[Row], clues: Clues) -> tuple[Row | None, int]:
         return filled[at] >= usual or (filled[at] == width - 1 and not row[0])
 
     full = next((at for at in range(len(rows)) if is_full(at)), 0)
-    if _is_header(rows[full], rows[full + 1 :], clues):
+    if clues.matches(rows[full]) or _is_header(rows[full][:TELLING_CELLS], rows[full + 1 :], clues):
         return rows[full], full + 1
     for at in reversed(range(full)):
         if filled[at] > 1 and not clues.has_values(rows[at]):
@@ -63,8 +64,6 @@ def find_header(rows: Sequence[Row], clues: Clues) -> tuple[Row | None, int]:
 
 
 def _is_header(row: Row, below: Sequence[Row], clues: Clues) -> bool:
-    if clues.matches(row):
-        return True
     kinds = [kind_of(cell, clues.markers) for cell in row]
     columns = [[each[at] for each in below[:20] if at < len(each)] for at in range(len(row))]
     pairs = [(kind, _usual_kind(cells, clues)) for kind, cells in zip(kinds, columns, strict=True) if kind != "empty"]

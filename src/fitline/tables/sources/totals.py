@@ -11,8 +11,8 @@ import numpy as np
 from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, quoted
 from fitline.tables.cells.buffers import Floats, from_strings
-from fitline.tables.cells.numerals import MARKS, read_numbers, retyped
-from fitline.tables.cells.values import kind_of
+from fitline.tables.cells.numerals import MARKS, all_retyped, read_numbers, retyped
+from fitline.tables.cells.values import is_number, kind_of
 from fitline.tables.sources.files import FileTable, OpenFile
 from fitline.tables.sources.shape import SAMPLE_ROWS, Clues, Row
 
@@ -42,8 +42,8 @@ def _is_suspect(rows: Sequence[Row]) -> bool:
     """Whether the last row towers over the others, or is near their sum, in a third of the columns."""
     if len(rows) < 4 or not rows[0]:
         return False
-    cells = from_strings([retyped(cell) for row in rows for cell in row])
-    for mark in MARKS:
+    cells = all_retyped(from_strings([cell for row in rows for cell in row]))
+    for mark in [mark for mark in MARKS if all(is_number(retyped(cell), mark) for cell in rows[-1])]:
         values = np.nan_to_num(read_numbers(cells, mark)[0], posinf=0, neginf=0).reshape(len(rows), -1)
         others, last = values[:-1] / len(rows), values[-1] / len(rows)  # scaled so that no sum overflows
         is_odd = (abs(last) > 1.5 * abs(others).max(axis=0)) | (abs(last - others.sum(axis=0)) < 0.1 * abs(last))
