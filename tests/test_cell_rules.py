@@ -67,6 +67,7 @@ RUNS = [
     series("2023-03-06", "7D", 40),
     series("2015-01-01", "MS", 100),
     series("2021-07-01", "MS", 12),
+    [each for each in series("2015-01-01", "MS", 100) if each.month != 8],
     series("2020-01-31", "ME", 30),
     series("2024-03-01", "6h", 40),
     scattered("2021-01-01", 1000, 30),

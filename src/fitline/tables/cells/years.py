@@ -17,7 +17,9 @@ def fits_far_better(days: Set[int], rival: Set[int]) -> bool:
     if _is_monthly(rival):
         return _is_monthly(days) and _spread(days) == 1 < _spread(rival)
     gain = (max(rival) - min(rival)) / (max(days) - min(days))
-    if _is_monthly(days) and max(rival) - min(rival) > 31:
+    are_month_starts = _spread(days) == 1 and np.datetime64(min(days), "D").item().day == 1
+    is_bunched = len(rival) >= 10 and _spread(rival) < _MONTH_LIKE
+    if (_is_monthly(days) or (are_month_starts and is_bunched)) and max(rival) - min(rival) > 31:
         return True
     is_closer = gain >= _MONTH_LIKE or (gain >= _CLOSER and _spread(days) >= _MONTH_LIKE)
     return is_closer and gain > math.pow(_ODDS, 1 / (len(days) - 1))
