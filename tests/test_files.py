@@ -21,7 +21,8 @@ from test_files_support import columns_of, opened, read
 from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError
 from fitline.tables.output import write_csv
-from fitline.tables.sources import delimited, parquet, records, workbook
+from fitline.tables.sources import delimited, parquet, records
+from fitline.tables.sources import sheets as sheet_limits
 from fitline.tables.sources.paths import open_files
 from fitline.tables.table import Table
 
@@ -155,7 +156,7 @@ def test_limits(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     book.save(stream)
     with pytest.raises(FitlineError, match="limit for a workbook"):
         read(tmp_path, stream.getvalue())
-    monkeypatch.setattr(workbook, "LARGEST_BYTES", 100)
+    monkeypatch.setattr(sheet_limits, "LARGEST_BYTES", 100)
     with pytest.raises(FitlineError, match="limit for a workbook"):
         read(tmp_path, xlsx(data=[["a"], [1]]))
 

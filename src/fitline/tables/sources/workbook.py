@@ -1,9 +1,8 @@
 """Workbooks: .xlsx, .xls and .ods. The library holds a whole sheet in memory, so their size is limited."""
 
 import datetime
-import re
-import zipfile
-from collections.abc import Mapping, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -14,14 +13,13 @@ from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVis
 from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, counted, listed, quoted
 from fitline.tables.cells.buffers import from_strings
+from fitline.tables.sources import sheets
 from fitline.tables.sources.contents import Contents, Loading
 from fitline.tables.sources.shape import SAMPLE_ROWS, Clues, find_shape
+from fitline.tables.sources.sheets import Merge
 from fitline.tables.sources.spool import Input
 
-LARGEST_BYTES = 200 << 20  # once unpacked
-MOST_CELLS = 10_000_000
 PART_CELLS = 200_000
-_FARTHEST_CELL = re.compile(rb'dimension ref="[A-Z0-9]+:([A-Z]+)([0-9]+)"')
 
 Rows = list[list[Any]]
 
@@ -59,20 +57,49 @@ def _shown(cell: Any) -> str:
     return str(cell)
 
 
+class _Sheet:
+    """The rows that are not blank. A merged range holds its value in each of them."""
+
+    def __init__(self, grid: Rows, merges: Sequence[Merge]) -> None:
+        self.places = [at for at, row in enumerate(grid) if row.count("") < len(row) and any(map(_is_filled, row))]
+        self.rows = [[cell.value if isinstance(cell, CellError) else cell for cell in grid[at]] for at in self.places]
+        self.grid = dict(zip(self.places, self.rows, strict=True))
+        self.merges = [
+            ((top, left), end) for (top, left), end in merges if top in self.grid and 0 <= left < len(grid[0])
+        ]
+        for (top, left), (bottom, _) in self.merges:
+            for row in self.rows[bisect_left(self.places, top) : bisect_right(self.places, bottom)]:
+                row[left] = self.grid[top][left]
+
+    def body(self, start: int) -> Rows:
+        """Only here do values spread sideways, so that a title, a note or a wide column does not turn into several."""
+        used = [at for at in range(len(self.rows[0])) if any(_is_filled(row[at]) for row in self.rows)]
+        for (top, left), (bottom, right) in self.merges:
+            covered = used[bisect_right(used, left) : bisect_right(used, right)]
+            for row in self.rows[max(start, bisect_left(self.places, top)) : bisect_right(self.places, bottom)]:
+                if any(map(_is_filled, row[:left] + row[right + 1 :])):
+                    for at in covered:
+                        row[at] = row[left]
+        return self.rows[start:]
+
+
+def _is_filled(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
 def open_workbook(file: Input, options: ReadOptions, clues: Clues) -> Contents:
     try:
-        name, rows = _read_sheet(file, options.sheet, clues)
-    except (FitlineError, KeyboardInterrupt, SystemExit):
+        name, sheet = _read_sheet(file, options.sheet, clues)
+    except (FitlineError, KeyboardInterrupt, MemoryError, SystemExit):
         raise
     except BaseException:  # The library's panics on damaged input derive from nothing narrower.
         raise FitlineError(
             f"{file.shown} is damaged, locked by a password, or an archive that is no workbook. "
             "Unpack it, or save it again as .xlsx or CSV."
         ) from None
-    head = _as_text(rows[:SAMPLE_ROWS])
-    shape = find_shape(head, clues, file.shown)
-    ends = [*head[shape.start :], *_as_text(rows[SAMPLE_ROWS:][-SAMPLE_ROWS:])]
-    body, step = rows[shape.start :], max(1, PART_CELLS // len(shape.names))
+    shape = find_shape(_as_text(sheet.rows[:SAMPLE_ROWS]), clues, file.shown)
+    body, step = sheet.body(shape.start), max(1, PART_CELLS // len(shape.names))
+    ends = _as_text(body[:SAMPLE_ROWS] + body[SAMPLE_ROWS:][-SAMPLE_ROWS:])
     runs = [body[at : at + step] for at in range(0, len(body), step)] or [[]]
     pieces = [(SheetPiece(run, shape.names), 1 / len(runs)) for run in runs]
     skipped = shape.start - shape.has_header
@@ -84,25 +111,38 @@ def _as_text(rows: Rows) -> list[list[str]]:
     return [[_shown(cell).strip() for cell in row] for row in rows]
 
 
-def _read_sheet(file: Input, asked: str | None, clues: Clues) -> tuple[str, Rows]:
-    _refuse_large(file)
-    with file.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
-        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        names = [sheet.name for sheet in sheets if asked is not None or sheet.visible == SheetVisibleEnum.Visible]
-        if asked is not None:
-            alike = [name for name in names if name.strip().casefold() == asked.strip().casefold()]
-            if len(alike) != 1 and asked not in names:
-                choices = listed(map(quoted, names))
-                raise FitlineError(f"{file.shown} has no sheet {quoted(asked)}. Pass --sheet with one of {choices}.")
-            names = [asked] if asked in names else alike
-        filled = {name: rows for name in names if (rows := _rows(book, name, file))}
+def _read_sheet(file: Input, asked: str | None, clues: Clues) -> tuple[str, _Sheet]:
+    with file.open() as stream:
+        if file.size > sheets.LARGEST_BYTES or (survey := sheets.survey(stream)) is None:
+            raise _past_the_limit(file.shown)
+        survey.stream.seek(0)
+        with CalamineWorkbook.from_filelike(survey.stream) as book:
+            loaded = {name: _load(book, name, survey) for name in _candidates(book, asked, file)}
+    filled = {name: sheet for name, sheet in loaded.items() if sheet and sheet.rows}
+    if large := [name for name, sheet in loaded.items() if sheet is None]:
+        raise _past_the_limit(f"Sheet {quoted(large[0])} of {file.shown}", filled)
     if not filled:
         where = file.shown if asked is None else f"Sheet {quoted(asked)} of {file.shown}"
         raise FitlineError(f"{where} is empty. Check the file, or name another --sheet.")
-    tables = [name for name, rows in filled.items() if _is_table(_as_text(rows[:SAMPLE_ROWS]), clues)] or list(filled)
+    tables = [name for name, sheet in filled.items() if _is_table(_as_text(sheet.rows[:SAMPLE_ROWS]), clues)]
+    tables = tables or list(filled)
     if len(tables) > 1:
         raise FitlineError(f"{file.shown} has the sheets {listed(map(quoted, tables))}. Choose one with --sheet.")
     return tables[0], filled[tables[0]]
+
+
+def _candidates(book: CalamineWorkbook, asked: str | None, file: Input) -> list[str]:
+    worksheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if asked is None:
+        return [sheet.name for sheet in worksheets if sheet.visible == SheetVisibleEnum.Visible]
+    names = [sheet.name for sheet in worksheets]
+    alike = (
+        [asked] if asked in names else [name for name in names if name.strip().casefold() == asked.strip().casefold()]
+    )
+    if len(alike) != 1:
+        choices = listed(map(quoted, names))
+        raise FitlineError(f"{file.shown} has no sheet {quoted(asked)}. Pass --sheet with one of {choices}.")
+    return alike
 
 
 def _is_table(rows: Sequence[Sequence[str]], clues: Clues) -> bool:
@@ -112,33 +152,23 @@ def _is_table(rows: Sequence[Sequence[str]], clues: Clues) -> bool:
     )
 
 
-def _rows(book: CalamineWorkbook, name: str, file: Input) -> Rows:
-    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-    _refuse_past(file, cells=sheet.height * sheet.width)
-    return [
-        [cell.value if isinstance(cell, CellError) else cell for cell in row]
-        for row in sheet.to_python(preserve_errors=True)
-        if any(not isinstance(cell, str) or cell.strip() for cell in row)
-    ]
+def _load(book: CalamineWorkbook, name: str, survey: sheets.Survey) -> _Sheet | None:
+    """None for a sheet that is too large."""
+    if survey.is_too_large(name):
+        return None
+    sheet = book.get_sheet_by_name(name, load_merged_cells=survey.merges is None)
+    if sheet.height * sheet.width > sheets.MOST_CELLS:
+        return None
+    merges = sheet.merged_cell_ranges if survey.merges is None else survey.merges.get(name, [])
+    row, column = sheet.start or (0, 0)
+    moved = [((top - row, left - column), (bottom - row, right - column)) for (top, left), (bottom, right) in merges]
+    return _Sheet(sheet.to_python(preserve_errors=True), moved)
 
 
-def _refuse_large(file: Input) -> None:
-    """The library sets memory aside for every cell up to the farthest, so the stated sizes are checked first."""
-    _refuse_past(file, size=file.size)
-    if file.read(0, 2) != b"PK":
-        return
-    with file.open() as packed, zipfile.ZipFile(packed) as archive:
-        _refuse_past(file, size=sum(member.file_size for member in archive.infolist()))
-        for member in filter(lambda name: name.startswith("xl/worksheets/"), archive.namelist()):
-            with archive.open(member) as stream:
-                if corner := _FARTHEST_CELL.search(stream.read(4096)):
-                    width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
-                    _refuse_past(file, cells=width * int(corner[2]))
-
-
-def _refuse_past(file: Input, *, size: int = 0, cells: int = 0) -> None:
-    if size > LARGEST_BYTES or cells > MOST_CELLS:
-        raise FitlineError(
-            f"{file.shown} is past the limit for a workbook: {LARGEST_BYTES >> 20} MB unpacked, and {MOST_CELLS:,} "
-            "cells in a sheet, empty ones included. Save it as CSV, which has no limit."
-        )
+def _past_the_limit(subject: str, other_sheets: Iterable[str] = ()) -> FitlineError:
+    others = listed(map(quoted, other_sheets))
+    return FitlineError(
+        f"{subject} is past the limit for a workbook: {sheets.LARGEST_BYTES >> 20} MB unpacked, and "
+        f"{sheets.MOST_CELLS:,} cells in a sheet, empty ones included. Save it as CSV, which has no limit"
+        + (f", or pass --sheet with one of {others}." if others else ".")
+    )
