@@ -47,7 +47,7 @@ Files = Annotated[
     list[str],
     typer.Argument(
         metavar="FILE...",
-        help="Text, gzip, Excel, ODS or Parquet files with the same columns; - is standard input.",
+        help="Text, gzip, Excel, ODS or Parquet files with the same columns, or a Parquet folder; - is standard input.",
         callback=_expanded,
         show_default=False,
     ),

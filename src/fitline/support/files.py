@@ -8,19 +8,28 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fitline.support.errors import FitlineError, quoted
+from fitline.support.folders import is_folder
 
 PathLike = str | os.PathLike[str]
 
 
 def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """Refuse a destination that is a folder, lies in no folder, or is one of the inputs."""
+    """Refuse a destination that is a folder, lies in no folder, or is one of the inputs or within one."""
     target = Path(os.path.expanduser(path))
     if os.path.isdir(target):
         raise FitlineError(f"Cannot write {quoted(path)}: it is a folder. Give a file name.")
     if not os.path.isdir(target.parent):
         raise FitlineError(f"Cannot write {quoted(path)}: its folder does not exist. Create it, or give another path.")
-    if os.path.exists(target) and any(os.path.exists(each) and target.samefile(each) for each in inputs):
-        raise FitlineError(f"Cannot write {quoted(path)}: it is an input, and would be lost. Give another path.")
+    for given in inputs:
+        source = Path(os.path.realpath(os.path.expanduser(given)))
+        # A file in a folder may be a link to one elsewhere.
+        files = source.rglob("*") if is_folder(given) else [source]
+        if os.path.exists(target) and any(os.path.exists(each) and target.samefile(each) for each in files):
+            raise FitlineError(f"Cannot write {quoted(path)}: it is an input, and would be lost. Give another path.")
+        if source in Path(os.path.realpath(target)).parents:
+            raise FitlineError(
+                f"Cannot write {quoted(path)}: it would become part of the input {quoted(given)}. Give another path."
+            )
 
 
 @contextmanager

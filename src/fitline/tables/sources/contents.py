@@ -34,3 +34,5 @@ class Contents:
     presumed: Mapping[str, str] = field(default_factory=dict)  # as in `Conventions`
     ends: Sequence[Row] = ()  # the first and the last rows of data, each once, where the last may hold totals
     opening: Piece | None = None  # the first few rows, where they are cheap to load
+    # The columns of the pandas frame that wrote the file, in its order, and their types there.
+    pandas_types: Mapping[str, str] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from fitline.support.devices import Array, is_a
 from fitline.support.errors import FitlineError, quoted
 from fitline.tables.arrow import ArrowTable, Load
 from fitline.tables.sources.arrays import numeric, row_ranges
-from fitline.tables.sources.series import as_written, cells, written_types
+from fitline.tables.sources.series import as_written, cells, index_fields, pandas_types
 from fitline.tables.table import PREVIEW_ROWS, spread
 
 
@@ -43,9 +43,9 @@ def _labelled(frame: Any) -> list[tuple[Any, Any]] | None:
     if is_a(frame, "pandas", "DataFrame"):
         return list(frame.items())
     if _is_arrow(frame):
-        types = written_types(frame.schema)
+        types, index = pandas_types(frame.schema), index_fields(frame.schema)
         columns = zip(frame.schema.names, frame.columns, strict=True)
-        return [(name, as_written(column, types[name], name)) for name, column in columns if name in types]
+        return [(name, as_written(column, types.get(name, ""), name)) for name, column in columns if name not in index]
     if not (hasattr(frame, "collect_schema") or hasattr(frame, "columns")):
         return None
     import narwhals

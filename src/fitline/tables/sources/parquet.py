@@ -15,7 +15,7 @@ from fitline.passes.processors import visible
 from fitline.passes.threads import cores
 from fitline.support.errors import FitlineError, printable
 from fitline.tables.sources.contents import Contents, Loading
-from fitline.tables.sources.series import as_written, written_types
+from fitline.tables.sources.series import as_written, index_fields, pandas_types
 from fitline.tables.sources.shape import Clues, named
 from fitline.tables.sources.spool import Input
 
@@ -104,7 +104,7 @@ class ParquetPiece:
                     table = opened.read_row_groups(list(self.groups), list(fields), use_threads=False)
             table.validate(full=True)
             return {
-                name: as_written(table[field], self.types[field], name)
+                name: as_written(table[field], self.types.get(field, ""), name)
                 for name, field in zip(names, fields, strict=True)
             }
         except _FAULTS as error:
@@ -120,8 +120,9 @@ def _unreadable(name: str, error: Exception) -> FitlineError:
 def open_parquet(file: Input, options: ReadOptions, clues: Clues) -> Contents:
     try:
         with parquet.ParquetFile(file.for_arrow()) as opened:
-            types = written_types(opened.schema_arrow)
-            fields = [field for field in opened.schema_arrow.names if field in types]
+            schema = opened.schema_arrow
+            types, index = pandas_types(schema), index_fields(schema)
+            fields = [field for field in schema.names if field not in index]
             sizes = [opened.metadata.row_group(group).num_rows for group in range(opened.num_row_groups)]
     except _FAULTS as error:
         raise _unreadable(file.name, error) from None
@@ -131,7 +132,7 @@ def open_parquet(file: Input, options: ReadOptions, clues: Clues) -> Contents:
     spellings = dict(zip(shape.names, fields, strict=True))
     runs = list(_runs(sizes, max(1024, PART_CELLS // len(fields))))
     pieces = [(ParquetPiece(file, spellings, types, *run), 1 / len(runs)) for run in runs]
-    return Contents(shape, lambda: pieces)
+    return Contents(shape, lambda: pieces, pandas_types=types)
 
 
 def _runs(sizes: Sequence[int], most: int) -> Iterator[tuple[range, tuple[int, int, int] | None]]:

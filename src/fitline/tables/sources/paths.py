@@ -6,9 +6,11 @@ import sys
 from collections.abc import Sequence
 
 from fitline.options import ReadOptions
-from fitline.support.errors import FitlineError, listed, quoted
+from fitline.support.errors import FitlineError, counted, listed, printable, quoted
+from fitline.support.folders import files_in, is_folder, keys_of
 from fitline.tables.cells.values import Markers
 from fitline.tables.sources.files import FileTable, OpenFile
+from fitline.tables.sources.partitions import with_keys
 from fitline.tables.sources.shape import Clues
 from fitline.tables.sources.spool import Input, Spool, chunks, copied, format_of, unzipped, version_of
 from fitline.tables.sources.totals import refuse_totals
@@ -25,21 +27,18 @@ def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, ex
     if not paths:
         raise FitlineError("No file was given. Name at least one.")
     clues = Clues(Markers.including(options.na), frozenset(name.strip().casefold() for name in expected))
-    if (
-        paths[1:]
-        and os.path.exists(paths[0])
-        and (
-            word := next(
-                (each for each in paths if re.fullmatch(r"[\w ]+", str(each)) and not os.path.exists(each)), None
-            )
-        )
-    ):
+    names, spool = list(map(os.fsdecode, paths)), Spool()
+    words = [name for name in names[1:] if re.fullmatch(r"[\w ]+", name) and not os.path.exists(name)]
+    if words and os.path.exists(names[0]):
         raise FitlineError(
-            f"Cannot read {quoted(word)}: there is no such file. If it is a column, give it with --target, or in a "
+            f"Cannot read {quoted(words[0])}: there is no such file. If it is a column, give it with --target, or in a "
             "list with commas and no spaces, as in --exclude a,b."
         )
-    spool = Spool()
-    files = [_open(os.fsdecode(path), options, clues, spool) for path in paths]
+    # A key above all that was named, as in run=3/data.csv, tells no rows apart. It is a column only when asked for.
+    shared = set.intersection(*(set(keys_of(name).items()) for name in names))
+    idle = {key for key, _ in shared if key.casefold() not in clues.expected}
+    files = [_open(path, options, clues, spool) for name in names for path in _files(name, spool)]
+    files = [with_keys(each, idle) for each in files]
     for option, format in _APPLIES_TO.items():
         if getattr(options, option) is not None and all(each.format != format for each in files):
             raise FitlineError(
@@ -53,7 +52,27 @@ def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, ex
                     f"The files' columns differ: {one.file.shown} has {listed(lacking)}, and {other.file.shown} does "
                     "not. Give files with the same columns."
                 )
-    return FileTable(files, options)
+    table = FileTable(files, options)
+    if any(map(is_folder, names)):
+        shown = listed((printable(os.path.basename(os.path.abspath(name))) for name in names), most=3)
+        table.description = f"{shown} ({counted(len(files), 'file')})"
+    return table
+
+
+def _files(name: str, spool: Spool) -> list[str]:
+    if not is_folder(name):
+        return [name]
+    try:
+        paths = list(files_in(name))
+        # Other files lie side by side for many reasons, and are not taken for one table unasked.
+        for path in paths:
+            if keys_of(path) == keys_of(name) and format_of(_regular(path, spool).read(0, 8)) != "Parquet":
+                raise FitlineError(f"The folder {quoted(name)} holds {quoted(path)}, which is not Parquet. Name files.")
+    except OSError as error:
+        raise FitlineError(f"Cannot read {quoted(error.filename)}: {error.strerror}. Check the path.") from None
+    if not paths:
+        raise FitlineError(f"The folder {quoted(name)} holds no file of data. Check the path.")
+    return paths
 
 
 def _open(name: str, options: ReadOptions, clues: Clues, spool: Spool) -> OpenFile:
@@ -86,8 +105,6 @@ def _regular(name: str, spool: Spool) -> Input:
     if "\0" in name or "://" in name:
         raise FitlineError(f"Cannot read {quoted(name)}: it is not a path. Download the file, and give its path.")
     file = Input(name, os.path.realpath(given := os.path.expanduser(name)), spool=spool)
-    if os.path.isdir(given):
-        raise FitlineError(f"Cannot read {quoted(name)}: it is a folder. Name the files in it.")
     if os.path.isfile(file.path):
         return Input(name, file.path, version_of(file.path), spool=spool)
     with open(given, "rb") as stream:

@@ -79,29 +79,31 @@ def as_category(array: Any, *, ordered: bool) -> Any:
     return array.cast(pa.dictionary(array.type.index_type, array.type.value_type, ordered))
 
 
-def written_types(schema: Any) -> dict[str, str]:
-    """An Arrow schema's fields but for a pandas index, each with pandas' name for its type, if it has one."""
-    notes = schema.pandas_metadata or {}
-    types = {
+def pandas_types(schema: Any) -> dict[str, str]:
+    """pandas' name for the type of each column, if an Arrow schema came from one of its frames."""
+    columns = (schema.pandas_metadata or {}).get("columns", [])
+    return {
         each.get("field_name"): "category" if each["pandas_type"] == "categorical" else each["numpy_type"]
-        for each in notes.get("columns", [])
+        for each in columns
     }
-    index = notes.get("index_columns", [])
-    # An index with no name keeps this one when another library rewrites the file.
-    data = [field for field in schema.names if field not in index and not field.startswith("__index_level_")]
-    return {field: types.get(field, "") for field in data}
 
 
-def as_written(array: Any, written_type: str, name: str) -> Any:
+def index_fields(schema: Any) -> set[str]:
+    """Where an Arrow schema holds a pandas index. One with no name is still known after another library's rewrite."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    return {field for field in schema.names if field in index or field.startswith("__index_level_")}
+
+
+def as_written(array: Any, pandas_type: str, name: str) -> Any:
     """An Arrow column that came from pandas, as `cells` gives the original."""
-    if written_type == "category":
+    if pandas_type == "category":
         return as_category(array, ordered=True)
     # The notes outlive a column that was since replaced by one of another type.
     is_stored_so = str(array.type).startswith(("int64", "struct", "extension"))
-    if not (is_stored_so and written_type.startswith(("period[", "interval["))):
+    if not (is_stored_so and pandas_type.startswith(("period[", "interval["))):
         return array
     try:
         from pandas.api.types import pandas_dtype
     except ImportError:
-        raise FitlineError(f"Column {quoted(name)} is a {written_type} of pandas. Install pandas to read it.") from None
-    return cells(pandas_dtype(written_type).__from_arrow__(array))
+        raise FitlineError(f"Column {quoted(name)} is a {pandas_type} of pandas. Install pandas to read it.") from None
+    return cells(pandas_dtype(pandas_type).__from_arrow__(array))
