@@ -143,10 +143,16 @@ def test_real_leakage_and_a_real_discrete_target(public_data):
 
 
 def test_a_check_that_fails_does_not_lose_the_fit(random, monkeypatch):
-    monkeypatch.setattr(variance, "check", lambda case: 1 / 0)
+    monkeypatch.setattr(variance, "check", lambda case: np.linalg.cholesky(-np.eye(2)))
     model = fitline.fit(*linear_data(random))
     assert finding(model, "variance")["status"] == "skipped"
     assert finding(model, "normality")["status"] == "ok"
+
+
+def test_a_bug_in_a_check_is_not_hidden(random, monkeypatch):
+    monkeypatch.setattr(variance, "check", lambda case: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fitline.fit(*linear_data(random))
 
 
 @pytest.mark.parametrize("rows", [2, 3, 4, 5, 7, 11, 16, 25])

@@ -104,6 +104,7 @@ LAYERS = [
     "summary",
     "solvers",
     "inference",
+    "validation",
     "search",
     "checks",
     "model",

@@ -1,38 +1,36 @@
 """Everything that the checks look at. No check reads the input: they share one pass and a bounded sample."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fitline.checks.finding import TOO_FEW_ROWS, NotApplicableError
+from fitline.checks.finding import TOO_FEW_ROWS, Fix, NotApplicableError
 from fitline.checks.refit import Refit
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored
 from fitline.options import Options
-from fitline.search.folds import Trial
-from fitline.solvers.solution import Fit
+from fitline.solvers.solution import Solution
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
-from fitline.support.extended import rounded
-from fitline.tables.table import spread
-from fitline.terms.basis import Basis
 from fitline.terms.dataset import resident
 from fitline.terms.encoding import Encoding
 from fitline.terms.rows import columns_of, dense
-from fitline.terms.splits import Split
+from fitline.validation.folds import by_folds
+from fitline.validation.scheme import Scheme
+from fitline.validation.scoring import Scores, held_out_metrics
 
 WORTHWHILE = 0.03  # the least share of held-out error that a fix must remove to be called clearly better
 
 
 @dataclass(frozen=True)
 class Case:
-    settings: Options
-    fit: Fit
+    options: Options
+    solution: Solution
     predictor: Predictor
     sample: Scored  # of the training rows; all of them, in a small input
     metrics: Mapping[str, Metrics]
@@ -45,11 +43,11 @@ class Case:
 
     @property
     def rows(self) -> int:
-        return self.fit.summary.rows
+        return self.solution.summary.rows
 
     @cached_property
     def columns(self) -> Array:
-        """The sample's columns as lines, with categories as codes."""
+        """The sample's columns, a row for each, with categories as codes."""
         return np.array(columns_of(self.sample.rows.values).T[: len(self.encoding.columns)], np.float64, order="C")
 
     @cached_property
@@ -65,13 +63,13 @@ class Case:
     @cached_property
     def used_columns(self) -> list[int]:
         """The places of the columns that have a term in the model."""
-        kept, terms = self.fit.solution.kept[1:], self.fit.basis.terms.by_column(self.encoding.variables)
+        kept, terms = self.solution.kept[1:], self.solution.basis.terms.by_column(self.encoding.variables)
         return [place for place, name in enumerate(self.encoding.names) if kept[terms.get(name, [])].any()]
 
     @cached_property
     def linear_terms(self) -> dict[str, list[int]]:
         """For each column, its variables that are terms on their own. A logarithm counts only in a column's absence."""
-        alone = zip(self.fit.basis.terms.products, self.fit.solution.kept[1:], strict=True)
+        alone = zip(self.solution.basis.terms.products, self.solution.kept[1:], strict=True)
         found: dict[str, list[int]] = {}
         for place in (product[0] for product, kept in alone if kept and len(product) == 1):
             variable = self.encoding.variables[place]
@@ -80,61 +78,62 @@ class Case:
         return found
 
     def require_residuals(self, least: int = 3) -> None:
-        summary = self.fit.summary
-        size = summary.norms[-1] + abs(self.fit.basis.target_shifts[0]) * summary.norms[0]
-        if self.fit.solution.rss[0] ** 0.5 <= 1e-14 * size:
+        summary = self.solution.summary
+        size = summary.norms[-1] + abs(self.solution.basis.target_shifts[0]) * summary.norms[0]
+        if self.solution.rss[0] ** 0.5 <= 1e-14 * size:
             raise NotApplicableError("The fit is exact, so its residuals are only rounding.")
         if not summary.total_squares():
             raise NotApplicableError("The target is constant.")
-        if self.fit.solution.shortfall**2 * summary.total_squares() > 0.01 * self.fit.solution.rss[0]:
+        if self.solution.shortfall**2 * summary.total_squares() > 0.01 * self.solution.rss[0]:
             raise NotApplicableError(
                 "Descent stopped short of the optimum, so the residuals hold what it has yet to fit."
             )
-        if self.rows - (self.fit.solution.kept.sum() if self.predictor.uncertainty else 1) < least:
+        if self.rows - (self.solution.rank if self.predictor.uncertainty else 1) < least:
             raise NotApplicableError(TOO_FEW_ROWS)
 
     @cached_property
-    def lines(self) -> Array:
+    def expanded(self) -> Array:
         """The kept working terms of the sample."""
-        return np.asarray(self.fit.basis.expand(self.sample.rows.values)[self.fit.solution.kept])
+        return np.asarray(self.solution.basis.expand(self.sample.rows.values)[self.solution.kept])
 
     @property
     def can_refit(self) -> bool:
-        return len(self.sample) >= int(self.fit.solution.kept.sum()) + 3
+        return len(self.sample) >= self.solution.rank + 3
 
     @cached_property
     def refit(self) -> Refit:
         if not self.can_refit:
             raise NotApplicableError(TOO_FEW_ROWS)
-        uncertainty = self.predictor.uncertainty
-        lines = (
-            uncertainty.whitened(self.predictor.equation.lines(self.sample.rows.values)) if uncertainty else self.lines
-        )
-        return Refit.of(self.sample, rounded(lines), self.encoding.log_target)
+        if uncertainty := self.predictor.uncertainty:
+            vectors = uncertainty.whitened(self.predictor.equation.expand(self.sample.rows.values))
+            return Refit.of(self.sample, vectors, self.encoding.log_target)
+        return Refit.of(self.sample, self.expanded, self.encoding.log_target)
 
     @cached_property
-    def trial(self) -> Trial:
+    def folds(self) -> Scheme:
         """The sample with folds of its own."""
-        rows = self.sample.rows
-        return Trial(resident(rows, self.labels).divided(None, self.settings.seed), rows.take(spread(len(rows))))
+        return by_folds(resident(self.sample.rows, self.labels).divided(None, self.options.seed))
 
-    def fold_error(self, basis: Basis, coefficients: Array, power: int = 2) -> float:
-        """The sample's RMSE, or with power 1 its MAE, under a column of coefficients for each of the trial's folds."""
-        rows = self.sample.rows
-        folds = Split.of(len(rows), None, self.settings.seed).groups(0, len(rows))
-        lines = basis.expand(rows.values, rows.target)
-        return self.refit.error_of(lines[-1] - np.einsum("ij,ij->j", coefficients[:, folds], lines[:-1]), power)
+    def held_out(self, scores: Scores) -> Metrics:
+        """Of a candidate that was fitted on those folds."""
+        return held_out_metrics(self.folds, scores, self.refit.smearing)
 
     def allows(self, **changes: Any) -> bool:
         """Whether these options are new, and go with those in use."""
         try:
-            return replace(self.settings, **changes) != self.settings
+            return replace(self.options, **changes) != self.options
         except FitlineError:
             return False
 
+    def without(self, names: Sequence[str]) -> Fix:
+        """The fix that leaves these columns out."""
+        if self.options.features:
+            return {"features": [name for name in self.options.features if name not in names]}
+        return {"exclude": [*self.options.exclude, *names]}
+
     def gain(self, before: float, after: float) -> str:
         """Of a refit, which is by least squares whatever the model's own method."""
-        other = self.settings.penalty or self.settings.loss == "huber"
+        other = self.options.penalty or self.options.loss == "huber"
         return gain(before, after, "RMSE of least squares" if other else "RMSE")
 
     def is_positive(self, column: int) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from fitline.checks.case import Case, typed
-from fitline.checks.finding import LEVEL, TOO_FEW_ROWS, Finding, NotApplicableError, evidence
+from fitline.checks.finding import LEVEL, TOO_FEW_ROWS, Finding, Fix, NotApplicableError, evidence
 from fitline.checks.overlap import Overlap
 from fitline.checks.refit import Refit
 from fitline.support.errors import listed, quoted
@@ -14,7 +14,7 @@ _INFLATION = 10.0
 
 
 def check(case: Case) -> Finding:
-    if case.settings.penalty and case.settings.alpha != 0:
+    if case.options.penalty and case.options.alpha != 0:
         raise NotApplicableError("A penalty shares an effect among overlapping columns by design.")
     if len(case.linear_terms) < 2:
         return Finding(
@@ -28,13 +28,13 @@ def check(case: Case) -> Finding:
         raise NotApplicableError(TOO_FEW_ROWS)
     whitener, names = overlap.whitener(), list(overlap.groups)
     inverse = whitener @ whitener.T
-    # Fox and Monette's generalised factor, for each line: it does not depend on a category's reference level.
+    # Fox and Monette's generalised factor, for each vector: it does not depend on a category's reference level.
     factors = {}
     for name, places in overlap.groups.items():
-        own = overlap.lines[places] @ overlap.lines[places].T
+        own = overlap.vectors[places] @ overlap.vectors[places].T
         factors[name] = float(np.exp(np.linalg.slogdet(own @ inverse[np.ix_(places, places)])[1] / len(places)))
     worst = max(names, key=factors.__getitem__)
-    others, rows = max(len(inverse) - len(overlap.groups[worst]), 1), overlap.lines.shape[1]
+    others, rows = max(len(inverse) - len(overlap.groups[worst]), 1), overlap.vectors.shape[1]
     p = fdtrc(others, rows - others - 1, max(factors[worst] - 1, 0) * (rows - others - 1) / others) * len(names)
     found = evidence(
         "largest variance inflation factor, with the F test of that column on the others", factors[worst], p
@@ -52,6 +52,7 @@ def check(case: Case) -> Finding:
     partners = [name for name in sorted(ties, key=lambda name: -ties[name]) if ties[name] >= 0.6 * max(ties.values())]
     also = [quoted(name) for name in high[1:] if name not in partners]
     likewise = f"; {listed(also, 4)} {'overlap' if also[1:] else 'overlaps'} with others too" if also else ""
+    advice, fix = _advice(case, list(dict.fromkeys([*high[:3], *partners[:2]])))
     widening = np.sqrt(factors[worst])
     return Finding(
         NAME,
@@ -60,17 +61,18 @@ def check(case: Case) -> Finding:
         f"{'over 1,000' if widening > 1000 else f'{widening:.1f}'} times larger (VIF {factors[worst]:.3g})"
         f"{likewise}. "
         "Such coefficients cannot be read one by one; predictions do not suffer.",
-        _advice(case, list(dict.fromkeys([*high[:3], *partners[:2]]))),
+        advice,
         tuple(dict.fromkeys([*high, *partners])),
         evidence=found,
+        fix=fix,
     )
 
 
-def _advice(case: Case, suspects: list[str]) -> str:
+def _advice(case: Case, suspects: list[str]) -> tuple[str, Fix]:
     """Try leaving out each suspect, the most inflated first."""
-    by_column, solution = case.fit.basis.terms.by_column(case.encoding.variables), case.fit.solution
+    by_column, solution = case.solution.basis.terms.by_column(case.encoding.variables), case.solution
     before, tried = case.refit.held_out_rmse(), ""
-    for name in suspects if not case.settings.add else ():
+    for name in suspects if not case.options.add else ():
         places = 1 + np.array(by_column[name])
         # Another column that was left out for depending on this one would only take its place.
         if (
@@ -79,10 +81,12 @@ def _advice(case: Case, suspects: list[str]) -> str:
         ):
             continue
         stays = ~np.isin(np.flatnonzero(solution.kept), places)
-        smaller = Refit.of(case.sample, case.lines[stays], case.encoding.log_target, case.fit.basis.target_shifts[0])
+        smaller = Refit.of(
+            case.sample, case.expanded[stays], case.encoding.log_target, case.solution.basis.target_shifts[0]
+        )
         after, tried = smaller.held_out_rmse(), " (Leaving one out was tried: held-out error got worse.)"
         if after <= 1.001 * before + 1e-9 * case.target.std():
             option = typed("--exclude", name)
-            action = f"Take {quoted(name)} out of --features" if case.settings.features else f"Use {option}"
-            return f"{action}: held-out error is no worse without it."
-    return f"Keep them for prediction, and read their coefficients together.{tried}"
+            action = f"Take {quoted(name)} out of --features" if case.options.features else f"Use {option}"
+            return f"{action}: held-out error is no worse without it.", case.without([name])
+    return f"Keep them for prediction, and read their coefficients together.{tried}", {}

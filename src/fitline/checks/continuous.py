@@ -5,6 +5,7 @@ from scipy.special import bdtrc
 
 from fitline.checks.case import Case
 from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
+from fitline.support.errors import counted
 
 NAME = "continuous"
 FEW_VALUES = 10
@@ -21,7 +22,7 @@ def check(case: Case) -> Finding:
         return Finding(
             NAME,
             "warn",
-            f"The target takes only {len(values)} distinct value{'s' * (len(values) > 1)}, so predictions fall "
+            f"The target takes only {counted(len(values), 'distinct value')}, so predictions fall "
             "between or beyond them and the intervals are rough.",
             better.get(len(values), "Read predictions as averages; ordinal or count regression suits such a target."),
             target,

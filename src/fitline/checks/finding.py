@@ -1,7 +1,7 @@
 """What a check returns."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 # Six checks can fire by chance on healthy data. They share a false-alarm budget of under 5%.
 LEVEL = 0.008
@@ -9,6 +9,8 @@ LEVEL = 0.008
 TOO_FEW_ROWS = "There are too few rows beyond the number of terms."
 
 Evidence = dict[str, str | float | None]
+# Keywords of `fit` with their new values. A list holds the values in use too, so a fix replaces what was given.
+Fix = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Finding:
     columns: tuple[str, ...] = ()
     rows: tuple[int, ...] = ()
     evidence: Evidence = field(default_factory=dict)
+    fix: Fix = field(default_factory=dict)  # what the advice recommends; empty where no option helps
 
 
 class NotApplicableError(Exception):

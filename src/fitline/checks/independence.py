@@ -59,7 +59,7 @@ def check(case: Case) -> Finding:
     common = total**2 / seen.rows
     correlation = (products - common) / (squares - common)
     # Fitting a smooth term pulls the correlation down, by up to 1 / rows for each term.
-    allowance = (len(case.lines) if correlation < 0 else 1) / seen.rows
+    allowance = (case.solution.rank if correlation < 0 else 1) / seen.rows
     p = 2 * ndtr(-max(np.sign(correlation) * (correlation + allowance), 0.0) * np.sqrt(seen.rows))
     found = evidence("Durbin-Watson, with the normal approximation's p", durbin_watson, p, autocorrelation=correlation)
     if p >= LEVEL or abs(correlation) < _CORRELATION:

@@ -33,32 +33,32 @@ def check(case: Case) -> Finding:
     if len(names) > _FEW or unexplained * (rows - 1) / df > limit or p >= LEVEL:
         return Finding(NAME, "ok", "No few columns reproduce the target.", evidence=found)
     how = "exactly" if unexplained < 1e-12 else f"almost exactly (R² {1 - max(unexplained, 1e-6):.6f})"
+    others = len(names) < len(overlap.groups)
     them, are = ("them", "they are") if names[1:] else ("it", "it is")
-    action = (
-        f"take {them} out of --features" if case.settings.features else f"use {typed('--exclude', ','.join(names))}"
-    )
+    action = f"take {them} out of --features" if case.options.features else f"use {typed('--exclude', ','.join(names))}"
     return Finding(
         NAME,
         "warn",
         f"{listed(map(quoted, names))} {'reproduce' if names[1:] else 'reproduces'} the target "
         f"{how}. If {are} derived "
         "from it or known only after it, the model looks perfect and will be of no use.",
-        f"Unless {are} truly known beforehand, {action if len(names) < len(overlap.groups) else 'find other columns'}.",
+        f"Unless {are} truly known beforehand, {action if others else 'find other columns'}.",
         tuple(names),
         evidence=found,
+        fix=case.without(names) if others else {},
     )
 
 
 def _fewest(overlap: Overlap) -> tuple[list[str], float]:
     """Columns are removed for as long as the rest reproduce the target. With few rows only single columns are tried."""
-    shares = overlap.lines @ overlap.target
+    shares = overlap.vectors @ overlap.target
     single = int(np.abs(shares).argmax())
     if overlap.df < 4 or 1 - shares[single] ** 2 < 1e-12:
         name = next(name for name, places in overlap.groups.items() if single in places)
         return [name], float(max(1 - shares[single] ** 2, 0.0))
     whitener = overlap.whitener()
     sweep, names = Sweep(whitener, shares @ whitener), list(overlap.groups)
-    unexplained = float(np.sum((overlap.target - sweep.coefficients @ overlap.lines) ** 2))
+    unexplained = float(np.sum((overlap.target - sweep.coefficients @ overlap.vectors) ** 2))
     while len(names) > 1 and unexplained < _AMONG_OTHERS:
         costs = sweep.costs([overlap.groups[name] for name in names])
         # A small but real part of an exact sum stays: without it the rest are far less exact.

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import fdtrc
 
 from fitline.checks.candidates import Candidate, Search
-from fitline.checks.case import WORTHWHILE, Case
-from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
+from fitline.checks.case import WORTHWHILE, Case, typed
+from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
 from fitline.checks.refit import Refit
 from fitline.support.errors import listed
 
@@ -46,11 +46,11 @@ def check(case: Case) -> Finding:
         least = min(step.rmse for step in useful)
         step = min(
             (step for step in useful if step.rmse <= least + 0.15 * (error - least)),
-            key=lambda step: (len(step.candidate.lines), step.rmse),
+            key=lambda step: (len(step.candidate.vectors), step.rmse),
         )
         steps.append(step)
         search.take(step.candidate)
-        refit, error = refit.extended_by(refit.new_part(step.candidate.lines)), step.rmse
+        refit, error = refit.extended_by(refit.new_part(step.candidate.vectors)), step.rmse
     if strongest is None:
         raise NotApplicableError("The columns allow no curve or interaction that the model lacks.")
     test = f"F test of the best added term, with p adjusted for {search.tests} candidates"
@@ -58,10 +58,14 @@ def check(case: Case) -> Finding:
         found = evidence(test, strongest.f, strongest.p)
         return Finding(NAME, "ok", "No curve, interaction or category would fit clearly better.", evidence=found)
 
-    options = " ".join(option for step in steps for option in step.candidate.options)
-    advice = f"Use {options}: {case.gain(before, error)}."
+    added = [(step.candidate.option, value) for step in steps for value in step.candidate.values]
+    fix: Fix = {}
+    for option, value in added:
+        fix.setdefault(option, list(getattr(case.options, option))).append(value)
+    words = " ".join(typed(f"--{option}", value) for option, value in added)
+    advice = f"Use {words}: {case.gain(before, error)}."
     if case.log_trial[0] >= 1 - error / before:
-        advice = f"{case.log_trial[1]} Or use {options}: {case.gain(before, error)}."
+        advice, fix = f"{case.log_trial[1]} Or use {words}: {case.gain(before, error)}.", {"log_target": True}
     return Finding(
         NAME,
         "warn",
@@ -70,11 +74,12 @@ def check(case: Case) -> Finding:
         advice,
         tuple(dict.fromkeys(name for step in steps for name in step.candidate.columns)),
         evidence=evidence(test, steps[0].f, steps[0].p, rmse_before=before, rmse_after=error),
+        fix=fix,
     )
 
 
 def _try(refit: Refit, candidate: Candidate, tests: int) -> _Step | None:
-    new = refit.new_part(candidate.lines)
+    new = refit.new_part(candidate.vectors)
     df = refit.df - len(new)
     if not len(new) or df < 3:
         return None

@@ -50,9 +50,8 @@ def check(case: Case) -> Finding:
         cost = f"prediction intervals are too wide for most rows, yet a 99% one misses {missed:.1%}"
     share, on_logs = case.log_trial
     fallback = f"Treat prediction intervals as rough; the coefficients suffer little. {on_logs}".strip()
-    return Finding(
-        NAME, "warn", f"The residuals are {shape}, so {cost}.", on_logs if share else fallback, evidence=found
-    )
+    advice, fix = (on_logs, {"log_target": True}) if share else (fallback, {})
+    return Finding(NAME, "warn", f"The residuals are {shape}, so {cost}.", advice, evidence=found, fix=fix)
 
 
 def _z_of_skew(skew: float, n: int) -> float:

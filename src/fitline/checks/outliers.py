@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import stdtr
 
 from fitline.checks.case import WORTHWHILE, Case, gain
-from fitline.checks.finding import LEVEL, Finding, evidence
+from fitline.checks.finding import LEVEL, Finding, Fix, evidence
 from fitline.inference.scored import SELF_FITTED, Scored, joined_scores
-from fitline.search.robust import huber_folds
-from fitline.solvers.solution import Fit
+from fitline.solvers.solution import Solution
 from fitline.support.devices import AnyArray, Array, namespace, where_true
 from fitline.support.errors import FitlineError, listed
 from fitline.terms.splits import FOLDS
+from fitline.validation.scoring import score_huber, score_least_squares
 
 NAME = "outliers"
 MOST_ROWS = 1000
@@ -28,9 +28,9 @@ class Scale:
     rank: int
 
     @staticmethod
-    def of(fit: Fit) -> "Scale":
-        rank = 1 if fit.solution.whitener is None else int(fit.solution.kept.sum())
-        return Scale(float(fit.solution.rss[0]), fit.summary.rows, rank)
+    def of(solution: Solution) -> "Scale":
+        rank = 1 if solution.inference == "none" else solution.rank
+        return Scale(float(solution.rss[0]), solution.summary.rows, rank)
 
     def shares(self, scored: Scored) -> tuple[AnyArray, AnyArray]:
         """Each row's squared standardised residual, and its Cook's distance. Both are 0 if it fits itself."""
@@ -40,8 +40,8 @@ class Scale:
         return squares, squares * scored.leverage / slack / max(self.rank, 1)
 
     def suspects(self, _: Scored, fitted: Scored) -> "Suspects":
-        squares, pulls = self.shares(fitted)
-        odd = (squares > (4 if self.rows < 20_000 else 16)) | (pulls > 0.5) | (fitted.leverage > _LONE)
+        squares, cooks = self.shares(fitted)
+        odd = (squares > (4 if self.rows < 20_000 else 16)) | (cooks > 0.5) | (fitted.leverage > _LONE)
         return Suspects(self, fitted.take(where_true(odd)).on_host()).trimmed()
 
 
@@ -56,8 +56,8 @@ class Suspects:
         return Suspects(self.scale, joined_scores([self.scored, other.scored])).trimmed()
 
     def trimmed(self) -> "Suspects":
-        squares, pulls = self.scale.shares(self.scored)
-        severity = np.maximum(squares, 50 * np.maximum(pulls, self.scored.leverage > _LONE))
+        squares, cooks = self.scale.shares(self.scored)
+        severity = np.maximum(squares, 50 * np.maximum(cooks, self.scored.leverage > _LONE))
         return Suspects(self.scale, self.scored.take(np.argsort(-severity, kind="stable")[:MOST_ROWS]))
 
     def far(self) -> tuple[Array, float, float]:
@@ -82,10 +82,10 @@ def check(case: Case) -> Finding:
     suspects: Suspects = case.watched[NAME]
     scored, scale = suspects.scored, suspects.scale
     far, t, p = suspects.far()
-    squares, pulls = scale.shares(scored)
+    squares, cooks = scale.shares(scored)
     df = scale.rows - scale.rank
     unlikely = 2 * stdtr(df - 1, -np.sqrt(squares * (df - 1) / np.maximum(df - squares, 1e-12))) < LEVEL / 2
-    pulling = (pulls > 1) & unlikely & (case.settings.loss != "huber")
+    influential = (cooks > 1) & unlikely & (case.options.loss != "huber")
     lone = scored.leverage > (_LONE if scale.rows > 4 * scale.rank else SELF_FITTED)
     if not len(scored):
         t = float(np.sqrt(scale.shares(case.sample)[0].max()))
@@ -93,51 +93,49 @@ def check(case: Case) -> Finding:
         "largest studentised residual, with Bonferroni's p",
         t,
         p,
-        cooks_distance=max(pulls.max(initial=0.0), scale.shares(case.sample)[1].max()),
+        cooks_distance=max(cooks.max(initial=0.0), scale.shares(case.sample)[1].max()),
     )
     numbers = scored.rows.numbers
-    if not (far | pulling | lone).any():
+    if not (far | influential | lone).any():
         return Finding(NAME, "ok", "No row lies far from the fit or pulls it on its own.", evidence=found)
 
-    def named(mask: Array, one: str, many: str) -> str:
-        rows = listed(map(str, numbers[mask]), 5) + " at least" * bool(mask.sum() >= MOST_ROWS)
-        return "" if not mask.any() else f"Row {rows} {one} " if mask.sum() == 1 else f"Rows {rows} {many} "
-
-    reach = f"from the fit ({'over 100' if t > 100 else f'{t:.1f}'} SDs{' at most' * bool(far.sum() > 1)})"
-    message = (
-        named(
-            far,
-            f"lies far {reach}, which widens the intervals and can tilt the fit.",
-            f"lie far {reach}, which widens the intervals and can tilt the fit.",
-        )
-        + named(pulling, "moves the coefficients on its own.", "each move the coefficients on their own.")
-        + named(
-            lone,
-            "is unlike any other (leverage 1), so it alone decides part of the fit.",
-            "are unlike any other (leverage 1), so each alone decides part of the fit.",
-        )
-    )
-    advice = "Check those rows for mistakes." if (far | pulling | lone).sum() > 1 else "Check that row for a mistake."
-    advice += " If the data are right, add similar rows or merge a rare level." * bool(lone.any())
-    advice += _huber_trial(case) if (far | pulling).any() else ""
-    return Finding(NAME, "warn", message.strip(), advice, (), tuple(numbers[far | pulling | lone].tolist()), found)
+    size = "over 100" if t > 100 else f"{t:.1f}"
+    far_off = f"far from the fit ({size} SDs{' at most' if far.sum() > 1 else ''}), which widens the intervals"
+    sentences = [
+        _about(numbers[far], f"lies {far_off} and can tilt the fit", f"lie {far_off} and can tilt the fit"),
+        _about(numbers[influential], "moves the coefficients on its own", "each move the coefficients on their own"),
+        _about(
+            numbers[lone],
+            "is unlike any other (leverage 1), so it alone decides part of the fit",
+            "are unlike any other (leverage 1), so each alone decides part of the fit",
+        ),
+    ]
+    named = tuple(numbers[far | influential | lone].tolist())
+    advice = "Check those rows for mistakes." if len(named) > 1 else "Check that row for a mistake."
+    if lone.any():
+        advice += " If the data are right, add similar rows or merge a rare level."
+    on_huber, fix = _huber_trial(case) if (far | influential).any() else ("", {})
+    return Finding(NAME, "warn", " ".join(filter(None, sentences)), advice + on_huber, (), named, found, fix)
 
 
-def _huber_trial(case: Case) -> str:
+def _about(rows: Array, one: str, many: str) -> str:
+    if len(rows) < 2:
+        return f"Row {rows[0]} {one}." if len(rows) else ""
+    return f"Rows {listed(map(str, rows), 5)}{' at least' if len(rows) >= MOST_ROWS else ''} {many}."
+
+
+def _huber_trial(case: Case) -> tuple[str, Fix]:
     """MAE is the measure, since no fit can predict the outliers, and they would swamp a squared error."""
-    if case.settings.loss == "huber":
-        return " --loss huber already limits their effect."
-    if (
-        not case.allows(loss="huber")
-        or len(case.sample) < max(FOLDS, 1.3 * len(case.lines) + 3)
-        or len(case.lines) > 200
-    ):
-        return ""
+    if case.options.loss == "huber":
+        return " --loss huber already limits their effect.", {}
+    rank = case.solution.rank
+    if not case.allows(loss="huber") or len(case.sample) < max(FOLDS, 1.3 * rank + 3) or rank > 200:
+        return "", {}
     try:
-        folds = huber_folds(case.trial, case.fit.basis)
+        before = case.held_out(score_least_squares(case.folds, case.solution.basis)).mae
+        after = case.held_out(score_huber(case.folds, case.solution.basis)).mae
     except FitlineError:
-        return ""
-    before, after = (case.fold_error(case.fit.basis, each, power=1) for each in folds)
-    if after < (1 - WORTHWHILE / 2) * before:
-        return f" If the data are right, use --loss huber: {gain(before, after, 'MAE')}."
-    return " (--loss huber was tried: held-out error was not clearly better.)"
+        return "", {}
+    if before and after and after < (1 - WORTHWHILE / 2) * before:
+        return f" If the data are right, use --loss huber: {gain(before, after, 'MAE')}.", {"loss": "huber"}
+    return " (--loss huber was tried: held-out error was not clearly better.)", {}

@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import fdtrc
 
 from fitline.checks.case import WORTHWHILE, Case, gain
-from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
+from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
 from fitline.checks.refit import Refit
 from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Watcher, error_watchers
-from fitline.search.alpha import choose_alpha
-from fitline.solvers.penalised import raw_basis
+from fitline.search.alpha import choose_alpha, summaries_unless_wide
 from fitline.solvers.problem import Penalty
+from fitline.solvers.solution import raw_basis
 from fitline.terms.dataset import Dataset
 from fitline.terms.splits import FOLDS
 
@@ -26,7 +26,7 @@ def watchers(data: Dataset, predictor: Predictor) -> dict[str, Watcher]:
     if not predictor.encoding.log_target:
         return {}
     on_logs = replace(predictor, encoding=replace(predictor.encoding, log_target=False))
-    return {f"log {name}": watcher for name, watcher in error_watchers(data, on_logs, leave_one_out=False).items()}
+    return {f"log {name}": watcher for name, watcher in error_watchers(data, on_logs).items()}
 
 
 def check(case: Case) -> Finding:
@@ -56,37 +56,41 @@ def check(case: Case) -> Finding:
         return Finding(
             NAME, "ok", f"The error on {_HELD_OUT[part]} is not clearly worse than in training.", evidence=found
         )
+    advice, fix = _advice(case)
     times = "over 100" if ratio > 1e4 else f"{ratio**0.5:.1f}"
     return Finding(
         NAME,
         "warn",
         f"The error on {_HELD_OUT[part]} is {times} times that in training (RMSE {held.rmse:.4g} against "
         f"{train.rmse:.4g}): the model has learned noise, and R² flatters it.",
-        _advice(case),
+        advice,
         evidence=found,
+        fix=fix,
     )
 
 
-def _advice(case: Case) -> str:
+def _advice(case: Case) -> tuple[str, Fix]:
     fallback = "Trust the held-out figure. More rows or fewer columns would narrow the gap."
-    if case.settings.penalty or len(case.sample) < FOLDS or not case.can_refit:
-        return fallback
-    errors, basis, sample = {}, case.fit.basis, case.sample
-    degrees = np.append(0, (basis.terms.factors >= 0).sum(axis=1))[case.fit.solution.kept]
-    for degree in range(1, 0 if case.settings.add else degrees.max(initial=0)):
-        lower = Refit.of(sample, case.lines[degrees <= degree], case.encoding.log_target, basis.target_shifts[0])
-        errors[f"--degree {degree}"] = lower.held_out_rmse()
+    if case.options.penalty or len(case.sample) < FOLDS or not case.can_refit:
+        return fallback, {}
+    errors: dict[tuple[str, int | str], float] = {}  # by an option and its value
+    basis, ridge = case.solution.basis, ("penalty", "ridge")
+    degrees = np.append(0, (basis.terms.factors >= 0).sum(axis=1))[case.solution.kept]
+    for degree in range(1, 0 if case.options.add else degrees.max(initial=0)):
+        lower = Refit.of(
+            case.sample, case.expanded[degrees <= degree], case.encoding.log_target, basis.target_shifts[0]
+        )
+        errors["degree", degree] = lower.held_out_rmse()
     if case.allows(penalty="ridge"):
-        raw = raw_basis(basis.terms, case.trial.glimpse, basis.intercept)
-        folds = choose_alpha(case.trial, raw, Penalty(0.0), automatic=True).scores.by_fold
-        errors["--penalty ridge"] = case.fold_error(raw, folds)
+        raw = raw_basis(basis.terms, case.folds.data.preview, basis.intercept)
+        _, scores = choose_alpha(case.folds, raw, summaries_unless_wide(case.folds, raw), Penalty(0.0), automatic=True)
+        errors[ridge] = case.held_out(scores).rmse or np.inf
     before = case.refit.held_out_rmse()
     better = sorted((each for each in errors if errors[each] < (1 - WORTHWHILE) * before), key=errors.__getitem__)
     if not better:
-        return fallback + " (--penalty ridge was tried: held-out error was no better.)" * ("--penalty ridge" in errors)
-    ridge = (
-        f" Or use --penalty ridge: {gain(before, errors['--penalty ridge'])}."
-        if "--penalty ridge" in better[1:]
-        else ""
-    )
-    return f"Use {better[0]}: {gain(before, errors[better[0]])}.{ridge}"
+        return fallback + (" (--penalty ridge was tried: held-out error was no better.)" if ridge in errors else ""), {}
+    option, value = better[0]
+    advice = f"Use --{option} {value}: {gain(before, errors[better[0]])}."
+    if ridge in better[1:]:
+        advice += f" Or use --penalty ridge: {gain(before, errors[ridge])}."
+    return advice, {option: value}

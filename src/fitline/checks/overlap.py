@@ -10,8 +10,8 @@ from fitline.support.devices import Array
 
 @dataclass(frozen=True)
 class Overlap:
-    groups: dict[str, list[int]]  # each column's lines: one for a number, one for each level of a category
-    lines: Array  # centred, weighted and of norm 1
+    groups: dict[str, list[int]]  # each column's vectors: one for a number, one for each level of a category
+    vectors: Array  # centred, weighted and of norm 1
     target: Array  # likewise
 
     @staticmethod
@@ -26,15 +26,15 @@ class Overlap:
         raw /= np.where(norms > 0, norms, 1.0)[:, None]
         varying = np.flatnonzero(norms[:-1])
         groups: dict[str, list[int]] = {}
-        for place, line in enumerate(varying):
-            groups.setdefault(owners[line], []).append(place)
+        for place, vector in enumerate(varying):
+            groups.setdefault(owners[vector], []).append(place)
         return Overlap(groups, raw[varying], raw[-1])
 
     @property
     def df(self) -> int:
-        return int(self.lines.shape[1] - self.lines.shape[0] - 1)
+        return int(self.vectors.shape[1] - self.vectors.shape[0] - 1)
 
     def whitener(self) -> Array:
-        """W such that W W' inverts the lines' correlations, or comes as near as float64 allows."""
-        values, vectors = np.linalg.eigh(self.lines @ self.lines.T)
+        """W such that W W' inverts the vectors' correlations, or comes as near as float64 allows."""
+        values, vectors = np.linalg.eigh(self.vectors @ self.vectors.T)
         return np.asarray(vectors / np.sqrt(values.clip(min=1e-14)))

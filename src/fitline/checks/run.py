@@ -21,17 +21,17 @@ from fitline.checks.finding import Finding, NotApplicableError
 from fitline.checks.lowest import Lowest
 from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Watcher
-from fitline.solvers.solution import Fit
-from fitline.support.errors import printable
+from fitline.solvers.solution import Solution
+from fitline.support.errors import FitlineError, printable
 from fitline.terms.dataset import Dataset
 
 _CHECKS = (continuous, linearity, outliers, variance, normality, independence, collinearity, leakage, overfit)
 
 
-def watchers(data: Dataset, fit: Fit, predictor: Predictor) -> dict[str, Watcher]:
+def watchers(data: Dataset, solution: Solution, predictor: Predictor) -> dict[str, Watcher]:
     """What the checks need from every row."""
     return {
-        outliers.NAME: outliers.Scale.of(fit).suspects,
+        outliers.NAME: outliers.Scale.of(solution).suspects,
         independence.NAME: independence.Neighbours.of,
         "lowest": Lowest.of,
         **overfit.watchers(data, predictor),
@@ -41,19 +41,17 @@ def watchers(data: Dataset, fit: Fit, predictor: Predictor) -> dict[str, Watcher
 def run(case: Case) -> tuple[Finding, ...]:
     with np.errstate(all="ignore"):
         findings = [_guarded(module.NAME, module.check, case) for module in _CHECKS]
-    if any("Use --robust-errors" in each.advice for each in findings):
+    if any("robust_errors" in each.fix for each in findings):
         clash = " It does not go with --robust-errors; choose one."
-        findings = [
-            replace(each, advice=each.advice + clash * ("use --loss huber" in each.advice)) for each in findings
-        ]
+        findings = [replace(each, advice=each.advice + clash) if "loss" in each.fix else each for each in findings]
     return tuple(findings)
 
 
 def _guarded(name: str, check: Callable[[Case], Finding], case: Case) -> Finding:
-    """A check that cannot be computed must not cost the user their fit."""
+    """A trial fit or a factorisation that does not converge must not cost the user their fit."""
     try:
         return check(case)
     except NotApplicableError as reason:
         return Finding(name, "skipped", str(reason))
-    except Exception as error:
+    except (np.linalg.LinAlgError, FitlineError) as error:
         return Finding(name, "skipped", f"It could not be computed ({type(error).__name__}: {printable(str(error))}).")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from fitline.checks.case import Case
-from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
+from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
 from fitline.support.devices import Array
 from fitline.support.errors import quoted
 
@@ -53,25 +53,27 @@ def check(case: Case) -> Finding:
 
     worst = min(faults, key=lambda each: (each.p, -each.statistic))
     more = {"breusch_pagan": overall[0], "breusch_pagan_p": overall[1]} if overall else {}
-    misleading = "prediction intervals" if case.settings.robust_errors else "the standard errors and intervals"
+    misleading = "prediction intervals" if case.options.robust_errors else "the standard errors and intervals"
+    advice, fix = _advice(case)
     of_columns = sorted((each for each in faults if each.column), key=lambda each: -each.statistic)
     return Finding(
         NAME,
         "warn",
         f"{_sentence(worst)}, so {misleading} mislead.",
-        _advice(case),
+        advice,
         tuple(dict.fromkeys(str(each.column) for each in of_columns[:3])),
         evidence=evidence(_test(worst), worst.statistic, chance[worst], ratio=worst.ratio, **more),
+        fix=fix,
     )
 
 
-def _trends(lines: Array, names: list[str | None], sizes: Array) -> list[_Trend]:
+def _trends(vectors: Array, names: list[str | None], sizes: Array) -> list[_Trend]:
     rows = len(sizes)
-    ordered = np.sort(lines[:, :: rows // 2000 | 1], axis=1)
+    ordered = np.sort(vectors[:, :: rows // 2000 | 1], axis=1)
     least, low, middle, high, most = (
         ordered[:, int(share * (ordered.shape[1] - 0.5))] for share in (0.005, 0.05, 0.5, 0.95, 0.995)
     )
-    along = lines.clip(least[:, None], most[:, None]) - middle[:, None]
+    along = vectors.clip(least[:, None], most[:, None]) - middle[:, None]
     # A 0/1 column that is rarely 1 has equal quantiles; its two values are its ends.
     low, high = (np.where(low < high, inner, outer) - middle for inner, outer in ((low, least), (high, most)))
     power = sizes**1.5  # between the efficiency of squares and the robustness of absolute values
@@ -105,12 +107,12 @@ def _by_level(case: Case, place: int, sizes: Array) -> _Trend:
 
 def _breusch_pagan(case: Case) -> tuple[float, float] | None:
     """Koenker's form, as in R's bptest."""
-    if not case.can_refit or case.sample.rows.weights is not None or not case.settings.intercept:
+    if not case.can_refit or case.sample.rows.weights is not None or not case.options.intercept:
         return None
     squares = case.sample.residuals**2
     squares -= squares.mean()
-    statistic = len(squares) * np.sum((case.refit.basis @ squares) ** 2) / (squares @ squares)
-    return float(statistic), float(chdtrc(max(len(case.refit.basis) - 1, 1), statistic))
+    statistic = len(squares) * np.sum((case.refit.orthonormal @ squares) ** 2) / (squares @ squares)
+    return float(statistic), float(chdtrc(max(len(case.refit.orthonormal) - 1, 1), statistic))
 
 
 def _subject(trend: _Trend) -> str:
@@ -131,19 +133,24 @@ def _sentence(trend: _Trend) -> str:
     return f"Errors are {times} {'at the ends' if grows else 'in the middle'} of the range of {_subject(trend)}"
 
 
-def _advice(case: Case) -> str:
+def _advice(case: Case) -> tuple[str, Fix]:
     share, on_logs = case.log_trial
     robust = ""
     if case.allows(robust_errors=True) and case.can_refit:
         refit = case.refit
         # Each row's effect on each coefficient.
         effects = (
-            np.linalg.pinv((case.lines * refit.roots / np.linalg.norm(case.lines, axis=1)[:, None]) @ refit.basis.T).T
-            @ refit.basis
+            np.linalg.pinv(
+                (case.expanded * refit.roots / np.linalg.norm(case.expanded, axis=1)[:, None]) @ refit.orthonormal.T
+            ).T
+            @ refit.orthonormal
         )
-        effects = effects[int(case.settings.intercept) :] ** 2
+        effects = effects[int(case.options.intercept) :] ** 2
         inflated = (refit.residuals / np.maximum(1 - refit.leverage, 1e-4)) ** 2
         changes = np.abs(np.sqrt(effects @ inflated / (effects.sum(axis=1) * refit.rss / refit.df)) - 1)
         robust = f"Use --robust-errors: it corrects the standard errors by up to {np.nanmax(changes, initial=0.0):.0%}."
-    advice = " ".join(filter(None, (on_logs, robust) if share else (robust, on_logs)))
-    return advice if share or robust else f"If you know each row's precision, give it as --weights. {advice}".strip()
+    fix = {"robust_errors": True} if robust else {}
+    if share:
+        return f"{on_logs} {robust}".strip(), {"log_target": True} | fix
+    first = robust or "If you know each row's precision, give it as --weights."
+    return f"{first} {on_logs}".strip(), fix

@@ -1,38 +1,23 @@
 """The regressors without a penalty."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fitline.estimators.protocol import cannot_honour
-from fitline.estimators.regressor import Incremental, Job, Regressor
+from fitline.estimators.regressor import Incremental, Regressor
 from fitline.options import check_value
 from fitline.passes.threads import cores
 from fitline.solvers import huber
-from fitline.solvers.descent import Descent, descend
-from fitline.solvers.exact import Exact, minimum_norm
-from fitline.solvers.penalised import fit_penalised, is_wide, raw_basis
+from fitline.solvers.descent import Descent
+from fitline.solvers.least_squares import LeastSquares
+from fitline.solvers.minimum_norm import AnyWidth
+from fitline.solvers.penalised import Penalised
 from fitline.solvers.problem import Penalty
-from fitline.solvers.solution import Fit
-from fitline.solvers.solved import Solved
-from fitline.summary.summarise import Batch
-from fitline.support.errors import FitlineError
-from fitline.terms.basis import Basis
+from fitline.solvers.solution import Solution, Solver
 from fitline.terms.terms import Terms, Variable
 
-
-def exactly(job: Job) -> Solved:
-    return Solved(Exact(job.basis, job.glimpse, job.data.labels).fit(job.data))
-
-
-def least_squares(job: Job) -> Solved:
-    """Of minimum norm, where there are more terms than rows."""
-    if not is_wide(job.data, job.basis.terms, job.glimpse):
-        return exactly(job)
-    basis = raw_basis(job.basis.terms, job.glimpse, job.basis.intercept)
-    fit, _ = fit_penalised(job.data, basis, job.glimpse, Penalty(0.0, standardise=False))
-    return Solved(fit, caveat="With this many terms the fit is solved on the rows, so it has no standard errors.")
+LEAST_SQUARES = AnyWidth(LeastSquares())
 
 
 class LinearRegression(Incremental):
@@ -71,16 +56,13 @@ class LinearRegression(Incremental):
     def _solves_targets_together(self) -> bool:
         return not self.positive
 
-    def _solve(self, job: Job) -> Solved:
-        if not self.positive:
-            return least_squares(job)
-        penalty = Penalty(0.0, standardise=False, positive=True)
-        return Solved.penalised(*fit_penalised(job.data, job.basis, job.glimpse, penalty), penalty)
+    def _solver(self, target: int, targets: int) -> Solver:
+        return Penalised(Penalty(0.0, standardise=False, positive=True)) if self.positive else LEAST_SQUARES
 
-    def _keep_extras(self, solved: list[Solved]) -> None:
+    def _keep_extras(self, solutions: list[Solution]) -> None:
         vars(self).pop("rank_", None)
-        if solved[0].fit.solution.whitener is not None:
-            self.rank_ = solved[0].fit.solution.whitener.shape[1] - int(self.fit_intercept)
+        if solutions[0].inference == "classical":
+            self.rank_ = solutions[0].rank - int(self.fit_intercept)
 
 
 class PolynomialRegression(Incremental):
@@ -102,8 +84,8 @@ class PolynomialRegression(Incremental):
     def _solves_targets_together(self) -> bool:
         return True
 
-    def _solve(self, job: Job) -> Solved:
-        return least_squares(job)
+    def _solver(self, target: int, targets: int) -> Solver:
+        return LEAST_SQUARES
 
     @property
     def terms_(self) -> list[str]:
@@ -150,28 +132,17 @@ class GradientDescentRegressor(Incremental):
             if getattr(self, name) is not None:
                 check_value(kind, getattr(self, name), name)
 
-    def _solve(self, job: Job) -> Solved:
-        if isinstance(job.data, Batch) and self.scale == "minmax":
-            raise FitlineError('partial_fit keeps no ranges, so it cannot use scale="minmax". Use scale="standard".')
+    def _solver(self, target: int, targets: int) -> Solver:
         rate = None if self.learning_rate == "auto" else float(self.learning_rate)
-        options = Descent(rate, self.epochs, self.scale, self.init, self.tolerance, self.random_state or 0)
-        optimum = exactly(job)
+        settings = (rate, self.epochs, self.scale, self.init, self.tolerance, self.random_state or 0)
         # The textbook method steps on every column, dependent or not.
-        active = (
-            np.append(self.fit_intercept, np.ones(len(job.basis.terms), dtype=bool))
-            if rate
-            else optimum.fit.solution.kept
-        )
-        return optimum.descended(descend(optimum.fit, job.data, options, active), options)
+        return Descent(LeastSquares(), *settings, every_term=rate is not None)
 
-    def _finish(self, solved: Solved) -> Fit:
-        return solved.fit if solved.caveat else minimum_norm(solved.fit)
-
-    def _keep_extras(self, solved: list[Solved]) -> None:
-        histories = [np.asarray(each.fit.solution.history) for each in solved]
+    def _keep_extras(self, solutions: list[Solution]) -> None:
+        histories = [np.asarray(each.history) for each in solutions]
         self.history_ = histories[0] if len(histories) == 1 else histories
         self.n_iter_ = max(map(len, histories))
-        self.shortfall_ = max(each.fit.solution.shortfall for each in solved)
+        self.shortfall_ = max(each.shortfall for each in solutions)
 
 
 class RobustRegression(Regressor):
@@ -190,16 +161,8 @@ class RobustRegression(Regressor):
         check_value("tolerance", self.threshold, "threshold")
         check_value("epochs", self.max_iter, "max_iter")
 
-    def _solve(self, job: Job) -> Solved:
-        job = replace(job, basis=Basis.choose(job.basis.terms, huber.steadied(job.glimpse), self.fit_intercept))
-        exact = Exact(job.basis, job.glimpse, job.data.labels)
-        rows, plain = huber.hold(job.data, job.basis, job.glimpse), least_squares(job)
-        if plain.caveat:
-            if plain.fit.solution.rss[0] > 1e-20 * plain.fit.summary.norms[-1] ** 2:
-                raise FitlineError("Huber's loss needs a summary, and these columns are too many for one. Use Ridge.")
-            return plain  # every residual is 0, so there is nothing to weigh
-        weighted = huber.fit_huber(rows, exact, plain.fit, self.threshold, self.max_iter)
-        return plain.robust(huber.with_covariance(weighted, plain.fit, rows, self.threshold), weighted)
+    def _solver(self, target: int, targets: int) -> Solver:
+        return AnyWidth(huber.Huber(LeastSquares(), self.threshold, self.max_iter))
 
-    def _keep_extras(self, solved: list[Solved]) -> None:
-        self.n_iter_ = max(each.fit.solution.iterations for each in solved)
+    def _keep_extras(self, solutions: list[Solution]) -> None:
+        self.n_iter_ = max(each.iterations for each in solutions)

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from fitline.estimators.least_squares import least_squares
+from fitline.estimators.least_squares import LEAST_SQUARES
 from fitline.estimators.protocol import cannot_honour
-from fitline.estimators.regressor import Incremental, Job
+from fitline.estimators.regressor import Incremental
 from fitline.options import check_value
 from fitline.solvers.active_set import duality_gap
-from fitline.solvers.penalised import fit_penalised
+from fitline.solvers.penalised import Penalised
 from fitline.solvers.problem import Penalty
-from fitline.solvers.solved import Solved
+from fitline.solvers.solution import Solution, Solver
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 from fitline.support.extended import rounded
@@ -34,15 +34,14 @@ class _Penalised(Incremental):
         if self.max_iter is not None:
             check_value("epochs", self.max_iter, "max_iter")
 
-    def _penalised(self, job: Job, alpha: float, l1_ratio: float | None, start: Array | None = None) -> Solved:
+    def _penalised(self, alpha: float, l1_ratio: float | None, start: Array | None = None) -> Solver:
         if not alpha and not self.positive:
-            return least_squares(job)
+            return LEAST_SQUARES
         penalty = Penalty(float(alpha), l1_ratio, standardise=False, positive=self.positive)
-        found = fit_penalised(job.data, job.basis, job.glimpse, penalty, start=start, most=self.max_iter)
-        return Solved.penalised(*found, penalty)
+        return Penalised(penalty, start, self.max_iter)
 
-    def _keep_extras(self, solved: list[Solved]) -> None:
-        counts = [each.fit.solution.iterations for each in solved]
+    def _keep_extras(self, solutions: list[Solution]) -> None:
+        counts = [each.iterations for each in solutions]
         self.n_iter_ = counts[0] if len(counts) == 1 else counts
 
 
@@ -80,11 +79,11 @@ class Ridge(_Penalised):
     def _solves_targets_together(self) -> bool:
         return not self.positive and np.size(self.alpha) == 1
 
-    def _solve(self, job: Job) -> Solved:
+    def _solver(self, target: int, targets: int) -> Solver:
         alphas = np.ravel(self.alpha)
-        if len(alphas) not in (1, job.targets):
-            raise FitlineError(f"alpha has {len(alphas)} values for {job.targets} targets. Give one, or one for each.")
-        return self._penalised(job, alphas[job.target % len(alphas)], None)
+        if len(alphas) not in (1, targets):
+            raise FitlineError(f"alpha has {len(alphas)} values for {targets} targets. Give one, or one for each.")
+        return self._penalised(alphas[target % len(alphas)], None)
 
 
 class ElasticNet(_Penalised):
@@ -129,21 +128,21 @@ class ElasticNet(_Penalised):
         if self.selection != "cyclic":
             cannot_honour("selection", self.selection, "its solver does not visit the features one at a time")
 
-    def _solve(self, job: Job) -> Solved:
+    def _solver(self, target: int, targets: int) -> Solver:
         start = None
         if self.warm_start and self.__sklearn_is_fitted__():
             last = np.atleast_2d(self.coef_)
-            if last.shape == (job.targets, len(job.basis.terms)):
-                start = last[job.target].clip(min=0 if self.positive else -np.inf)
-        return self._penalised(job, self.alpha, float(self.l1_ratio), start)
+            if len(last) == targets:
+                start = last[target].clip(min=0 if self.positive else -np.inf)
+        return self._penalised(self.alpha, float(self.l1_ratio), start)
 
-    def _keep_extras(self, solved: list[Solved]) -> None:
-        super()._keep_extras(solved)
+    def _keep_extras(self, solutions: list[Solution]) -> None:
+        super()._keep_extras(solutions)
         gaps = [
-            duality_gap(each.problem, each.penalty, rounded(each.fit.solution.coefficients)[1:, 0])
+            duality_gap(each.problem, each.penalty, rounded(each.coefficients)[1:, 0])
             if each.problem and each.penalty
             else 0.0
-            for each in solved
+            for each in solutions
         ]
         self.dual_gap_ = gaps[0] if len(gaps) == 1 else np.array(gaps)
 

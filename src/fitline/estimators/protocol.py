@@ -153,8 +153,9 @@ def _not_fitted(exceptions: Any) -> type[Exception]:
 
 
 def _names(X: Any) -> Array | None:
-    labels = getattr(X, "column_names", getattr(X, "columns", None)) if type(X) is not np.ndarray else None
-    labels = [] if labels is None or isinstance(X, Columns) else list(labels)
+    if type(X) is np.ndarray or isinstance(X, Columns):
+        return None
+    labels = list(X.column_names if hasattr(X, "column_names") else getattr(X, "columns", ()))
     return np.array(labels, dtype=object) if labels and all(isinstance(each, str) for each in labels) else None
 
 
@@ -227,7 +228,7 @@ def _score_sums(rows: Rows) -> Array:
     moved = target - target[0]
     mean = weights @ moved / xp.sum(weights)
     sums = [
-        xp.sum(weights) + 0 * mean,
+        xp.sum(weights) * xp.ones_like(mean),
         mean + target[0],
         weights @ (moved - mean) ** 2,
         weights @ (target - rows.values) ** 2,

@@ -1,6 +1,7 @@
 """What the regressors share: the fitting pass, prediction, and the full statistics on demand."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -12,39 +13,27 @@ from fitline.options import check_value
 from fitline.passes.threads import Threads
 from fitline.solvers import linear
 from fitline.solvers.equation import Equation
-from fitline.solvers.exact import minimum_norm
-from fitline.solvers.solution import Fit
-from fitline.solvers.solved import Solved
+from fitline.solvers.minimum_norm import minimum_norm
+from fitline.solvers.solution import Solution, Solver
 from fitline.summary.summarise import Batch
 from fitline.support.devices import AnyArray, Array, as_mlx, is_mlx, namespace
 from fitline.support.errors import FitlineError
 from fitline.tables.opening import array_table, is_dask
-from fitline.terms.basis import Basis
+from fitline.tables.sources.arrays import ArrayTable
 from fitline.terms.dataset import Dataset
-from fitline.terms.rows import Rows, all_finite
+from fitline.terms.rows import all_finite
 from fitline.terms.terms import Terms
 
 if TYPE_CHECKING:
     from fitline.api.model import Model
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
-    """The rows of one call, for all targets or for one."""
-
-    data: Dataset
-    basis: Basis
-    glimpse: Rows
-    target: int = 0  # the first one's place among all the targets
-    targets: int = 1  # the number of all
-
-
 @dataclass(frozen=True)
 class _State:
     """What a fit leaves behind. It holds no rows."""
 
-    solved: list[Solved]  # one for all targets, or one for each
-    final: list[Fit]  # the same with scikit-learn's convention for dependent columns
+    solutions: list[Solution]  # one for all targets, or one for each
+    final: list[Solution]  # the same with scikit-learn's convention for dependent columns
     labels: tuple[str, ...]
     rows_read: int
 
@@ -53,7 +42,7 @@ class _State:
 
     @cached_property
     def equations(self) -> list[Equation]:
-        return [Equation.of(fit) for fit in self.final]
+        return [Equation.of(each) for each in self.final]
 
     @cached_property
     def raw(self) -> bool:
@@ -64,7 +53,7 @@ class _State:
     def models(self) -> list["Model"]:
         from fitline.estimators.statistics import models
 
-        return [model for solved in self.solved for model in models(solved, self.labels, self.rows_read)]
+        return [model for each in self.solutions for model in models(each, self.labels, self.rows_read)]
 
 
 class Regressor(Estimator, ABC):
@@ -78,7 +67,8 @@ class Regressor(Estimator, ABC):
     def _check_parameters(self) -> None: ...
 
     @abstractmethod
-    def _solve(self, job: Job) -> Solved: ...
+    def _solver(self, target: int, targets: int) -> Solver:
+        """For the target at this place among so many."""
 
     def _solves_targets_together(self) -> bool:
         return False
@@ -89,10 +79,7 @@ class Regressor(Estimator, ABC):
     def _workers(self) -> int | None:
         return None
 
-    def _finish(self, solved: Solved) -> Fit:
-        return minimum_norm(solved.fit)
-
-    def _keep_extras(self, solved: list[Solved]) -> None:
+    def _keep_extras(self, solutions: list[Solution]) -> None:
         """Set a subclass's own attributes."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -107,58 +94,47 @@ class Regressor(Estimator, ABC):
         if self._workers() and isinstance(table.runner, Threads) and table.runner.workers is None:
             table.runner = Threads(self._workers())
         labels, targets = (*table.features, "y", "sample_weight"), 1 if table.y.ndim == 1 else table.y.shape[1]
-        if not targets or (earlier and targets != sum(each.fit.summary.targets for each in earlier.solved)):
+        if not targets or (earlier and targets != sum(each.summary.targets for each in earlier.solutions)):
             raise FitlineError(f"y has {targets} targets, which is none or not as many as in the earlier batches.")
-        terms, solved, read = self._terms(table.X.shape[1]), [], 0
         together = targets == 1 or self._solves_targets_together()
-        for target in range(1 if together else targets):
-            source = table if together else table.of_target(target)
-            data = Dataset(
-                source, partial(load, labels), labels, vet=(lambda *_: None) if earlier else refuse_zero_weights
-            )
-            job = self._job(data, terms, (target, targets), earlier, accumulate)
-            if not len(job.glimpse):  # every weight of a later batch is 0, so it only adds to the rows read
-                self._state = replace(self._state, rows_read=self._state.rows_read + sum(data.counts.read))
+        tables = [table] if together else [table.of_target(target) for target in range(targets)]
+        terms, solutions = self._terms(table.X.shape[1]), []
+        lasts = self._continued(earlier.solutions, len(tables), terms) if earlier else [None] * len(tables)
+        for target, (source, last) in enumerate(zip(tables, lasts, strict=True)):
+            data = _dataset(source, labels, accumulate, last)
+            if earlier and not len(data.preview):  # every weight is 0, so the batch only adds to the rows read
+                self._state = replace(earlier, rows_read=earlier.rows_read + sum(data.counts.read))
                 return self
-            solved.append(self._solve(job))
-            read = sum(data.counts.read)
+            solver = self._solver(target, targets)
+            basis = last.basis if last else solver.basis(terms, data.preview, self.fit_intercept)
+            solutions.append(solver.solve(data, basis))
 
-        self._keep_extras(solved)
-        final = [self._finish(each) for each in solved]
-        kept = [each.without_rows() for each in solved]
-        self._state = _State(
-            kept, final, earlier.labels if earlier else labels, read + (earlier.rows_read if earlier else 0)
-        )
-        estimates = [fit.estimates() for fit in final]
-        joint = estimates[0] if len(estimates) == 1 else np.hstack(estimates)
+        self._keep_extras(solutions)
+        # A problem may hold the rows.
+        solutions = [replace(each, problem=None) if each.problem else each for each in solutions]
+        final, read = [minimum_norm(each) for each in solutions], sum(data.counts.read)
+        if earlier:
+            self._state = _State(solutions, final, earlier.labels, earlier.rows_read + read)
+        else:
+            self._state = _State(solutions, final, labels, read)
+            self._remember_features(table.X.shape[1], names)
+        joint = final[0].estimates() if len(final) == 1 else np.hstack([each.estimates() for each in final])
         flat = table.y.ndim == 1 or (targets == 1 and self._flat_single_target)
         self.coef_ = joint[1:, 0].copy() if flat else joint[1:].T.copy()
-        self.intercept_ = 0.0 if not self.fit_intercept else joint[0, 0] if table.y.ndim == 1 else joint[0].copy()
-        if earlier is None:
-            self._remember_features(table.X.shape[1], names)
+        self.intercept_ = 0.0
+        if self.fit_intercept:
+            self.intercept_ = joint[0, 0] if table.y.ndim == 1 else joint[0].copy()
         return self
 
-    def _job(
-        self, data: Dataset, terms: Terms, targets: tuple[int, int], earlier: _State | None, accumulate: bool
-    ) -> Job:
-        # A glimpse need not be screened: NaN in it reaches the summary, whose pass then names the row.
-        preview = data.table.preview() if type(getattr(data.table, "X", None)) is np.ndarray else None
-        glimpse = data.load(preview.payload, False)[1] if preview and preview.payload[2] is None else data.glimpse()
-        last = earlier.solved[min(targets[0], len(earlier.solved) - 1)].fit if earlier else None
-        basis = last.basis if last else Basis.choose(terms, glimpse, self.fit_intercept)
-        if not accumulate:
-            return Job(data, basis, glimpse, *targets)
-        if last:
-            same = len(basis.terms) == len(terms) and basis.intercept == self.fit_intercept
-            if not (last.summarised and same and last.summary.targets == glimpse.target.shape[1]):
-                raise FitlineError(
-                    "partial_fit cannot go on from the last fit: its parameters have changed, or it had more columns "
-                    "than rows. Start a new estimator, and give every batch to partial_fit."
-                )
-        batch = Batch(
-            data.table, data.load, data.labels, data.counts, vet=data.vet, earlier=last.summary if last else None
-        )
-        return Job(batch, basis, glimpse, *targets)
+    def _continued(self, earlier: list[Solution], count: int, terms: Terms) -> Sequence[Solution | None]:
+        last = earlier[0]
+        same = (len(earlier), len(last.basis.terms), last.basis.intercept) == (count, len(terms), self.fit_intercept)
+        if not (same and last.summarised):
+            raise FitlineError(
+                "partial_fit cannot go on from the last fit: its parameters have changed, or it had more columns "
+                "than rows. Start a new estimator, and give every batch to partial_fit."
+            )
+        return earlier
 
     def predict(self, X: Any) -> Any:
         """Predictions in the kind of array that `X` is: lazy for Dask, and on its device for torch, CuPy and MLX."""
@@ -203,6 +179,13 @@ class Regressor(Estimator, ABC):
         self._require_fitted()
         models = self._state.models
         return models[0] if len(models) == 1 else models
+
+
+def _dataset(table: ArrayTable, labels: tuple[str, ...], accumulate: bool, last: Solution | None) -> Dataset:
+    read, complete = partial(load, labels), type(table.X) is np.ndarray and table.weights is None
+    if last:
+        return Batch(table, read, labels, complete=complete, earlier=last.summary)
+    return (Batch if accumulate else Dataset)(table, read, labels, vet=refuse_zero_weights, complete=complete)
 
 
 class Incremental(Regressor):

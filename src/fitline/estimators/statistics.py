@@ -6,30 +6,21 @@ from dataclasses import replace
 from fitline.api.model import Model
 from fitline.inference.dependencies import dependent_terms
 from fitline.inference.predictor import Predictor
-from fitline.model.result import Fitted, Inputs, RowCounts
-from fitline.pipeline.assessing import Assessment, summary_metrics
+from fitline.model.result import Fitted, Inputs
 from fitline.pipeline.describing import describe
-from fitline.solvers.problem import SummaryProblem
-from fitline.solvers.solved import Solved
+from fitline.solvers.solution import Solution
 from fitline.tables.sources.arrays import numbered
 from fitline.terms.encoding import Column, Encoding
-from fitline.terms.terms import INTERCEPT, Variable
+from fitline.terms.terms import Variable
 
 
-def models(solved: Solved, labels: tuple[str, ...], rows_read: int) -> Iterator[Model]:
+def models(solution: Solution, labels: tuple[str, ...], rows_read: int) -> Iterator[Model]:
     """One for each target. `labels` end with those of the target and the weights."""
     features = labels[:-2]
     target = next(name for name in ("y", "target", "y (target)") if name not in features)
     encoding = Encoding(tuple(map(Column, features)), tuple(map(Variable, features)), target)
     inputs = Inputs(array_columns=len(features) if features == numbered(len(features)) else None)
-    for place in range(solved.fit.summary.targets):
-        fit = solved.fit.of_target(place)
-        names = [INTERCEPT, *fit.basis.terms.names(encoding.variables)]
-        one = replace(solved, fit=fit, left_out=tuple(dependent_terms(fit, names)))
-        if solved.penalty and fit.summarised:
-            one = replace(one, problem=SummaryProblem(fit.summary, fit.basis.intercept, solved.penalty.standardise))
-        assessment = Assessment(Predictor.of(encoding, fit), {"train": summary_metrics(fit)})
-        rows = RowCounts(rows_read, fit.summary.rows, rows_read - fit.summary.rows)
-        yield Model(
-            Fitted(describe(one, assessment, rows, fit.basis.terms.factors.shape[1]), assessment.predictor, inputs)
-        )
+    for one in map(solution.of_target, range(solution.summary.targets)):
+        predictor = Predictor.of(encoding, one)
+        result = replace(describe(one, predictor, rows_read), left_out=dependent_terms(one, encoding.variables))
+        yield Model(Fitted(result, predictor, inputs))

@@ -7,8 +7,8 @@ import numpy as np
 
 from fitline.inference.metrics import defined
 from fitline.inference.statistics import total_squares
-from fitline.solvers.problem import Problem
-from fitline.solvers.solution import Fit
+from fitline.solvers.problem import Problem, SummaryProblem
+from fitline.solvers.solution import Solution
 from fitline.solvers.sweep import Sweep
 from fitline.support.devices import Array
 from fitline.support.extended import rounded
@@ -22,24 +22,29 @@ class Importance(NamedTuple):
     correlation: float | None  # with the target; None for a category
 
 
-def importance(
-    fit: Fit, variables: Sequence[Variable], problem: Problem | None = None, l2: float = 0.0
-) -> tuple[Importance, ...]:
-    """Give `problem` and `l2` for a penalised or constrained fit."""
-    terms, slopes = fit.basis.terms, rounded(fit.solution.coefficients)[1:, 0]
-    kept = fit.solution.kept[1:].tolist()
+def importance(solution: Solution, variables: Sequence[Variable]) -> tuple[Importance, ...]:
+    """Empty where the solver held the rows, and they are gone."""
+    solution = solution.surrogate or solution
+    penalty, problem = solution.penalty, solution.problem
+    if not solution.summarised and problem is None:
+        return ()
+    if penalty and problem is None:
+        problem = SummaryProblem(solution.summary, solution.basis.intercept, penalty.standardise)
+    terms, slopes = solution.basis.terms, rounded(solution.coefficients)[1:, 0]
+    kept = solution.kept[1:].tolist()
     live = kept if problem is None else (slopes != 0).tolist()
     places = {name: own for name, own in terms.by_column(variables).items() if any(map(kept.__getitem__, own))}
     groups = {name: group for name, own in places.items() if (group := list(filter(live.__getitem__, own)))}
     if not groups:
         costs = np.empty(0)
     elif problem is None:
-        sweep = Sweep(rounded(fit.solution.whitener)[1:], rounded(fit.solution.projections)[:, 0])
+        sweep = Sweep(rounded(solution.whitener)[1:], rounded(solution.projections)[:, 0])
         costs = sweep.costs(list(groups.values()))
     else:
+        l2 = penalty.strengths(problem.weight)[1] if penalty else 0.0
         costs = _penalised_costs(problem, slopes * problem.scales, l2, list(groups.values()))
-    total, correlations = total_squares(fit), _correlations(fit, problem).tolist()
-    losses, signs = dict(zip(groups, costs.tolist(), strict=True)), np.sign(fit.estimates()[1:, 0])
+    total, correlations = total_squares(solution), _correlations(solution, problem).tolist()
+    losses, signs = dict(zip(groups, costs.tolist(), strict=True)), np.sign(solution.estimates()[1:, 0])
 
     found = []
     for name, own in places.items():
@@ -50,8 +55,10 @@ def importance(
             direction = "none"
         elif variable and variable.level is not None:
             direction = "by level"
+        elif variable and group == own[:1]:
+            direction = {1: "up", 0: "none", -1: "down"}[signs[own[0]]]
         else:
-            direction = ("none", "up", "down")[int(signs[own[0]])] if variable and group == own[:1] else "varies"
+            direction = "varies"
         correlation = defined(correlations[own[0]]) if variable == (name, None, False) else None
         found.append(
             Importance(name, defined(losses.get(name, 0.0) / total) if total else None, direction, correlation)
@@ -59,15 +66,12 @@ def importance(
     return tuple(sorted(found, key=lambda each: -(each.r2_loss or 0.0)))
 
 
-def _correlations(fit: Fit, problem: Problem | None) -> Array:
+def _correlations(solution: Solution, problem: Problem | None) -> Array:
     with np.errstate(all="ignore"):
-        if problem is not None and not fit.summarised:
-            return np.asarray(
-                problem.correlations
-                / np.sqrt(problem.diagonal * problem.total)
-                * (1 if fit.basis.intercept else np.nan)
-            )
-        cross = fit.summary.centred()
+        if problem is not None and not solution.summarised:
+            cosines: Array = problem.correlations / np.sqrt(problem.diagonal * problem.total)
+            return cosines if solution.basis.intercept else np.full_like(cosines, np.nan)
+        cross = solution.summary.centred()
         spreads = np.sqrt(cross.diagonal())
         return np.asarray((cross[:-1, -1] / spreads[:-1] / spreads[-1]).clip(-1, 1))
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.inference.predictor import Predictor
-from fitline.support.devices import AnyArray, Array, namespace, to_host, where_true
+from fitline.support.devices import AnyArray, Array, namespace, to_host
 from fitline.terms.rows import Rows
 
 
@@ -47,27 +46,27 @@ class Errors:
     total: float = 0.0  # its squares about that mean
 
     @staticmethod
-    def of(predictor: Predictor, rows: Rows, residuals: AnyArray) -> "Errors":
-        """A residual of NaN leaves its row out."""
+    def of(rows: Rows, residuals: AnyArray, smearing: AnyArray | None = None) -> "Errors":
+        """For a log target give the `smearing`: one factor, or one for each row. An error of NaN leaves its row out."""
         xp = namespace(residuals)
-        if xp.isnan(xp.sum(residuals)):
-            kept = where_true(~xp.isnan(residuals))
-            rows, residuals = rows.take(kept), residuals[~xp.isnan(residuals)]
-        if not len(rows):
-            return Errors()
         target = xp.asarray(rows.target[:, 0], dtype=xp.float64)
         weights = xp.ones_like(target) if rows.weights is None else rows.weights
         with np.errstate(over="ignore", invalid="ignore"):
-            if predictor.encoding.log_target:
-                residuals = xp.exp(target) - xp.exp(target - residuals) * predictor.smearing
+            if smearing is not None:
+                residuals = xp.exp(target) - xp.exp(target - residuals) * smearing
                 target = xp.exp(target)
+            if xp.isnan(xp.sum(residuals)):
+                known = ~xp.isnan(residuals)
+                target, weights, residuals = target[known], weights[known], residuals[known]
+            if not len(target):
+                return Errors()
             moved = target - target[0]
             weight = xp.sum(weights)
             mean = weights @ moved / weight
             moved -= mean
             sums = [weight, weights @ xp.abs(residuals), weights @ residuals**2, mean + target[0], weights @ moved**2]
         values: Array = to_host(xp.stack(sums))
-        return Errors(len(rows), *values.tolist())
+        return Errors(len(target), *values.tolist())
 
     def __add__(self, other: "Errors") -> "Errors":
         if not self.rows or not other.rows:
@@ -81,6 +80,11 @@ class Errors:
             self.mean + gap * other.weight / weight,
             self.total + other.total + gap * gap * self.weight * (other.weight / weight),
         )
+
+    @property
+    def rmse(self) -> float:
+        """NaN where no row was scored, so that it wins no comparison."""
+        return math.sqrt(self.squared / self.weight) if self.rows else math.nan
 
     def metrics(self) -> Metrics:
         return Metrics.of(self.rows, self.weight, self.absolute, self.squared, self.total)

@@ -1,6 +1,5 @@
-"""The passes that need residuals: errors of each part, leave-one-out, robust errors, and whatever else watches."""
+"""The passes that need residuals: each part's errors, a sample of the rows, and whatever else watches."""
 
-import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,9 +9,8 @@ import numpy as np
 
 from fitline.inference.metrics import Errors
 from fitline.inference.predictor import Predictor
-from fitline.inference.scored import SELF_FITTED, Scored
-from fitline.summary.products import block_rows
-from fitline.support.devices import Array, namespace, to_host
+from fitline.inference.scored import Scored
+from fitline.support.devices import Array, namespace
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import Rows
 from fitline.terms.splits import FOLDS, PART_NAMES, TRAIN, scrambled
@@ -38,18 +36,18 @@ def _part(scored: Scored, part: int) -> Scored:
     return scored if chosen is None or len(chosen) == len(scored) else scored.take(chosen)
 
 
-def error_watchers(data: Dataset, predictor: Predictor, leave_one_out: bool) -> dict[str, Watcher]:
+def errors_of(predictor: Predictor, scored: Scored) -> Errors:
+    return Errors.of(scored.rows, scored.residuals, predictor.smearing if predictor.encoding.log_target else None)
+
+
+def error_watchers(data: Dataset, predictor: Predictor) -> dict[str, Watcher]:
+    """One for each part of the split."""
+
     def errors(part: int, scored: Scored, fitted: Scored) -> Errors:
-        chosen = fitted if part == TRAIN else _part(scored, part)
-        return Errors.of(predictor, chosen.rows, chosen.residuals)
+        return errors_of(predictor, fitted if part == TRAIN else _part(scored, part))
 
     parts = [part for part, size in enumerate(data.split.sizes) if size] if data.split else [TRAIN]
-    watchers: dict[str, Watcher] = {PART_NAMES[part]: partial(errors, part) for part in parts}
-    if leave_one_out:
-        watchers["cross_validated"] = lambda _, fitted: Errors.of(
-            predictor, fitted.rows, fitted.residuals / fitted.slack
-        )
-    return watchers
+    return {PART_NAMES[part]: partial(errors, part) for part in parts}
 
 
 def with_smearing(data: Dataset, predictor: Predictor) -> Predictor:
@@ -62,24 +60,6 @@ def with_smearing(data: Dataset, predictor: Predictor) -> Predictor:
 
     total, weight = watch(data, predictor, {"sums": sums}, leverage=False)["sums"]
     return replace(predictor, smearing=float(total / weight))
-
-
-def sandwich_filling(predictor: Predictor, _: Scored, fitted: Scored) -> Array:
-    """HC3's middle matrix in the orthonormal basis. A row that fits itself is given the pooled variance."""
-    uncertainty, rows, xp = predictor.require_uncertainty("robust errors"), fitted.rows, namespace(fitted.residuals)
-    sizes = xp.where(fitted.leverage < SELF_FITTED, fitted.weighted / fitted.slack, uncertainty.variance**0.5)
-    sizes = sizes if rows.weights is None else sizes * rows.weights**0.5
-    total, start = 0.0, 0
-    for block in rows.blocks(block_rows(rows, len(predictor.equation.basis.terms) + 1)):
-        scaled = uncertainty.whitened(predictor.equation.lines(block.values)) * sizes[start : start + len(block)]
-        total, start = total + scaled @ scaled.T, start + len(block)
-    return to_host(total)
-
-
-def with_sandwich(predictor: Predictor, filling: Array) -> Predictor:
-    values, vectors = np.linalg.eigh(filling)
-    uncertainty = replace(predictor.require_uncertainty("robust errors"), root=vectors * np.sqrt(values.clip(min=0)))
-    return replace(predictor, uncertainty=uncertainty)
 
 
 @dataclass(frozen=True)
@@ -105,24 +85,3 @@ class Sampler:
             if self.keep:
                 chosen = np.union1d(chosen, np.flatnonzero(np.isin(rows.numbers, self.keep)))
         return chosen if groups is None else chosen[groups[chosen] < FOLDS]
-
-
-def fold_errors(datasets: list[Dataset], predictor: Predictor) -> list[Errors]:
-    """Each fold's errors under its own column of coefficients. Give one dataset for all folds, or one for each."""
-    coefficients = predictor.equation.coefficients
-
-    def errors(folds: range, rows: Rows) -> list[Errors]:
-        found = []
-        for fold in folds:
-            held = rows.take(np.flatnonzero(rows.groups == fold))
-            equation = replace(predictor.equation, coefficients=coefficients[:, fold : fold + 1])
-            residuals = Scored.of(replace(predictor, equation=equation), held, leverage=False).residuals
-            found.append(Errors.of(predictor, held, residuals))
-        return found
-
-    shares = [range(FOLDS)] if len(datasets) == 1 else [range(fold, fold + 1) for fold in range(FOLDS)]
-    passes = (
-        data.reduce(partial(errors, folds), lambda left, right: list(map(operator.add, left, right)))
-        for data, folds in zip(datasets, shares, strict=True)
-    )
-    return [each for found in passes for each in found]

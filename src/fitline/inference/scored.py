@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.inference.predictor import Predictor, Uncertainty
+from fitline.inference.predictor import Predictor
+from fitline.inference.uncertainty import Uncertainty
 from fitline.summary.products import block_rows
 from fitline.support.devices import AnyArray, Array, beside, namespace, to_host
 from fitline.terms.rows import Rows, joined
@@ -27,10 +28,10 @@ class Scored:
         uncertainty = predictor.uncertainty if leverage else None
         residuals, norms = [], []
         for block in rows.blocks(block_rows(rows, len(equation.basis.terms) + 1, copies=6)):
-            lines = equation.lines(block.values)
-            residuals.append(equation.residuals(block, lines))
+            expanded = equation.expand(block.values)
+            residuals.append(equation.residuals(block, expanded))
             if uncertainty:
-                whitened = uncertainty.whitened(lines)
+                whitened = uncertainty.whitened(expanded)
                 norms.append(xp.einsum("ij,ij->j", whitened, whitened))
         joint = xp.concat(residuals)
         if not uncertainty:
@@ -79,7 +80,6 @@ class Scored:
 
 
 def joined_scores(pieces: Sequence[Scored]) -> Scored:
-    residuals, leverage = (
-        np.concatenate([getattr(each, name) for each in pieces]) for name in ("residuals", "leverage")
-    )
+    residuals = np.concatenate([each.residuals for each in pieces])
+    leverage = np.concatenate([each.leverage for each in pieces])
     return Scored(joined([each.rows for each in pieces]), residuals, leverage)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.inference.metrics import defined
-from fitline.inference.predictor import Uncertainty
-from fitline.solvers.solution import Fit
+from fitline.inference.uncertainty import Uncertainty
+from fitline.solvers.solution import Solution
 from fitline.support.devices import Array
 from fitline.support.extended import Extended, rounded
 
@@ -36,15 +36,15 @@ class Statistics:
     undefined: str | None = None  # why some of these, or of the coefficients' errors, are missing
 
 
-def coefficient_table(fit: Fit, names: list[str], uncertainty: Uncertainty | None) -> tuple[Coefficient, ...]:
+def coefficient_table(solution: Solution, names: list[str], uncertainty: Uncertainty | None) -> tuple[Coefficient, ...]:
     """`names` are those of the constant and the terms."""
-    kept = np.flatnonzero(fit.solution.kept)
-    estimates = fit.estimates()[kept, 0] + 0.0
+    kept = np.flatnonzero(solution.kept)
+    estimates = solution.estimates()[kept, 0] + 0.0
     columns: list[Array] = []
     if uncertainty and uncertainty.df > 0:
         from scipy.special import stdtr
 
-        raw = rounded(fit.basis.to_raw(fit.solution.whitener))[kept]
+        raw = rounded(solution.basis.to_raw(solution.whitener))[kept]
         errors = np.sqrt(uncertainty.squared_norms(raw.T))
         with np.errstate(all="ignore"):
             t = estimates / np.where(errors > 0, errors, np.nan)
@@ -54,35 +54,34 @@ def coefficient_table(fit: Fit, names: list[str], uncertainty: Uncertainty | Non
     return tuple(map(Coefficient, [names[place] for place in kept], estimates.tolist(), *cells))
 
 
-def total_squares(fit: Fit) -> float:
+def total_squares(solution: Solution) -> float:
     """What R² is a share of."""
-    return fit.summary.total_squares() if fit.basis.intercept else float(fit.summary.norms[-1] ** 2)
+    return solution.summary.total_squares() if solution.basis.intercept else float(solution.summary.norms[-1] ** 2)
 
 
-def statistics(fit: Fit, not_least_squares: str | None) -> Statistics:
-    """`not_least_squares` says why the classical statistics do not apply, if they do not."""
-    solution, rows, intercept = fit.solution, fit.summary.rows, int(fit.basis.intercept)
-    rss, total, rank = float(solution.rss[0]), total_squares(fit), int(solution.kept.sum())
-    df, kind = rows - rank, "centred" if intercept else "uncentred"
+def statistics(solution: Solution) -> Statistics:
+    rows, intercept, classical = solution.summary.rows, int(solution.basis.intercept), solution.inference == "classical"
+    rss, total, rank = float(solution.rss[0]), total_squares(solution), solution.rank
+    df, kind = solution.df, "centred" if intercept else "uncentred"
     explained = total - rss
-    if not not_least_squares:
+    if classical:
         # Summed directly, a small R² keeps its digits.
         explained = float(np.sum(Extended.of(solution.projections).high[intercept:, 0] ** 2))
     r2 = explained / (explained + rss) if total > 0 else None
-    if solution.whitener is None:
-        return Statistics(r2, r2_kind=kind, undefined=not_least_squares)
+    if solution.inference == "none":
+        return Statistics(r2, r2_kind=kind, undefined=solution.caveat)
     if df < 1:
         reason = "The model has as many coefficients as rows, so nothing is left to estimate its errors from."
         return Statistics(r2, df_residual=0, r2_kind=kind, undefined=reason)
     adjusted = None if r2 is None else r2 - rss / (explained + rss) * (rank - intercept) / df
     known = (r2, adjusted, (rss / df) ** 0.5, df)
-    if not_least_squares or not rss:
+    if not classical or not rss:
         exact = "The fit is exact, so t, p, F, AIC and BIC are undefined."
         constant = "The target is constant, so R², t, p, F, AIC and BIC are undefined."
-        return Statistics(*known, r2_kind=kind, undefined=not_least_squares or (exact if total else constant))
+        return Statistics(*known, r2_kind=kind, undefined=solution.caveat or (exact if total else constant))
     from scipy.special import fdtrc
 
-    deviance = rows * (np.log(2 * np.pi * rss / rows) + 1) - fit.summary.log_weights
+    deviance = rows * (np.log(2 * np.pi * rss / rows) + 1) - solution.summary.log_weights
     criteria = (float(deviance + 2 * (rank + 1)), float(deviance + np.log(rows) * (rank + 1)))
     if rank == intercept:
         return Statistics(*known, None, None, *criteria, kind, "The model has no slope, so F is undefined.")

@@ -46,7 +46,11 @@ class Result:
         return tuple(row for finding in self.checks for row in finding.rows)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: plain(value) for name, value in vars(self).items()}
+        found = {name: plain(value) for name, value in vars(self).items()}
+        for finding in found["checks"]:
+            if not finding["fix"]:
+                del finding["fix"]
+        return found
 
 
 def plain(value: Any) -> Any:

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fitline.inference.metrics import Errors, Metrics
-from fitline.inference.residuals import Sampler, watch
+from fitline.inference.metrics import Metrics
+from fitline.inference.residuals import Sampler, errors_of, watch
 from fitline.inference.scored import joined_scores
 from fitline.model.result import Fitted
 from fitline.options import ReadOptions
@@ -107,7 +107,7 @@ class NewRows:
 
     def metrics(self) -> Metrics:
         predictor = self.fitted.predictor
-        watcher = {"errors": lambda scored, _: Errors.of(predictor, scored.rows, scored.residuals)}
+        watcher = {"errors": lambda scored, _: errors_of(predictor, scored)}
 
         def job(reader: Reader) -> Metrics:
             data = self._dataset(reader)

@@ -11,7 +11,8 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from fitline.inference.predictor import Predictor, Uncertainty
+from fitline.inference.predictor import Predictor
+from fitline.inference.uncertainty import Uncertainty
 from fitline.model.result import Fitted, Inputs, Result, plain
 from fitline.solvers.equation import Equation
 from fitline.support.errors import FitlineError, quoted

@@ -4,40 +4,38 @@ import re
 from collections.abc import Iterator
 
 from fitline.inference.importance import importance
+from fitline.inference.metrics import Metrics
+from fitline.inference.predictor import Predictor
 from fitline.inference.statistics import coefficient_table, statistics
-from fitline.model.result import Result, RowCounts
+from fitline.model.result import Fitted, Result, RowCounts
 from fitline.options import Options
-from fitline.pipeline.assessing import Assessment
-from fitline.solvers.solved import Solved
+from fitline.solvers.solution import Solution
 from fitline.support.errors import counted, listed, quoted
 from fitline.terms.design import Design
 from fitline.terms.terms import INTERCEPT
 
 
-def describe(solved: Solved, assessment: Assessment, rows: RowCounts, degree: int) -> Result:
-    """The part of a result that needs no table."""
-    fit, predictor, penalty = solved.fit, assessment.predictor, solved.penalty
-    variables = predictor.encoding.variables
-    l2 = penalty.strengths(fit.summary.weight)[1] if penalty else 0.0
-    can_refit = solved.problem is not None or (solved.weighted or fit).solution.whitener is not None
+def describe(solution: Solution, predictor: Predictor, rows_read: int) -> Result:
+    """The part of a result that needs no table, and no pass over the residuals."""
+    summary, terms, variables = solution.summary, solution.basis.terms, predictor.encoding.variables
+    train = Metrics.of(summary.rows, summary.weight, None, float(solution.rss[0]), summary.total_squares())
     return Result(
         target=predictor.encoding.target,
-        degree=degree,
-        alpha=float(penalty.alpha) if penalty else None,
-        rows=rows,
-        coefficients=coefficient_table(fit, [INTERCEPT, *fit.basis.terms.names(variables)], predictor.uncertainty),
-        left_out=solved.left_out,
-        statistics=statistics(fit, solved.caveat),
-        metrics=assessment.metrics,
-        history=() if fit.solution.history is None else tuple(fit.solution.history.tolist()),
-        importance=importance(solved.weighted or fit, variables, solved.problem, l2) if can_refit else (),
-        checks=assessment.checks,
-        method=solved.method,
+        degree=terms.factors.shape[1],
+        alpha=float(solution.penalty.alpha) if solution.penalty else None,
+        rows=RowCounts(rows_read, summary.rows, rows_read - summary.rows),
+        coefficients=coefficient_table(solution, [INTERCEPT, *terms.names(variables)], predictor.uncertainty),
+        left_out=(),
+        statistics=statistics(solution),
+        metrics={"train": train},
+        history=() if solution.history is None else tuple(solution.history.tolist()),
+        importance=importance(solution, variables),
+        method=solution.method,
         log_target=predictor.encoding.log_target,
     )
 
 
-def notes(design: Design, assessment: Assessment, settings: Options) -> Iterator[str]:
+def notes(design: Design, fitted: Fitted, options: Options) -> Iterator[str]:
     """What the user should know that no figure says."""
     encoding = design.encoding
     categories = [column for column in encoding.columns if column.kind == "text"]
@@ -70,16 +68,16 @@ def notes(design: Design, assessment: Assessment, settings: Options) -> Iterator
         yield f"Missing numbers were filled with the training mean: {columns}."
     if encoding.weights:
         yield f"Rows are weighted by {quoted(encoding.weights)}, in the errors too."
-    if settings.log_target:
+    if options.log_target:
         yield (
             "Coefficients and statistics are for the target's logarithm. Errors and predictions are in its own "
-            f"units, times {assessment.predictor.smearing:.4g} to correct the bias of the back-transform."
+            f"units, times {fitted.predictor.smearing:.4g} to correct the bias of the back-transform."
         )
-    if settings.solver == "gd" and assessment.predictor.uncertainty is None:
+    if options.solver == "gd" and fitted.predictor.uncertainty is None:
         yield "Importance is that of the optimum, which descent did not reach."
-    if settings.robust_errors:
+    if options.robust_errors:
         yield "Standard errors, t, p and confidence intervals are robust (HC3); F is classical."
-    if (settings.select or settings.degree == "auto") and not settings.penalty:
+    if (options.select or options.degree == "auto") and not options.penalty:
         yield "The terms were chosen on these rows, so their p-values are optimistic."
-    if (unseen := assessment.metrics.get("cross_validated")) and unseen.left_out:
+    if (unseen := fitted.result.metrics.get("cross_validated")) and unseen.left_out:
         yield f"Leave-one-out omits {counted(unseen.left_out, 'row')} of leverage 1, which the others cannot predict."

@@ -3,50 +3,76 @@
 import operator
 from dataclasses import replace
 
+import numpy as np
+
+from fitline.inference.dependencies import dependent_terms
 from fitline.inference.residuals import Sampler
 from fitline.model.result import Fitted, Inputs, RowCounts
 from fitline.options import Options
 from fitline.pipeline.assessing import assess, sample_size
-from fitline.pipeline.describing import describe, notes
-from fitline.pipeline.solving import solve
-from fitline.search.choice import choose, makes_choice
+from fitline.pipeline.describing import notes
+from fitline.search.choice import Choice, choose, makes_choice
+from fitline.solvers.solution import Solution
 from fitline.tables.opening import surveying_if_surprised
 from fitline.tables.table import Table
-from fitline.terms.design import learn
+from fitline.terms.design import Design, learn
 from fitline.terms.encoding import Encoding
 from fitline.terms.rows import Rows, joined
+from fitline.terms.terms import LeftOut, without
 
 
-def fit_table(table: Table, settings: Options, inputs: Inputs) -> Fitted:
-    return surveying_if_surprised(lambda survey: _fit(table, settings, inputs, survey))
+def fit_table(table: Table, options: Options, inputs: Inputs) -> Fitted:
+    return surveying_if_surprised(lambda survey: _fit(table, options, inputs, survey))
 
 
-def _fit(table: Table, settings: Options, inputs: Inputs, survey: bool) -> Fitted:
-    design = learn(table, settings, survey=survey, folds=makes_choice(settings))
-    choice = choose(design, settings)
-    solved = solve(design, choice, settings)
-    assessment = assess(design, choice, solved, settings)
+def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted:
+    design = learn(table, options, survey=survey, folds=makes_choice(options))
+    choice = choose(design, options)
+    solution, dependent = _solve(design, choice)
+    fitted = assess(design, choice, solution, options)
 
     read, used = sum(design.data.counts.read), sum(design.data.counts.used)
     result = replace(
-        describe(solved, assessment, RowCounts(read, used, read - used), choice.degree),
-        left_out=design.left_out + choice.dropped + solved.left_out,
+        fitted.result,
+        degree=choice.degree,
+        rows=RowCounts(read, used, read - used),
+        left_out=design.left_out + choice.dropped + dependent,
         degrees=choice.degrees,
-        target_by_default=settings.target is None,
+        target_by_default=options.target is None,
         source=table.description,
-        notes=tuple(notes(design, assessment, settings)),
+        notes=tuple(notes(design, fitted, options)),
     )
-    inputs = replace(inputs, habits=dict(design.reader.habits))
-    return Fitted(result, assessment.predictor, inputs, assessment.sample, solved.fit.summary.rows, result.named_rows())
+    return replace(fitted, result=result, inputs=replace(inputs, habits=dict(design.reader.habits)))
 
 
-def sample_table(table: Table, settings: Options) -> tuple[Encoding, Rows, int]:
+def _solve(design: Design, choice: Choice) -> tuple[Solution, tuple[LeftOut, ...]]:
+    """The solution, and the terms that it leaves out for depending on others."""
+    basis = choice.basis
+    solution = choice.solver.solve(design.data, basis, choice.summary)
+    if solution.penalty or solution.kept[1:].all():
+        return solution, ()
+    dependent, kept = dependent_terms(solution, design.encoding.variables), solution.kept[1:]
+    products = basis.terms.products
+    gone = {products[place] for place in np.flatnonzero(~kept)}
+    # Undoing a shift moves part of a term's coefficient to its divisors, so a kept term needs those kept too.
+    if any(
+        basis.shifts[variable] and without(products[place], variable) in gone
+        for place in np.flatnonzero(kept)
+        for variable in products[place]
+    ):
+        smaller = choice.solver.basis(basis.terms.subset(kept), design.data.preview, basis.intercept)
+        solution, more = _solve(design, replace(choice, basis=smaller, summary=None))
+        dependent += more
+    return solution, dependent
+
+
+def sample_table(table: Table, options: Options) -> tuple[Encoding, Rows, int]:
     """What a fit would see, without one: the encoding, a sample of the used rows, and their number."""
 
     def sample(survey: bool) -> tuple[Encoding, Rows, int]:
-        design = learn(table, settings, survey=survey, folds=False)
+        design = learn(table, options, survey=survey, folds=False)
         total = design.data.used_rows()
-        sampler = Sampler(total / sample_size(len(design.encoding.columns)), settings.seed)
+        sampler = Sampler(total / sample_size(len(design.encoding.columns)), options.seed)
         return (
             design.encoding,
             joined(design.data.reduce(lambda rows: [rows.take(sampler.chosen(rows))], operator.add)),

@@ -1,39 +1,48 @@
 """Choosing a penalty's strength: the one with the least held-out error."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from fitline.search.folds import Folds, Scores, Trial
 from fitline.solvers import active_set
-from fitline.solvers.penalised import hold_wide, is_wide
+from fitline.solvers.penalised import WIDE_FIT, is_wide
 from fitline.solvers.problem import Penalty, Problem, RowsProblem, SummaryProblem
 from fitline.summary.summary import Summary
 from fitline.support import limits
 from fitline.support.devices import Array
 from fitline.terms.basis import Basis
-from fitline.terms.splits import FOLDS, TRAIN, VALIDATION
+from fitline.terms.rows import Rows
+from fitline.validation.rounds import Summaries, held_rounds
+from fitline.validation.scheme import Scheme
+from fitline.validation.scoring import Scores, score
 
 
-@dataclass(frozen=True)
-class Penalised:
-    alpha: float
-    scores: Scores  # of that alpha alone
-    summary: Summary | None  # of the training rows, unless they were held
+def summaries_unless_wide(scheme: Scheme, basis: Basis) -> Summaries | None:
+    wide = len(basis.terms) > limits.FOLD_TERMS or is_wide(scheme.data, basis.terms)
+    return None if wide else Summaries.of(scheme, basis)
 
 
 def choose_alpha(
-    trial: Trial, basis: Basis, penalty: Penalty, automatic: bool, folds: Folds | None = None
-) -> Penalised:
-    """Without `automatic`, the penalty's own alpha is scored."""
-    if folds is None and (len(basis.terms) > limits.FOLD_TERMS or is_wide(trial.data, basis.terms, trial.glimpse)):
-        alphas, scores = _on_rows(trial, basis, penalty, automatic)
+    scheme: Scheme, basis: Basis, summaries: Summaries | None, penalty: Penalty, automatic: bool
+) -> tuple[Penalty, Scores]:
+    """The best penalty and its scores; without `automatic`, the given one's. With no `summaries` the rows are held."""
+
+    def problem(train: Summary | Rows) -> Problem:
+        if isinstance(train, Summary):
+            return SummaryProblem(train, basis.intercept, standardise=True)
+        return RowsProblem(train, basis, standardise=True)
+
+    def path(train: Summary | Rows) -> Array:
+        return _path(problem(train), penalty, alphas)
+
+    alphas = [penalty.alpha]
+    if automatic:
+        alphas = _grid(problem(summaries.total if summaries else scheme.data.hold(basis.terms, WIDE_FIT)), penalty)
+    if summaries:
+        scores = score(basis, summaries.rounds, path)
     else:
-        folds = folds or Folds.of(trial, basis)
-        alphas = _grid(SummaryProblem(folds.total, basis.intercept, True), penalty) if automatic else [penalty.alpha]
-        scores = folds.score(lambda each: _path(SummaryProblem(each, basis.intercept, True), penalty, alphas))
-    best = scores.best()
-    return Penalised(alphas[best], scores.only(best), folds.total if folds else None)
+        scores = score(basis, held_rounds(scheme, basis.terms, WIDE_FIT), path)
+    return replace(penalty, alpha=alphas[scores.best()]), scores.only(scores.best())
 
 
 def _grid(problem: Problem, penalty: Penalty) -> list[float]:
@@ -46,12 +55,10 @@ def _grid(problem: Problem, penalty: Penalty) -> list[float]:
         vanishing = np.abs(problem.correlations).max(initial=0.0) / l1 or 1.0
         ranges.append((vanishing, vanishing * (3e-3 if wide else 1e-6)))
     if l2:
-        ranges.append(
-            (
-                100 * max(size, 1) * problem.weight / l2,
-                ((1e-2 if wide else 1e-6) if ranges else 1e-10) * problem.weight / l2,
-            )
-        )
+        share = 1e-10
+        if ranges:
+            share = 1e-2 if wide else 1e-6
+        ranges.append((100 * max(size, 1) * problem.weight / l2, share * problem.weight / l2))
     first, last = 5 * np.log10(np.min(ranges, axis=0))
     return [float(f"{10 ** (step / 5):.2g}") for step in np.arange(np.ceil(first), last, -1)]
 
@@ -66,27 +73,3 @@ def _path(problem: Problem, penalty: Penalty, alphas: list[float]) -> Array:
         )
         return problem.working(vectors @ shrunk)
     return problem.working(active_set.path(problem, l1, l2))
-
-
-def _on_rows(trial: Trial, basis: Basis, penalty: Penalty, automatic: bool) -> tuple[list[float], Scores]:
-    datasets = trial.datasets()
-    first = hold_wide(datasets[0], basis.terms, trial.glimpse, (TRAIN, VALIDATION))
-    alphas = _grid(RowsProblem(first.part(TRAIN), basis, True), penalty) if automatic else [penalty.alpha]
-    errors, weights = [], []
-    paths: list[Array] = []
-    for fold, group in enumerate(trial.held_groups):
-        rows = first if len(datasets) == 1 else hold_wide(datasets[fold], basis.terms, trial.glimpse)
-        groups = np.asarray(rows.groups)
-        unseen = rows.take(np.flatnonzero(groups == group))
-        if not len(unseen):
-            continue
-        if paths and trial.validated:
-            paths.append(paths[0])
-        else:
-            seen = rows.take(np.flatnonzero((groups < FOLDS) & (groups != group)))
-            paths.append(_path(RowsProblem(seen, basis, True), penalty, alphas))
-        lines = basis.expand(unseen.values, unseen.target)
-        row_weights = np.ones(len(unseen)) if unseen.weights is None else unseen.weights
-        errors.append((lines[-1] - paths[-1].T @ lines[:-1]) ** 2 @ row_weights)
-        weights.append(row_weights.sum())
-    return alphas, Scores(np.array(errors), np.array(weights), np.array(paths))

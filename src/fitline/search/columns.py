@@ -5,21 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.search.folds import Folds, Scores, Trial, rounding_floor, solve
-from fitline.solvers.solution import Fit
+from fitline.solvers.solution import Solution
 from fitline.solvers.sweep import Sweep
 from fitline.summary.summary import Summary
 from fitline.support.devices import Array
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.terms import Variable
-
-
-@dataclass(frozen=True)
-class Selection:
-    keep: Array  # a mask of the terms
-    full: Fit  # with every term
-    scores: Scores  # of the chosen level of evidence
+from fitline.validation.rounds import Summaries
+from fitline.validation.scoring import Scores, rounding_floor, score
 
 
 @dataclass(frozen=True)
@@ -44,33 +38,36 @@ class _Groups:
         return _Groups(list(places.values()), needs)
 
 
-def choose_columns(trial: Trial, basis: Basis, variables: Sequence[Variable], folds: Folds) -> Selection:
-    groups = _Groups.of(basis, variables)
-    # The strictest level allows for the number of groups, so strong evidence always keeps a column.
-    levels = np.geomspace(0.05 / max(len(groups.places), 2), 0.157, 5)
-    scores = folds.score(lambda summary: _eliminate(summary, basis, trial, groups, levels)[0])
-    chosen = scores.simplest(rounding_floor(folds.total))
-    keep = _eliminate(folds.total, basis, trial, groups, levels)[1][1:, chosen]
-    full = Fit(basis, folds.total, solve(folds.total, basis, trial.glimpse))
-    return Selection(keep, full, scores.only(chosen))
+def choose_columns(summaries: Summaries, variables: Sequence[Variable]) -> tuple[Array, Scores]:
+    """A mask of the terms to keep, and the scores of the threshold that was chosen."""
+    groups = _Groups.of(summaries.basis, variables)
+    # The strictest threshold allows for the number of groups, so strong evidence always keeps a column.
+    thresholds = np.geomspace(0.05 / max(len(groups.places), 2), 0.157, 5)
+
+    def eliminated(train: Summary) -> tuple[Array, Array]:
+        return _eliminate(summaries.solve(train), groups, thresholds)
+
+    scores = score(summaries.basis, summaries.rounds, lambda train: eliminated(train)[0])
+    chosen = scores.simplest(rounding_floor(summaries.total))
+    return eliminated(summaries.total)[1][1:, chosen], scores.only(chosen)
 
 
-def _eliminate(summary: Summary, basis: Basis, trial: Trial, groups: _Groups, levels: Array) -> tuple[Array, Array]:
-    """For each rising level, the coefficients and their mask once every group left has a p-value below it."""
+def _eliminate(solution: Solution, groups: _Groups, thresholds: Array) -> tuple[Array, Array]:
+    """For each rising threshold, the coefficients and their mask once every group left has a p-value below it."""
     from scipy.special import fdtrc
 
-    solution = solve(summary, basis, trial.glimpse)
+    summary = solution.summary
     sweep = Sweep(rounded(solution.whitener), rounded(solution.projections)[:, 0])
     live = [[place for place in places if solution.kept[place]] for places in groups.places]
     present, mask = np.array([bool(places) for places in live], dtype=bool), np.ones(summary.size, dtype=bool)
-    rss, df = float(solution.rss[0]), summary.rows - int(solution.kept.sum())
+    rss, df = float(solution.rss[0]), solution.df
     coefficients, masks = [], []
-    for level in levels[::-1]:
+    for threshold in thresholds[::-1]:
         while len(free := np.flatnonzero(present & ~groups.needs[present].any(axis=0))):
             costs, sizes = sweep.costs([live[each] for each in free]), np.array([len(live[each]) for each in free])
             variance = max(rss / max(df, 1), rounding_floor(summary) * summary.weight, 1e-300)
             chances = fdtrc(sizes, max(df, 1), costs / sizes / variance)
-            if chances[weakest := int(chances.argmax())] < level:
+            if chances[weakest := int(chances.argmax())] < threshold:
                 break
             sweep.remove(live[free[weakest]])
             present[free[weakest]] = False

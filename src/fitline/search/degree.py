@@ -1,21 +1,22 @@
 """Choosing the degree: the simplest that held-out error cannot tell from the best."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fitline.search.alpha import choose_alpha
-from fitline.search.folds import Folds, Scores, Trial, rounding_floor, solve
-from fitline.solvers.penalised import raw_basis
 from fitline.solvers.problem import Penalty
+from fitline.solvers.solution import raw_basis
 from fitline.summary.summary import Summary
 from fitline.support import limits
 from fitline.support.devices import Array
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.design import Design
-from fitline.terms.splits import FOLDS
+from fitline.validation.rounds import Summaries
+from fitline.validation.scheme import Scheme
+from fitline.validation.scoring import Scores, rounding_floor, score
 
 _FIRST_DEGREES = 6  # tried in one pass while they are cheap, since a curve may show nothing below its own degree
 _CHEAP_TERMS = 250
@@ -29,86 +30,65 @@ class DegreeScore(NamedTuple):
     held_out_rmse: float
 
 
-@dataclass(frozen=True)
-class Degree:
-    degree: int
-    table: tuple[DegreeScore, ...]
-    basis: Basis
-    folds: Folds
-
-
-def choose_degree(trial: Trial, design: Design, intercept: bool, penalty: Penalty | None, automatic: bool) -> Degree:
-    rows = trial.data.training_rows() * (1 if trial.validated else (FOLDS - 1) / FOLDS)
+def choose_degree(
+    scheme: Scheme, design: Design, intercept: bool, penalty: Penalty | None, automatic: bool
+) -> tuple[int, tuple[DegreeScore, ...], Summaries]:
+    """The degree, the scores of all that were tried, and the summaries of its terms."""
 
     def allowed(degree: int, most: float = limits.FOLD_TERMS) -> bool:
         size = design.size(degree)
-        return degree <= _LAST_DEGREE and design.size(degree - 1) < size <= min(most, rows - 2)
+        return degree <= _LAST_DEGREE and design.size(degree - 1) < size <= min(most, scheme.training_rows - 2)
 
     top = 1
     while top < _FIRST_DEGREES and allowed(top + 1, _CHEAP_TERMS if top > 1 else 10 * _CHEAP_TERMS):
         top += 1
     while True:
-        found = _up_to(top, trial, design, intercept, penalty, automatic)
+        # One pass at the top degree serves all, since each lower model is a subset of its terms.
+        terms, preview = design.terms(top), design.data.preview
+        added = np.array([product in design.added for product in terms.products], dtype=bool)
+        masks = [((terms.factors >= 0).sum(axis=1) <= degree) | added for degree in range(1, top + 1)]
+        if penalty:
+            summaries = Summaries.of(scheme, raw_basis(terms, preview, intercept))
+            scores, train_mse = _penalised_scores(scheme, summaries, masks, penalty, automatic)
+        else:
+            summaries = Summaries.of(scheme, Basis.choose(terms, preview, intercept, design.terms(1).shiftable()))
+            scores, train_mse = _least_squares_scores(summaries, masks, nested=not design.added)
+        chosen = 1 + scores.simplest(rounding_floor(summaries.total))
         # An odd or even curve gains nothing at every other degree, so look two past the choice where that is cheap.
-        reach = found.degree + (2 if allowed(found.degree + 2, _CHEAP_TERMS) else 1)
+        reach = chosen + (2 if allowed(chosen + 2, _CHEAP_TERMS) else 1)
         if reach <= top or not allowed(reach):
-            return found
+            break
         top = reach
+    table = tuple(
+        DegreeScore(place + 1, int(mask.sum()), float(train_mse[place] ** 0.5), float(scores.mse[place] ** 0.5))
+        for place, mask in enumerate(masks)
+    )
+    return chosen, table, summaries.subset(masks[chosen - 1])
 
 
-def _up_to(top: int, trial: Trial, design: Design, intercept: bool, penalty: Penalty | None, automatic: bool) -> Degree:
-    """One pass at the top degree serves all, since each lower model is a subset of its terms."""
-    terms = design.terms(top)
-    if penalty:
-        basis = raw_basis(terms, trial.glimpse, intercept)
-    else:
-        basis = Basis.choose(terms, trial.glimpse, intercept, design.terms(1).shiftable())
-    folds = Folds.of(trial, basis)
-    degrees = (terms.factors >= 0).sum(axis=1)
-    added = np.array([product in design.added for product in terms.products], dtype=bool)
-    masks = [(degrees <= degree) | added for degree in range(1, top + 1)]
+def _least_squares_scores(summaries: Summaries, masks: list[Array], nested: bool) -> tuple[Scores, Array]:
+    """Each degree's scores and training MSE. The models are `nested` if each mask is the first so many terms."""
 
-    def nested(summary: Summary) -> Array:
-        if design.added:
-            return np.column_stack([_alone(summary, basis, trial, mask) for mask in masks])
-        # Terms are in order of degree, so one factorisation holds the solution of every lower degree.
-        solution = solve(summary, basis, trial.glimpse)
+    def fit(train: Summary) -> Array:
+        if not nested:
+            return np.hstack([rounded(summaries.solve(train, mask).coefficients) for mask in masks])
+        # One factorisation holds the solution of every lower degree.
+        solution = summaries.solve(train)
         within = np.array([np.append(True, mask)[solution.kept] for mask in masks]).T
-        return np.asarray(rounded(solution.whitener) @ (rounded(solution.projections) * within))
+        return np.asarray(rounded(solution.whitener) @ np.where(within, rounded(solution.projections), 0.0))
 
-    if penalty:
-        each = [
-            choose_alpha(trial, basis.subset(mask), penalty, automatic, folds.subset(mask)).scores for mask in masks
-        ]
-        scores = Scores(np.hstack([one.squared for one in each]), each[0].weights, np.empty(0))
-        fitted = np.array(
-            [
-                np.mean(
-                    [
-                        train.subset(mask).squared_errors(b)[0] / train.weight
-                        for train, b in zip(folds.training, one.coefficients, strict=True)
-                    ]
-                )
-                for mask, one in zip(masks, each, strict=True)
-            ]
-        )
-    else:
-        scores, fitted = folds.score(nested), folds.total.squared_errors(nested(folds.total)) / folds.total.weight
-    chosen = scores.simplest(rounding_floor(folds.total))
-    rows = zip(
-        range(1, top + 1),
-        (int(mask.sum()) for mask in masks),
-        (fitted**0.5).tolist(),
-        (scores.mse**0.5).tolist(),
-        strict=True,
-    )
-    return Degree(
-        chosen + 1, tuple(DegreeScore(*row) for row in rows), basis.subset(masks[chosen]), folds.subset(masks[chosen])
-    )
+    total = summaries.total
+    return score(summaries.basis, summaries.rounds, fit), total.squared_errors(fit(total)) / total.weight
 
 
-def _alone(summary: Summary, basis: Basis, trial: Trial, mask: Array) -> Array:
-    coefficients = np.zeros(summary.size)
-    solution = solve(summary.subset(mask), basis.subset(mask), trial.glimpse)
-    coefficients[np.append(True, mask)] = rounded(solution.coefficients)[:, 0]
-    return coefficients
+def _penalised_scores(
+    scheme: Scheme, summaries: Summaries, masks: list[Array], penalty: Penalty, automatic: bool
+) -> tuple[Scores, Array]:
+    """Each degree's scores at its best alpha, and the mean training MSE of its rounds."""
+    squared, train_mse = [], []
+    for lower in map(summaries.subset, masks):
+        _, scores = choose_alpha(scheme, lower.basis, lower, penalty, automatic)
+        fits = zip(lower.rounds, scores.coefficients, strict=True)
+        train_mse.append(np.mean([train.squared_errors(each)[0] / train.weight for (train, _), each in fits]))
+        squared.append(scores.squared)
+    return replace(scores, squared=np.hstack(squared)), np.array(train_mse)

@@ -21,10 +21,12 @@ def minimise(
     l2: float,
     positive: bool = False,
     start: Array | None = None,
-    rounds: int = MOST_ROUNDS,
+    most_rounds: int | None = None,
 ) -> tuple[Array, int]:
-    """The slopes, and the number of rounds taken."""
-    slopes = np.zeros(len(problem.diagonal)) if start is None else start.copy()
+    """The slopes, and the number of rounds taken. A `start` for another number of terms is ignored."""
+    rounds = most_rounds or MOST_ROUNDS
+    usable = start is not None and len(start) == len(problem.diagonal)
+    slopes = np.array(start) if usable else np.zeros(len(problem.diagonal))
     norms = np.sqrt(np.abs(problem.diagonal) + l2)
     norms[norms == 0] = 1.0
     for done in range(rounds + 1):
@@ -32,10 +34,10 @@ def minimise(
         downhill = problem.downhill(slopes) - l2 * slopes
         excess = (downhill if positive else np.abs(downhill)) - l1
         excess = np.where(signs, np.abs(downhill - l1 * signs), excess) / norms
-        slack = 1e-13 * (np.sqrt(abs(problem.total)) + np.abs(slopes) @ norms)
-        if excess.max(initial=0.0) <= slack:
+        tolerance = 1e-13 * (np.sqrt(abs(problem.total)) + np.abs(slopes) @ norms)
+        if excess.max(initial=0.0) <= tolerance:
             return slopes, max(done, 1)
-        places, entering = np.flatnonzero(signs), np.flatnonzero((excess > slack) & (signs == 0))
+        places, entering = np.flatnonzero(signs), np.flatnonzero((excess > tolerance) & (signs == 0))
         # A lasso keeps no more terms than there are rows, so admitting many more is wasted work.
         room = max(32, len(places) if l2 else min(len(places), problem.rows - len(places)))
         if len(entering) > room:
@@ -46,22 +48,22 @@ def minimise(
         curvature = problem.block(places) * scales * scales[:, None]
         # The trace of damping makes dependent terms solvable; the next round removes its effect.
         curvature.flat[:: len(places) + 1] = 1 + 1e-15 * (len(places) + 50)
-        pull = (downhill - l1 * signs)[places] * scales
-        slopes[places] = _within_signs(curvature, pull, slopes[places] / scales, signs[places]) * scales
+        gradient = (l1 * signs - downhill)[places] * scales
+        slopes[places] = _within_signs(curvature, gradient, slopes[places] / scales, signs[places]) * scales
     raise FitlineError(
         f"The penalised fit did not converge in {rounds:,} rounds. Allow more of them, use a larger --alpha, "
         "or lower --degree."
     )
 
 
-def _within_signs(curvature: Array, pull: Array, point: Array, signs: Array) -> Array:
+def _within_signs(curvature: Array, gradient: Array, point: Array, signs: Array) -> Array:
     """Head for the quadratic's minimum. A slope that would change sign is held at 0, and the rest go on."""
     whitener = _damped_whitener(curvature)
-    projections = pull @ whitener
+    projections = -gradient @ whitener
     held = np.empty((0, len(point)))  # orthonormal directions that would move a held slope
     free = np.ones(len(point), dtype=bool)
     while True:
-        step = (whitener @ projections) * free
+        step = np.where(free, whitener @ projections, 0.0)
         crossing = np.flatnonzero((point + step) * signs < 0)
         if not len(crossing):
             return np.asarray(point + step)

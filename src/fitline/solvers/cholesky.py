@@ -6,6 +6,7 @@ from fitline.solvers.solution import Solution
 from fitline.summary.summary import Summary
 from fitline.support.devices import Array
 from fitline.support.extended import rounded
+from fitline.terms.basis import Basis
 
 
 def whitener_of(gram: Array) -> Array:
@@ -25,7 +26,7 @@ def _inverse(upper: Array) -> Array:
     return inverse
 
 
-def solve(summary: Summary, candidates: Array) -> Solution | None:
+def solve(basis: Basis, summary: Summary, candidates: Array) -> Solution | None:
     """None where the candidates are too nearly dependent to factorise. Terms that are 0 on every row are left out."""
     gram, size = rounded(summary.sums), summary.size
     kept = candidates & (gram.diagonal()[:size] > 0)
@@ -41,4 +42,4 @@ def solve(summary: Summary, candidates: Array) -> Solution | None:
         return None
     projections = whitener.T.dot(gram[:size, size:])
     rss = np.maximum(gram.diagonal()[size:] - np.vecdot(projections.T, projections.T), 0.0)
-    return Solution(whitener.dot(projections), kept, rss, whitener, projections, null)
+    return Solution(basis, summary, whitener.dot(projections), kept, rss, whitener, projections, null)

@@ -6,71 +6,103 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.solvers.conjugate import conjugate_steps
-from fitline.solvers.solution import Fit
+from fitline.solvers.least_squares import LeastSquares
+from fitline.solvers.solution import Solution, Solver, candidates, raw_basis
 from fitline.summary.products import block_rows
+from fitline.summary.summarise import Batch
+from fitline.summary.summary import Summary
 from fitline.support.devices import Array, namespace, to_host
-from fitline.support.errors import FitlineError
+from fitline.support.errors import FitlineError, counted
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import Rows
 from fitline.terms.splits import TRAIN
+from fitline.terms.terms import Terms
 
 CONVERGED = 1e-7  # the shortfall within which a run has reached the optimum
 MOST_EPOCHS = 2_000_000  # of a run that is left to converge
+# The shortfalls at which a run stops by default. Conjugate gradients get the last digits almost for nothing.
+_CONJUGATE_GOAL, _TEXTBOOK_GOAL = 1e-13, 1e-10
 
 
-@dataclass(frozen=True)
-class Descent:
+@dataclass(frozen=True, slots=True)
+class Descent(Solver):
+    least_squares: LeastSquares  # its solution only measures how far there is to go
     learning_rate: float | None = None  # None takes conjugate-gradient steps, which need none
     epochs: int | None = None
     scale: str = "standard"
     init: str = "zeros"
     tolerance: float | None = None  # on the shortfall
     seed: int = 0
+    every_term: bool = False  # step on dependent terms too
 
+    def basis(self, terms: Terms, preview: Rows, intercept: bool) -> Basis:
+        return (raw_basis if self.learning_rate else Basis.choose)(terms, preview, intercept)
 
-def descend(optimum: Fit, data: Dataset, options: Descent, active: Array) -> Fit:
-    """Descend on the `active` rows of the coefficients. The exact solution only measures how far there is to go."""
-    if not active.any():
-        return optimum
-    # The textbook starts from a bias of 0. With no rate, descent starts from the target's level, which keeps digits.
-    level = float(optimum.basis.target_shifts[0]) if options.learning_rate else 0.0
-    space = _Space.of(optimum, data, options.scale, active, level)
-    point = np.zeros(len(space.slope))
-    if options.init == "random":
-        point = np.random.default_rng(options.seed).standard_normal(len(point))
-    if options.learning_rate is None:
-        goal = options.tolerance or 1e-13
-        runs = conjugate_steps(space.curvature, space.downhill, point)
-    else:
-        goal = options.tolerance or (-1.0 if options.epochs else 1e-10)
-        _check_rate(space, point, options.learning_rate, 0 if options.epochs else max(goal, CONVERGED))
-        runs = _textbook_steps(space, point, options.learning_rate)
-
-    history: list[Array] = []
-    left, shortfall = options.epochs or MOST_EPOCHS, np.inf
-    for run in runs:
-        points = np.column_stack([point, run[:, :left]])
-        shortfalls = space.shortfalls(points if goal > 0 else points[:, -1:])
-        arrived = np.flatnonzero(shortfalls[1:] <= goal)
-        points = points[:, : arrived[0] + 2] if len(arrived) else points
-        history.append(optimum.summary.squared_errors(space.working(points[:, :-1])) / (2 * optimum.summary.weight))
-        previous, shortfall = shortfall, shortfalls[arrived[0] + 1 if len(arrived) else -1]
-        point, left = points[:, -1], left - points.shape[1] + 1
-        exactly_epochs = options.epochs and options.learning_rate
-        if len(arrived) or not left or (shortfall >= previous and not exactly_epochs):
-            break
-    if not options.epochs and shortfall > max(goal, CONVERGED):
-        raise FitlineError(
-            f"Gradient descent stalls {shortfall:.2g} SDs of the target from the optimum, as the terms are too nearly "
-            "dependent, or the scales too unequal. Leave out --scale and --learning-rate, or use --solver exact."
+    def solve(self, data: Dataset, basis: Basis, summary: Summary | None = None) -> Solution:
+        if isinstance(data, Batch) and self.scale == "minmax":
+            raise FitlineError('partial_fit keeps no ranges, so it cannot use scale="minmax". Use scale="standard".')
+        optimum = self.least_squares.solve(data, basis, summary)
+        active = candidates(basis) if self.every_term else optimum.kept
+        reached = self._descend(optimum, data, active) if active.any() else optimum
+        steps = f"learning rate {self.learning_rate:g}" if self.learning_rate else "conjugate gradients"
+        method = f"gradient descent ({steps}, {counted(reached.iterations, 'epoch')})"
+        if reached.shortfall <= CONVERGED:
+            return replace(reached, method=method)
+        best = float(optimum.rss[0])
+        excess = f", and its MSE is {reached.rss[0] / best - 1:.3%} above the least possible" if best else ""
+        caveat = (
+            f"Descent stopped short of the optimum: its predictions are {reached.shortfall:.2g} SDs of the target "
+            f"away{excess}. Standard errors hold only at the optimum: raise --epochs, or leave it and --tolerance out."
         )
-    costs = np.concatenate(history)
-    coefficients = space.working(point[:, None])
-    rss = optimum.solution.rss + optimum.summary.quadratic(coefficients - optimum.solution.coefficients)
-    reached = replace(optimum.solution, coefficients=coefficients, rss=rss, zero=None)
-    return replace(optimum, solution=replace(reached, history=costs, iterations=len(costs), shortfall=float(shortfall)))
+        return replace(reached, method=method, inference="none", caveat=caveat, surrogate=optimum)
+
+    @property
+    def _goal(self) -> float | None:
+        """The shortfall at which to stop. With None, every epoch is run."""
+        if self.tolerance:
+            return self.tolerance
+        if self.learning_rate is None:
+            return _CONJUGATE_GOAL
+        return None if self.epochs else _TEXTBOOK_GOAL
+
+    def _descend(self, optimum: Solution, data: Dataset, active: Array) -> Solution:
+        """Step on the `active` coefficients."""
+        rate, goal, summary = self.learning_rate, self._goal, optimum.summary
+        acceptable = max(goal or 0.0, CONVERGED)
+        # The textbook starts from a bias of 0. With no rate, descent starts from the target's shift, to keep digits.
+        space = _Space.of(optimum, data, self.scale, active, float(optimum.basis.target_shifts[0]) if rate else 0.0)
+        point = np.zeros(len(space.slope))
+        if self.init == "random":
+            point = np.random.default_rng(self.seed).standard_normal(len(point))
+        if rate:
+            _check_rate(space, point, rate, None if self.epochs else acceptable)
+        runs = _textbook_steps(space, point, rate) if rate else conjugate_steps(space.curvature, space.downhill, point)
+
+        history: list[Array] = []
+        left, shortfall = self.epochs or MOST_EPOCHS, np.inf
+        for run in runs:
+            points = np.column_stack([point, run[:, :left]])
+            if goal and len(arrivals := np.flatnonzero(space.shortfalls(points[:, 1:]) <= goal)):
+                points = points[:, : arrivals[0] + 2]
+                left = points.shape[1] - 1
+            history.append(summary.squared_errors(space.working(points[:, :-1])) / (2 * summary.weight))
+            previous, shortfall = shortfall, float(space.shortfalls(points[:, -1:])[0])
+            point, left = points[:, -1], left - points.shape[1] + 1
+            stalled = shortfall >= previous and not (self.epochs and rate)
+            if stalled or not left:
+                break
+        if not self.epochs and shortfall > acceptable:
+            raise FitlineError(
+                f"Gradient descent stalls {shortfall:.2g} SDs of the target from the optimum, as the terms are too "
+                "nearly dependent, or the scales too unequal. Leave out --scale and --learning-rate, or use --solver "
+                "exact."
+            )
+        costs, coefficients = np.concatenate(history), space.working(point[:, None])
+        rss = optimum.rss + summary.quadratic(coefficients - optimum.coefficients)
+        reached = replace(optimum, coefficients=coefficients, rss=rss, zero=None)
+        return replace(reached, history=costs, iterations=len(costs), shortfall=shortfall)
 
 
 def _textbook_steps(space: "_Space", point: Array, rate: float) -> Iterator[Array]:
@@ -86,8 +118,8 @@ def _textbook_steps(space: "_Space", point: Array, rate: float) -> Iterator[Arra
         yield run[:, :size].T
 
 
-def _check_rate(space: "_Space", start: Array, rate: float, goal: float) -> None:
-    """Refuse a rate that diverges, or that would not reach a `goal` above 0 in any reasonable time."""
+def _check_rate(space: "_Space", start: Array, rate: float, goal: float | None) -> None:
+    """Refuse a rate that diverges, or that would not reach the `goal` in any reasonable time."""
     curvatures, directions = np.linalg.eigh(space.curvature)
     if rate * curvatures[-1] >= 2:
         unit = 10.0 ** (np.floor(np.log10(2 / curvatures[-1])) - 2)
@@ -110,9 +142,9 @@ def _check_rate(space: "_Space", start: Array, rate: float, goal: float) -> None
 class _Space:
     """The scaled terms, in which cost = point' curvature point / 2 - slope' point + a constant."""
 
-    fit: Fit
+    solution: Solution  # the optimum
     active: Array
-    level: float  # what is added back to the shifted target
+    shift: float  # what is added back to the shifted target
     centres: Array  # with `scales`, for the constant and each working term
     scales: Array
     curvature: Array
@@ -120,11 +152,11 @@ class _Space:
     spread: float  # the target's SD
 
     @staticmethod
-    def of(fit: Fit, data: Dataset, scale: str, active: Array, level: float) -> "_Space":
-        summary, basis, size = fit.summary, fit.basis, fit.summary.size
+    def of(solution: Solution, data: Dataset, scale: str, active: Array, shift: float) -> "_Space":
+        summary, basis, size = solution.summary, solution.basis, solution.summary.size
         covariance = summary.centred(slice(None)) / summary.weight
         means = np.append(1.0, summary.means)
-        means[size] += level
+        means[size] += shift
         if scale == "minmax":
             low, high = _ranges(data, basis)
             centres, scales = low, high - low
@@ -135,37 +167,36 @@ class _Space:
         centres[: 1 if basis.intercept else size] = 0.0
         scales[0] = 0.0
         scales = np.where(scales > 0, scales, 1.0)
-        levels = (means[:size] - centres) / scales
-        curvature = covariance[:size, :size] / np.outer(scales, scales) + np.outer(levels, levels)
-        slope = covariance[:size, size] / scales + levels * means[size]
+        positions = (means[:size] - centres) / scales
+        curvature = covariance[:size, :size] / np.outer(scales, scales) + np.outer(positions, positions)
+        slope = covariance[:size, size] / scales + positions * means[size]
         spread = np.sqrt(summary.total_squares() / summary.weight) or abs(basis.target_shifts[0]) or 1.0
         return _Space(
-            fit, active, level, centres, scales, curvature[np.ix_(active, active)], slope[active], float(spread)
+            solution, active, shift, centres, scales, curvature[np.ix_(active, active)], slope[active], float(spread)
         )
 
     def working(self, points: Array) -> Array:
         coefficients = np.zeros((len(self.active), points.shape[1]))
         coefficients[self.active] = points / self.scales[self.active, None]
-        coefficients[0] -= self.level + self.centres @ coefficients
+        coefficients[0] -= self.shift + self.centres @ coefficients
         return coefficients
 
     def optimum(self) -> Array:
-        coefficients = rounded(self.fit.solution.coefficients)[:, 0].copy()
-        coefficients[0] += self.level + self.centres @ coefficients
+        coefficients = rounded(self.solution.coefficients)[:, 0].copy()
+        coefficients[0] += self.shift + self.centres @ coefficients
         return np.asarray((coefficients * self.scales)[self.active])
 
     def downhill(self, point: Array) -> Array:
         """Minus the gradient, at the summary's full precision."""
-        summary = self.fit.summary
-        scales = summary.scales()[:, None]
+        summary = self.solution.summary
         vector = np.append(-self.working(point[:, None]), 1.0)[:, None]
-        sums = (rounded((summary.gram * (scales * scales.T)) @ (vector / scales)) / scales)[:-1, 0] / summary.weight
+        sums = rounded(summary.times(vector))[:-1, 0] / summary.weight
         return np.asarray(((sums - self.centres * sums[0]) / self.scales)[self.active])
 
     def shortfalls(self, points: Array) -> Array:
         """The root mean square gap between each point's predictions and the optimum's, in SDs of the target."""
-        gaps = self.fit.summary.quadratic(self.working(points) - self.fit.solution.coefficients)
-        return np.asarray(np.sqrt(gaps / self.fit.summary.weight) / self.spread)
+        gaps = self.solution.summary.quadratic(self.working(points) - self.solution.coefficients)
+        return np.asarray(np.sqrt(gaps / self.solution.summary.weight) / self.spread)
 
 
 def _ranges(data: Dataset, basis: Basis) -> tuple[Array, Array]:
@@ -175,8 +206,8 @@ def _ranges(data: Dataset, basis: Basis) -> tuple[Array, Array]:
     def extremes(rows: Rows) -> Array:
         found, xp = np.full((2, size), np.inf), namespace(rows.target)
         for block in filter(len, rows.part(TRAIN).blocks(block_rows(rows, size))):
-            lines = basis.expand(block.values)
-            found = np.minimum(found, [to_host(xp.min(lines, axis=1)), -to_host(xp.max(lines, axis=1))])
+            expanded = basis.expand(block.values)
+            found = np.minimum(found, [to_host(xp.min(expanded, axis=1)), -to_host(xp.max(expanded, axis=1))])
         return found
 
     low, negated_high = data.reduce(extremes, lambda left, right: np.minimum(left, right))

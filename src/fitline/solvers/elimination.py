@@ -10,19 +10,17 @@ import numpy as np
 from fitline.solvers.solution import Solution
 from fitline.summary.summary import Precision, Summary
 from fitline.support.devices import Array
-from fitline.support.extended import each_part, inverse_root, like, rounded
+from fitline.support.extended import each_part, inverse_root, like, rounded, unit_scales
+from fitline.terms.basis import Basis
 
 PANEL = 48  # rows eliminated one by one before a matrix product updates the rest
 # The share of a term's sum of squares below which what is left of it cannot be told from 0.
 _UNRESOLVED = {Precision.DOUBLE: 1e-13, Precision.EXTENDED: 1e-26}
 
 
-def solve(summary: Summary, candidates: Array, noise: Array | None = None, slack: float = 4) -> Solution:
-    """`noise` is from `accuracy.data_noise`. A residual that it can explain is a dependency.
-
-    A residual sum of squares within `slack` rounding errors of 0 is 0.
-    """
-    size, width, scales = summary.size, summary.size + summary.targets, summary.scales()
+def solve(basis: Basis, summary: Summary, candidates: Array, noise: Array | None) -> Solution:
+    """`noise` is from `accuracy.data_noise`. A residual that it can explain is a dependency."""
+    size, width, scales = summary.size, summary.size + summary.targets, unit_scales(summary.norms)
     work = like(summary.gram, np.eye(width, 2 * width, width))
     work[:, :width] = each_part(summary.gram, lambda part: part * scales[:, None] * scales)
     norms = summary.norms * scales
@@ -40,8 +38,8 @@ def solve(summary: Summary, candidates: Array, noise: Array | None = None, slack
             if pivot > max(floor, blurs[row] ** 2):
                 kept[row] = True
                 live = slice(row, width + row + 1)
-                work[row, live] = line = work[row, live] * inverse_root(work[row, row])
-                work[row + 1 : last, live] -= line[1 : last - row, None] * line[None, :]
+                work[row, live] = pivot_row = work[row, live] * inverse_root(work[row, row])
+                work[row + 1 : last, live] -= pivot_row[1 : last - row, None] * pivot_row[None, :]
         if last < width:
             panel = work[start + np.flatnonzero(kept[start:end]), end : width + end]
             work[end:, end : width + end] -= panel[:, : width - end].T @ panel
@@ -54,9 +52,11 @@ def solve(summary: Summary, candidates: Array, noise: Array | None = None, slack
     shares = np.abs(rounded(work)[dependent, width : width + size].T)
     faint = shares <= (100 * blurs[dependent]).clip(1e-10, 1e-3)
     return Solution(
+        basis,
+        summary,
         coefficients=-combinations[:, size:] * (1 / scales[size:]),
         kept=kept,
-        rss=np.where(rss > slack * summary.precision * reach, rss, 0.0) / scales[size:] ** 2,
+        rss=np.where(rss > summary.error_factor * summary.precision * reach, rss, 0.0) / scales[size:] ** 2,
         whitener=combinations[:, np.flatnonzero(kept)],
         projections=work[np.flatnonzero(kept), size:width] * (1 / scales[size:]),
         null=np.where(faint, 0.0, rounded(combinations)[:, dependent]) / scales[dependent],

@@ -1,85 +1,86 @@
 """Huber's M-estimate by iteratively reweighted least squares, with the scale taken from the residuals' MAD."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fitline.solvers.equation import Equation
-from fitline.solvers.exact import Exact
-from fitline.solvers.solution import Fit
+from fitline.solvers.least_squares import LeastSquares
+from fitline.solvers.solution import Clipping, Solution, Solver
+from fitline.summary.summary import Summary
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset, resident
 from fitline.terms.rows import Rows
+from fitline.terms.terms import Terms
 
 THRESHOLD = 1.345  # 95% efficient on normal errors
 MOST_ROUNDS = 1000
 _NORMAL_MAD = 0.6744897501960817
 
 
-def steadied(glimpse: Rows) -> Rows:
-    """The glimpse with its target held to the middle half, so that no outlier can move the basis."""
-    if not len(glimpse):
-        return glimpse
-    return replace(
-        glimpse, target=glimpse.target.clip(*np.quantile(glimpse.target, [0.25, 0.75], axis=0, method="nearest"))
-    )
+@dataclass(frozen=True, slots=True)
+class Huber(Solver):
+    """A weight counts as that many copies of its row."""
 
+    least_squares: LeastSquares
+    threshold: float = THRESHOLD
+    most_rounds: int = MOST_ROUNDS
+    tolerance: float = 1e-9  # on a round's change in any residual, in scales
 
-def hold(data: Dataset, basis: Basis, glimpse: Rows) -> Rows:
-    return data.hold(basis.terms, glimpse, "--loss huber")
+    def basis(self, terms: Terms, preview: Rows, intercept: bool) -> Basis:
+        """The target is held to its middle half, so that no outlier can move the basis."""
+        if len(preview):
+            quartiles = np.quantile(preview.target, [0.25, 0.75], axis=0, method="nearest")
+            preview = replace(preview, target=preview.target.clip(*quartiles))
+        return Basis.choose(terms, preview, intercept)
 
+    def solve(self, data: Dataset, basis: Basis, summary: Summary | None = None) -> Solution:
+        """The robust coefficients, beside the summary and whitener of least squares."""
+        # Holding the rows comes first, so that too many are refused at once.
+        rows = data.hold(basis.terms, "--loss huber")
+        plain = self.least_squares.solve(data, basis, summary)
+        weighted, residuals, scale, rounds = self._reweighted(rows, data.labels, plain)
+        weights, limit = np.ones(len(rows)) if rows.weights is None else rows.weights, self.threshold * scale
+        inside = np.average(np.abs(residuals) <= limit, weights=weights)
+        return replace(
+            plain,
+            coefficients=weighted.coefficients,
+            rss=np.array([weights @ residuals**2]),
+            method="Huber's loss",
+            inference="huber",
+            caveat="F, AIC and BIC belong to least squares, so a Huber fit has none.",
+            iterations=rounds,
+            surrogate=weighted,
+            clipping=Clipping(float(inside), float(weights @ residuals.clip(-limit, limit) ** 2)),
+        )
 
-def fit_huber(
-    rows: Rows,
-    exact: Exact,
-    start: Fit,
-    threshold: float = THRESHOLD,
-    rounds: int = MOST_ROUNDS,
-    tolerance: float = 1e-9,
-) -> Fit:
-    """The last weighted fit, from `start`. A weight counts as that many copies of its row."""
-    fit, previous = start, None
-    given = 1.0 if rows.weights is None else rows.weights
-    # What rounding alone leaves of a typical row's residual.
-    shift, few = start.basis.target_shifts[0], rows.target[:: len(rows) // 1000 | 1, 0]
-    floor = 1e-14 * (float(np.quantile(np.abs(few - shift), 0.75, method="lower")) + 0.1 * abs(shift))
-    scale = 0.0
-    for done in range(1, rounds + 1):
-        residuals = _residuals(fit, rows, scale)
-        sizes = np.abs(residuals)
-        scale = _median(sizes, rows.weights) / _NORMAL_MAD
-        if scale <= floor or (previous is not None and np.abs(residuals - previous).max() <= tolerance * scale + floor):
-            return replace(fit, solution=replace(fit.solution, iterations=done))
-        previous, limit = residuals, threshold * scale
-        fit = exact.fit(resident(replace(rows, weights=given * (limit / np.maximum(sizes, limit))), exact.labels))
-    raise FitlineError(
-        f"The Huber fit did not converge in {rounds:,} rounds, as when about half of the rows lie exactly on one "
-        "line. Use fewer terms, or --loss squared."
-    )
-
-
-def with_covariance(robust: Fit, plain: Fit, rows: Rows, threshold: float = THRESHOLD) -> Fit:
-    """The robust coefficients on the unweighted summary, with Huber's first estimate of their covariance (H1)."""
-    residuals = _residuals(robust, rows, 0.0)
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    limit = threshold * _median(np.abs(residuals), rows.weights) / _NORMAL_MAD
-    inside = np.average(np.abs(residuals) <= limit, weights=weights)
-    rank = int(plain.solution.kept.sum())
-    correction = 1 + rank / len(rows) * (1 - inside) / inside
-    variance = (correction / inside) ** 2 * (weights @ residuals.clip(-limit, limit) ** 2) / max(len(rows) - rank, 1)
-    changes = {
-        "rss": np.array([weights @ residuals**2]),
-        "variance": variance,
-        "iterations": robust.solution.iterations,
-    }
-    return replace(plain, solution=replace(plain.solution, coefficients=robust.solution.coefficients, **changes))
-
-
-def _residuals(fit: Fit, rows: Rows, scale: float) -> Array:
-    """`scale` is the residuals' size if known; they are taken to about 10 digits of it."""
-    return np.asarray(rows.target[:, 0] - Equation.of(fit, 100 * scale).predict(rows)[:, 0], dtype=np.float64)
+    def _reweighted(self, rows: Rows, labels: tuple[str, ...], start: Solution) -> tuple[Solution, Array, float, int]:
+        """The last weighted fit, its residuals, their scale, and the number of rounds."""
+        # Reweighting changes no dependency, so the terms that were left out need not be found again.
+        solver = replace(self.least_squares, strict=False, allowed=start.kept[1:])
+        given = 1.0 if rows.weights is None else rows.weights
+        # What rounding alone leaves of a typical row's residual.
+        shift, few = start.basis.target_shifts[0], rows.target[:: len(rows) // 1000 | 1, 0]
+        floor = 1e-14 * (float(np.quantile(np.abs(few - shift), 0.75, method="lower")) + 0.1 * abs(shift))
+        solution, previous, scale = start, None, 0.0
+        for done in range(1, self.most_rounds + 1):
+            # Residuals are taken to about 10 digits of their last scale.
+            fitted = Equation.of(solution, 100 * scale).predict(rows)[:, 0]
+            residuals = np.asarray(rows.target[:, 0] - fitted, dtype=np.float64)
+            sizes = np.abs(residuals)
+            scale = _median(sizes, rows.weights) / _NORMAL_MAD
+            change = np.inf if previous is None else np.abs(residuals - previous).max()
+            if scale <= floor or change <= self.tolerance * scale + floor:
+                return solution, residuals, scale, done
+            previous, limit = residuals, self.threshold * scale
+            weights = given * (limit / np.maximum(sizes, limit))
+            solution = solver.solve(resident(replace(rows, weights=weights), labels), start.basis)
+        raise FitlineError(
+            f"The Huber fit did not converge in {self.most_rounds:,} rounds, as when about half of the rows lie "
+            "exactly on one line. Use fewer terms, or --loss squared."
+        )
 
 
 def _median(values: Array, weights: Array | None) -> float:

@@ -1,5 +1,6 @@
 """The shortest way from a float64 matrix to predictions, for an equation that is safe to evaluate as it stands."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,8 @@ def predictions(X: Any, slopes: Array, intercept: Any) -> Array | None:
     with np.errstate(all="ignore"):
         found: Array = X.dot(slopes) if X.flags.forc else X @ slopes
         found += intercept
-    return found if (found.item() if found.size == 1 else float(np.vdot(found, found))) * 0 == 0 else None
+    probe = found.item() if found.size == 1 else np.vdot(found, found)
+    return found if math.isfinite(probe) else None
 
 
 def _compiled(X: Array, slopes: Array, intercept: float) -> Array | None:

@@ -23,6 +23,18 @@ class Penalty:
     standardise: bool = True
     positive: bool = False
 
+    @property
+    def smooth(self) -> bool:
+        """Whether the cost has no corner and no bound, so that linear equations give its minimum."""
+        return not self.positive and not (self.alpha and self.l1_ratio)
+
+    @property
+    def description(self) -> str:
+        kinds = {None: "ridge", 1.0: "lasso"}
+        kind = kinds.get(self.l1_ratio) or f"elastic net with l1 ratio {self.l1_ratio:g}"
+        method = f"{kind}, alpha {self.alpha:g}" if self.alpha else "least squares"
+        return f"{method}, slopes not negative" if self.positive else method
+
     def strengths(self, weight: float) -> tuple[float, float]:
         """l1 and l2 in RSS / 2 + l1 |slopes| + l2 |slopes|² / 2."""
         if self.l1_ratio is None:
@@ -73,7 +85,7 @@ def scales_of(summary: Summary, standardise: bool) -> Array:
 class SummaryProblem(Problem):
     def __init__(self, summary: Summary, intercept: bool, standardise: bool) -> None:
         cross = summary.centred() if intercept else rounded(summary.sums)[1:, 1:]
-        means = summary.means * intercept
+        means = summary.means if intercept else np.zeros(summary.size)
         self.rows, self.weight = summary.rows, summary.weight
         self.centres, self.target_centre = means[:-1], float(means[-1])
         self.scales = scales_of(summary, standardise)
@@ -97,61 +109,63 @@ class RowsProblem(Problem):
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         self.rows, self.weight, self.roots = len(rows), float(weights.sum()), np.sqrt(weights)
         self.sparse = basis.terms.stay_sparse(rows.values)
-        lines: Any = rows.values.T.tocsr().astype(np.float64) if self.sparse else basis.expand(rows.values)[1:]
-        means = lines @ weights / self.weight
-        self.centres = means * basis.intercept
+        transposed: Any = rows.values.T.tocsr().astype(np.float64) if self.sparse else basis.expand(rows.values)[1:]
+        means = transposed @ weights / self.weight
+        self.centres = means if basis.intercept else np.zeros_like(means)
         if self.sparse:
             from scipy.sparse import csr_array
 
-            lines = csr_array(csr_array(lines).multiply(self.roots))
-            squares = np.asarray(lines.multiply(lines).sum(axis=1))
+            transposed = csr_array(csr_array(transposed).multiply(self.roots))
+            squares = np.asarray(transposed.multiply(transposed).sum(axis=1))
             uncentred = squares
         else:
-            lines -= self.centres[:, None]
+            transposed -= self.centres[:, None]
             if rows.weights is not None:
-                lines *= self.roots
-            squares = np.einsum("ij,ij->i", lines, lines)
+                transposed *= self.roots
+            squares = np.einsum("ij,ij->i", transposed, transposed)
             uncentred = squares + self.weight * self.centres**2
         if not np.isfinite(squares.sum()):
             raise FitlineError(
                 f"The values of term {np.isfinite(squares).argmin() + 1} are so large that their squares or powers "
                 "overflow. Give them in a larger unit, or lower --degree."
             )
-        # What the lines still hold of the centres, and of the means.
-        self.pending = self.centres * self.sparse
+        # What the terms still hold of the centres, and of the means.
+        self.pending = self.centres if self.sparse else np.zeros_like(means)
         centred = squares - self.weight * (means - self.centres + self.pending) ** 2
-        self.scales = _scales(centred * (centred > 1e-14 * uncentred), self.weight, standardise)
+        self.scales = _scales(np.where(centred > 1e-14 * uncentred, centred, 0.0), self.weight, standardise)
         diagonal = squares - self.weight * self.pending**2
         self.factors = (diagonal > 1e-14 * uncentred) / self.scales
-        self.lines, self.diagonal = lines, diagonal * self.factors**2
+        self.transposed, self.diagonal = transposed, diagonal * self.factors**2
         self.aim_at(rows.target[:, 0] - basis.target_shifts[0], basis.intercept)
 
     def aim_at(self, target: Array, intercept: bool) -> None:
-        self.target_centre = float(self.roots**2 @ target) / self.weight * intercept
+        self.target_centre = float(self.roots**2 @ target) / self.weight if intercept else 0.0
         self.target = np.asarray((target - self.target_centre) * self.roots, dtype=np.float64)
-        self.correlations, self.total = self.transposed(self.target), float(self.target @ self.target)
+        self.correlations, self.total = self.correlate(self.target), float(self.target @ self.target)
 
     def fitted(self, slopes: Array) -> Array:
         slopes = slopes * self.factors
-        return np.asarray(self.lines.T @ slopes - self.roots * (self.pending @ slopes))
+        return np.asarray(self.transposed.T @ slopes - self.roots * (self.pending @ slopes))
 
-    def transposed(self, residuals: Array) -> Array:
-        return np.asarray((self.lines @ residuals - self.pending * (self.roots @ residuals)) * self.factors)
+    def correlate(self, residuals: Array) -> Array:
+        return np.asarray((self.transposed @ residuals - self.pending * (self.roots @ residuals)) * self.factors)
 
     def downhill(self, slopes: Array) -> Array:
-        return self.transposed(self.target - self.fitted(slopes))
+        return self.correlate(self.target - self.fitted(slopes))
 
     def block(self, places: Array) -> Array:
-        lines, pending, factors = self.lines[places], self.pending[places], self.factors[places]
+        transposed, pending, factors = self.transposed[places], self.pending[places], self.factors[places]
         gram = (
-            (lines @ lines.T).toarray() - self.weight * np.outer(pending, pending) if self.sparse else lines @ lines.T
+            (transposed @ transposed.T).toarray() - self.weight * np.outer(pending, pending)
+            if self.sparse
+            else transposed @ transposed.T
         )
         return np.asarray(gram * factors * factors[:, None])
 
     def spectrum(self, places: Array) -> tuple[Array, Array]:
         if len(places) <= self.rows or self.sparse:
             return super().spectrum(places)
-        lines = self.lines[places] * self.factors[places, None]
-        values, vectors = np.linalg.eigh(lines.T @ lines)
+        transposed = self.transposed[places] * self.factors[places, None]
+        values, vectors = np.linalg.eigh(transposed.T @ transposed)
         real = values > 1e-13 * values[-1]
-        return values[real], lines @ (vectors[:, real] / np.sqrt(values[real]))
+        return values[real], transposed @ (vectors[:, real] / np.sqrt(values[real]))

@@ -11,30 +11,28 @@ from dataclasses import replace
 import numpy as np
 
 from fitline.solvers.cholesky import whitener_of
-from fitline.solvers.solution import Fit, Solution
-from fitline.summary.products import block_rows, weighted_lines
-from fitline.support.devices import Array, beside, to_host
-from fitline.support.extended import Extended, moved_beside
+from fitline.solvers.solution import Solution
+from fitline.summary.products import block_rows, weighted_terms
+from fitline.support.devices import Array, to_host
+from fitline.support.extended import Extended, moved_beside, scaled_product
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import Rows
 from fitline.terms.splits import TRAIN
 
 
-def refine(fit: Fit, data: Dataset) -> Solution | None:
+def refine(solution: Solution, data: Dataset) -> Solution | None:
     """None if the solution is too far off to be mended."""
-    solution, size, targets = fit.solution, fit.summary.size, fit.summary.targets
+    summary, size, targets = solution.summary, solution.summary.size, solution.summary.targets
     whitener = Extended.of(solution.whitener)
-    rank, scales = whitener.shape[1], fit.summary.scales()[:, None]
+    rank = solution.rank
     change = Extended.of(np.eye(size + targets, rank + targets, rank - size))
     change[:size, :rank], change[:size, rank:] = whitener, -solution.coefficients
-    # An extended matrix product is accurate relative to norms, so the units are taken out first.
-    change = change * (1 / scales)
 
     def products(rows: Rows) -> Array:
         total = np.zeros((rank + targets, rank + targets))
         for block in rows.part(TRAIN).blocks(block_rows(rows, 4 * len(total))):
-            lines = weighted_lines(fit.basis, block, precise=True) * beside(block.target, scales)
-            changed = (moved_beside(block.target, change).T @ lines).high
+            expanded = weighted_terms(solution.basis, block, precise=True)
+            changed = scaled_product(moved_beside(block.target, change).T, expanded, summary.norms).high
             total += to_host(changed @ changed.T)
         return total
 
@@ -47,7 +45,7 @@ def refine(fit: Fit, data: Dataset) -> Solution | None:
     return replace(
         solution,
         coefficients=solution.coefficients + whitener @ steps,
-        rss=np.maximum(gram.diagonal()[rank:] - np.sum(steps**2, axis=0), 0.0) * (solution.rss > 0),
+        rss=np.where(solution.rss > 0, (gram.diagonal()[rank:] - np.sum(steps**2, axis=0)).clip(min=0), 0.0),
         whitener=whitener,
         projections=mending.T @ gram[:rank, :rank] @ Extended.of(solution.projections).high + steps,
     )

@@ -1,60 +1,106 @@
-"""What solvers return."""
+"""What a solver is, and what it returns."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fitline.solvers.problem import Penalty, Problem
 from fitline.summary.summary import Summary
 from fitline.support.devices import Array
 from fitline.support.extended import Real
 from fitline.terms.basis import Basis
+from fitline.terms.dataset import Dataset
+from fitline.terms.rows import Rows
+from fitline.terms.terms import Terms
+
+
+class Clipping(NamedTuple):
+    """What Huber's covariance needs to know of the residuals."""
+
+    inside: float  # the share of the weight whose residuals are within the threshold
+    squares: float  # the weighted sum of the squared residuals, each cut off at the threshold
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Solution:
+    basis: Basis
+    summary: Summary  # of the training rows; of their targets alone, where the solver held the rows
     coefficients: Real  # on the working basis: a row for the constant and each term, a column for each target
     kept: Array  # which of those rows were estimated; the others are 0
     rss: Array  # for each target
-    # For least squares: W with a column for each kept row, such that the working terms times W are orthonormal.
+
+    # Of least squares. The whitener has a column for each kept row, and the working terms times it are orthonormal.
     whitener: Real | None = None
     projections: Real | None = None  # the coefficients in that orthonormal basis
-    # For each term that is not kept, a column: the combination with earlier terms that is 0 on every row.
-    null: Array | None = None
+    null: Array | None = None  # for each term that is not kept, its combination with earlier terms that is always 0
     zero: Array | None = None  # raw coefficients of an exact fit that are 0 to within their rounding error
+
+    method: str = "least squares"
+    inference: Literal["classical", "huber", "none"] = "classical"  # which formulas give its standard errors
+    caveat: str | None = None  # for the reader, where those are not the classical ones
     iterations: int = 1
+    surrogate: "Solution | None" = None  # the least-squares fit that importance is taken from, if this is not one
+
     history: Array | None = None  # descent's cost at the start of each epoch
     shortfall: float = 0.0  # how far descent's predictions ended from the optimum's, in SDs of the target
-    variance: float | None = None  # of the errors, where it is not rss / df
-
-    def of_target(self, target: int) -> "Solution":
-        one = slice(target, target + 1)
-        projections = None if self.projections is None else self.projections[:, one]
-        zero = None if self.zero is None else self.zero[:, one]
-        return replace(
-            self, coefficients=self.coefficients[:, one], rss=self.rss[one], projections=projections, zero=zero
-        )
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Fit:
-    """A solution with what it was solved from. A fit that held its rows has the summary of its targets alone."""
-
-    basis: Basis
-    summary: Summary
-    solution: Solution
+    clipping: Clipping | None = None
+    penalty: Penalty | None = None
+    problem: Problem | None = None  # as the penalty saw it; it may hold the rows
 
     @property
     def summarised(self) -> bool:
         return self.summary.size == len(self.basis.terms) + 1
 
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.kept))
+
+    @property
+    def df(self) -> int:
+        """The residual degrees of freedom."""
+        return self.summary.rows - self.rank
+
     def estimates(self) -> Array:
         """The coefficients in the data's own units."""
-        estimates = self.basis.estimates(self.solution.coefficients)
-        return estimates if self.solution.zero is None else np.where(self.solution.zero, 0.0, estimates)
+        estimates = self.basis.estimates(self.coefficients)
+        return estimates if self.zero is None else np.where(self.zero, 0.0, estimates)
 
-    def of_target(self, target: int) -> "Fit":
-        return Fit(
-            replace(self.basis, target_shifts=self.basis.target_shifts[target : target + 1]),
-            self.summary.subset(np.ones(self.summary.size - 1, dtype=bool), target),
-            self.solution.of_target(target),
+    def of_target(self, target: int) -> "Solution":
+        one = slice(target, target + 1)
+        return replace(
+            self,
+            basis=replace(self.basis, target_shifts=self.basis.target_shifts[one]),
+            summary=self.summary.subset(np.ones(self.summary.size - 1, dtype=bool), target),
+            coefficients=self.coefficients[:, one],
+            rss=self.rss[one],
+            projections=None if self.projections is None else self.projections[:, one],
+            zero=None if self.zero is None else self.zero[:, one],
         )
+
+
+class Solver(ABC):
+    """A subclass is a frozen dataclass of its settings."""
+
+    def basis(self, terms: Terms, preview: Rows, intercept: bool) -> Basis:
+        """The working basis on which this solver wants these terms."""
+        return Basis.choose(terms, preview, intercept)
+
+    @abstractmethod
+    def solve(self, data: Dataset, basis: Basis, summary: Summary | None = None) -> Solution:
+        """Fit the training rows. Give their `summary` on this basis, if one is at hand."""
+
+
+def raw_basis(terms: Terms, preview: Rows, intercept: bool) -> Basis:
+    """A basis whose slopes are the raw slopes, as a penalty and textbook descent need."""
+    return Basis.choose(terms, preview, intercept, np.zeros(terms.variables, dtype=bool))
+
+
+def candidates(basis: Basis, allowed: Array | None = None) -> Array:
+    """A mask of the coefficients that may be estimated: the intercept if there is one, and the `allowed` terms."""
+    mask = np.ones(len(basis.terms) + 1, dtype=bool)
+    mask[0] = basis.intercept
+    if allowed is not None:
+        mask[1:] = allowed
+    return mask

@@ -9,15 +9,16 @@ from fitline.support.errors import FitlineError
 MOST_STEPS = 20_000
 
 
-def solve(problem: RowsProblem, l2: float, steps: int = MOST_STEPS) -> tuple[Array, int]:
+def solve(problem: RowsProblem, l2: float, most_steps: int | None) -> tuple[Array, int]:
     """The slopes, and the number of steps taken. This is CGLS (Hestenes and Stiefel, 1952)."""
+    steps = most_steps or MOST_STEPS
     norms = np.sqrt(np.where(problem.diagonal > 0, problem.diagonal, 1.0) + l2)
     # Scaling the steps would move the answer off the minimum norm, unless a penalty makes it unique.
     scaling = norms**-2 if l2 else 1.0
     slopes, residuals = np.zeros(len(norms)), problem.target.copy()
     direction, last = np.zeros(len(norms)), np.inf
     for step in range(steps + 1):
-        downhill = problem.transposed(residuals) - l2 * slopes
+        downhill = problem.correlate(residuals) - l2 * slopes
         # Each term is judged on its own scale, so one in small units is not forgotten.
         if np.abs(downhill / norms).max() <= 1e-14 * (np.sqrt(problem.total) + np.linalg.norm(slopes * norms)):
             return slopes, max(step, 1)

@@ -3,12 +3,14 @@
 With separate array operations, shifting a narrow matrix costs three times as much as multiplying it.
 """
 
+from subprocess import CalledProcessError
 from typing import Any
 
 import numpy as np
 import torch
 import triton
 import triton.language as tl
+from triton.errors import TritonError
 
 from fitline.support.devices import Array
 from fitline.terms.basis import Basis
@@ -35,25 +37,35 @@ def _define(
     tile: tl.constexpr,
     tiles: "Any",
 ) -> None:
-    """A tile's lines are the variables, the target and the constant, whose shift is -1."""
-    program, line = tl.program_id(0).to(tl.int64), tl.arange(0, width)[None, :]
-    shift, total = tl.load(shifts + line), tl.zeros((width, width), tl.float64)
+    """A tile's columns are the variables, the target and the constant, whose shift is -1."""
+    program, column = tl.program_id(0).to(tl.int64), tl.arange(0, width)[None, :]
+    shift, total = tl.load(shifts + column), tl.zeros((width, width), tl.float64)
     for step in range(tiles):
         row = (program * tiles + step) * tile + tl.arange(0, tile)[:, None]
-        places = tl.where(line < columns, values + row * down + line.to(tl.int64) * across, target + row * target_step)
-        block = tl.load(places, mask=(row < rows) & (line <= columns), other=0.0).to(tl.float64)
+        places = tl.where(
+            column < columns, values + row * down + column.to(tl.int64) * across, target + row * target_step
+        )
+        block = tl.load(places, mask=(row < rows) & (column <= columns), other=0.0).to(tl.float64)
         block = tl.where(row < rows, block - shift, 0.0)
         weighted = block
         if weights is not None:
             weighted = block * tl.load(weights + row * weight_step, mask=row < rows, other=0.0)
         total = tl.dot(tl.trans(weighted), block, total, out_dtype=tl.float64)
-    tl.store(out + program * width * width + tl.trans(line) * width + line, total)
+    tl.store(out + program * width * width + tl.trans(column) * width + column, total)
 
 
 _kernel = triton.jit(_define, do_not_specialize=["rows", "tiles"])
 
 
 def fused_products(basis: Basis, rows: Rows) -> Array:
+    """Raises `ImportError` where Triton finds no C compiler or driver library, or is too old for float64 products."""
+    try:
+        return _launched(basis, rows)
+    except (TritonError, RuntimeError, AssertionError, OSError, CalledProcessError, BufferError) as error:
+        raise ImportError("Triton cannot run the fused kernel") from error
+
+
+def _launched(basis: Basis, rows: Rows) -> Array:
     values, target = torch.from_dlpack(rows.values), torch.from_dlpack(rows.target)
     weights = None if rows.weights is None else torch.from_dlpack(rows.weights)
     count, columns = values.shape

@@ -19,14 +19,14 @@ def _device(default: str) -> Any:
     return mx.default_device() if product[0, 0, 0].item() > RUN else mx.cpu
 
 
-def single_products(lines: Array) -> Array:
-    """The lines were shifted in float64, so only what remains of each value is rounded to float32."""
-    width, count = lines.shape
+def single_products(expanded: Array) -> Array:
+    """The terms were shifted in float64, so only what remains of each value is rounded to float32."""
+    width, count = expanded.shape
     # Powers of two keep the squares within float32's range.
-    scales = np.ldexp(1.0, np.frexp(np.abs(lines).max(axis=1, initial=0.0))[1])
+    scales = np.ldexp(1.0, np.frexp(np.abs(expanded).max(axis=1, initial=0.0))[1])
     run = max(RUN, min(width, 8 * RUN))
     padded = np.zeros((width, (count // run + 1) * run), dtype=np.float32)
-    np.divide(lines, scales[:, None], out=padded[:, :count], casting="same_kind")
+    np.divide(expanded, scales[:, None], out=padded[:, :count], casting="same_kind")
     with mx.stream(_device(str(mx.default_device()))):
         runs = mx.array(padded).reshape(width, -1, run).transpose(1, 0, 2)
         products = np.asarray(runs @ runs.transpose(0, 2, 1))

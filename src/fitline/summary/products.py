@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.summary.sparse import sparse_gram
 from fitline.summary.summary import Precision, merged
-from fitline.support.devices import AnyArray, Array, is_a, namespace, on_device
+from fitline.support.devices import Array, is_a, namespace, on_device
 from fitline.support.extended import Real, Slices, moved_to_host, roots
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Coded, Rows, columns_of
@@ -40,8 +40,8 @@ def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: boo
     if precision is Precision.SINGLE:
         from fitline.summary.mlx import single_products
 
-        return _total(single_products(weighted_lines(basis, block)) for block in rows.blocks(2**20 // width + 1))
-    if compiled and width <= 2500 and _compilable(columns_of(rows.values)) and _compilable(rows.target):
+        return _total(single_products(weighted_terms(basis, block)) for block in rows.blocks(2**20 // width + 1))
+    if compiled and width <= 2500 and _compilable(rows):
         from fitline.summary.compiled.dense import dense_products
         from fitline.summary.compiled.machinery import outruns_blas
 
@@ -75,8 +75,8 @@ def _fused(basis: Basis, rows: Rows) -> Array | None:
         from fitline.summary.fused import fused_products
 
         return fused_products(basis, rows)
-    except Exception as error:
-        # Triton may be missing, too old for float64 products, or without a compiler. Array operations do the same sums.
+    except ImportError as error:
+        # Triton is missing, or cannot build the kernel here. Array operations do the same sums.
         _fusion_failed.append(error)
         return None
 
@@ -85,25 +85,31 @@ def _total(pieces: Any) -> Real:
     return reduce(merged, pieces)
 
 
-def _compilable(array: AnyArray) -> bool:
-    return type(array) is np.ndarray and array.itemsize <= 8
+def _compilable(rows: Rows) -> bool:
+    return all(type(each) is np.ndarray and each.itemsize <= 8 for each in (columns_of(rows.values), rows.target))
 
 
-def weighted_lines(basis: Basis, rows: Rows, precise: bool = False) -> Real:
+def longest_extended_sum(basis: Basis, rows: Rows, compiled: bool) -> int:
+    """How many rows' least slices the extended kernel sums in float64: a tile of the compiled one, or a block."""
+    tiled = compiled and len(basis.terms) + rows.target.shape[1] < COMPILED_WIDTH and _compilable(rows)
+    return 256 if tiled else min(len(rows), 2048)
+
+
+def weighted_terms(basis: Basis, rows: Rows, precise: bool = False) -> Real:
     """The working values, each row scaled by the root of its weight."""
-    lines = basis.expand(rows.values, rows.target, extended=precise)
+    expanded = basis.expand(rows.values, rows.target, extended=precise)
     if rows.weights is not None:
-        lines *= roots(rows.weights, precise)
-    return lines
+        expanded *= roots(rows.weights, precise)
+    return expanded
 
 
 def _dense(basis: Basis, rows: Rows, precise: bool) -> Real:
-    lines = weighted_lines(basis, rows, precise)
+    expanded = weighted_terms(basis, rows, precise)
     if precise:
-        return Slices.of_rows(lines).gram()
-    if len(lines) < 384 or not is_a(lines, "torch", "Tensor"):
-        return lines @ lines.T
+        return Slices.of_rows(expanded).gram()
+    if len(expanded) < 384 or not is_a(expanded, "torch", "Tensor"):
+        return expanded @ expanded.T
     # torch does not know that the result is symmetric, so a quarter of it is spared by hand.
-    xp, half = namespace(lines), (len(lines) + 128) // 256 * 128
-    top, corner = lines[:half] @ lines.T, lines[half:] @ lines[half:].T
+    xp, half = namespace(expanded), (len(expanded) + 128) // 256 * 128
+    top, corner = expanded[:half] @ expanded.T, expanded[half:] @ expanded[half:].T
     return xp.concat([top, xp.concat([top[:, half:].T, corner], axis=1)])

@@ -2,19 +2,20 @@
 
 import operator
 from dataclasses import dataclass, replace
+from typing import overload
 
 import numpy as np
 
 from fitline.passes.threads import Threads
 from fitline.summary.compiled import available
-from fitline.summary.products import COMPILED_WIDTH, block_rows, cross_products
+from fitline.summary.products import block_rows, cross_products, longest_extended_sum
 from fitline.summary.summary import Precision, Summary
 from fitline.support import limits
-from fitline.support.devices import Array, is_sparse, namespace, on_device
+from fitline.support.devices import Array, namespace
 from fitline.support.errors import FitlineError, RowError, listed, quoted
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
-from fitline.terms.dataset import Dataset
+from fitline.terms.dataset import Dataset, Key
 from fitline.terms.rows import NotFiniteError, Rows, dense, first_cell
 from fitline.terms.splits import TRAIN
 
@@ -24,7 +25,7 @@ LARGEST, SMALLEST = 1e290, 1e-260
 COMPILED_CELLS, COMPILED_CELLS_READ = 2_000_000, 100_000_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Batch(Dataset):
     """Rows that follow others, of which only the summary is left.
 
@@ -35,35 +36,23 @@ class Batch(Dataset):
     earlier: Summary | None = None
 
 
-def summarise(data: Dataset, basis: Basis, precision: Precision) -> Summary:
-    """The summary of the training rows."""
-    step = _Step.of(data, basis, precision)
-    summary = _narrowed(data, basis).reduce(lambda rows: step(rows.part(TRAIN)), operator.add, screen=False)
+@overload
+def summarise(data: Dataset, basis: Basis, precision: Precision) -> Summary: ...
+@overload
+def summarise(data: Dataset, basis: Basis, precision: Precision, *, by: Key) -> dict[int, Summary]: ...
+
+
+def summarise(
+    data: Dataset, basis: Basis, precision: Precision, *, by: Key | None = None
+) -> Summary | dict[int, Summary]:
+    """The summary of the training rows, or one for each key that has rows."""
+    step, narrowed = _Step.of(data, basis, precision), _narrowed(data, basis)
+    if by:
+        return {key: step.vetted(summary) for key, summary in narrowed.reduce(step, operator.add, by=by).items()}
+    summary = narrowed.reduce(lambda rows: step(rows.part(TRAIN)), operator.add, screen=False)
     if isinstance(data, Batch) and data.earlier:
         summary += replace(data.earlier, precision=precision)
     return step.vetted(summary)
-
-
-def summarise_groups(data: Dataset, basis: Basis, precision: Precision, groups: range) -> list[Summary]:
-    """A summary for each of these groups of the split."""
-    step = _Step.of(data, basis, precision)
-    summaries = _narrowed(data, basis).reduce(
-        lambda rows: [step(rows.take(np.flatnonzero(rows.groups == group))) for group in groups],
-        lambda left, right: list(map(operator.add, left, right)),
-    )
-    return [step.vetted(summary) for summary in summaries]
-
-
-def extended_slack(data: Dataset, summary: Summary) -> float:
-    """How many times its typical error an extended summary may carry.
-
-    The least slices are summed in float64. Repeated values round the same way each time, so the worst error grows
-    with the square of the rows in one sum. The factor was measured on columns of four distinct values.
-    """
-    rows = data.table.resident_rows or 0
-    plain = not on_device(values := getattr(data.table, "X", None)) and not is_sparse(values)
-    tiled = plain and rows * (summary.size + 1) >= COMPILED_CELLS and summary.size < COMPILED_WIDTH and available()
-    return 4 + (256 if tiled else min(summary.rows, 2048)) ** 2 / 1000
 
 
 def _narrowed(data: Dataset, basis: Basis) -> Dataset:
@@ -95,13 +84,15 @@ class _Step:
         sparse = self.basis.terms.stay_sparse(rows.values)
         width = rows.values.nnz / max(len(rows), 1) if sparse else len(self.basis.terms)
         least = self.compiled_width or COMPILED_CELLS / 4 / max(len(rows), 1)
+        compiled = width + 2 >= least and available()
         with np.errstate(all="ignore"):
-            sums = cross_products(self.basis, rows, self.precision, compiled=width + 2 >= least and available())
+            sums = cross_products(self.basis, rows, self.precision, compiled)
             # NaN and infinity reach the diagonal, so finding them needs no pass of its own.
             if not sum(rounded(sums).diagonal().tolist()) < LARGEST:
                 raise self._overflow(rows, rounded(sums).diagonal()) if rows.screened else NotFiniteError
         log_weights = 0.0 if rows.weights is None else float(namespace(rows.weights).log(rows.weights).sum())
-        return Summary(len(rows), sums, self.precision, rows.target.shape[1], log_weights)
+        longest = longest_extended_sum(self.basis, rows, compiled) if self.precision is Precision.EXTENDED else 0
+        return Summary(len(rows), sums, self.precision, rows.target.shape[1], log_weights, longest)
 
     def vetted(self, summary: Summary) -> Summary:
         gram = rounded(summary.sums)
@@ -117,15 +108,16 @@ class _Step:
     def _columns(self, place: int) -> str:
         """What stands at this place of a summary. The constant's sum is that of the weights."""
         terms = self.basis.terms
-        sources = (-1,) if place == 0 else terms.products[place - 1] if place <= len(terms) else (-2,)
-        return listed(quoted(self.labels[source]) for source in dict.fromkeys(sources))
+        if 1 <= place <= len(terms):
+            return listed(quoted(self.labels[variable]) for variable in dict.fromkeys(terms.products[place - 1]))
+        return quoted(self.labels[-1 if place == 0 else -2])
 
     def _overflow(self, rows: Rows, diagonal: Array) -> FitlineError:
         cause = "that their squares or powers overflow. Give them in a larger unit, or lower --degree."
         for block in map(Rows.on_host, rows.blocks(block_rows(rows, len(diagonal)))):
             weights = np.ones(len(block)) if block.weights is None else block.weights
-            lines = np.vstack([self.basis.terms.multiply(dense(block.values).T.astype(float)), block.target.T])
-            squares = np.vstack([weights**2, lines**2 * np.maximum(weights, 1)])
+            raw = np.vstack([self.basis.terms.multiply(dense(block.values).T.astype(float)), block.target.T])
+            squares = np.vstack([weights**2, raw**2 * np.maximum(weights, 1)])
             if cell := first_cell(~(squares.T < LARGEST)):
                 before = f"The values of {self._columns(cell[1])}, first in "
                 return RowError(before, int(block.places[cell[0]]), f", are so large {cause}")

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fitline.support.devices import Array
-from fitline.support.extended import Extended, Real, each_part, like, rounded
+from fitline.support.extended import Extended, Real, each_part, like, rounded, scaled_product, unit_scales
 
 
 class Precision(float, Enum):
@@ -16,10 +16,6 @@ class Precision(float, Enum):
     SINGLE = 2.0**-24
     DOUBLE = 2.0**-52
     EXTENDED = 2.0**-102
-
-    @staticmethod
-    def first_for(mlx: bool) -> "Precision":
-        return Precision.SINGLE if mlx else Precision.DOUBLE
 
 
 def merged(left: Real, right: Real) -> Real:
@@ -39,6 +35,7 @@ class Summary:
     precision: Precision
     targets: int = 1
     log_weights: float = 0.0  # the sum of the weights' logarithms, for the likelihood
+    longest_sum: int = 0  # the most rows that an extended kernel summed in float64
 
     @cached_property
     def norms(self) -> Array:
@@ -51,7 +48,17 @@ class Summary:
             max(self.precision, other.precision),
             self.targets,
             self.log_weights + other.log_weights,
+            max(self.longest_sum, other.longest_sum),
         )
+
+    @property
+    def error_factor(self) -> float:
+        """How many times its typical error a cross-product may carry.
+
+        Repeated values round the same way each time, so the worst error grows with the square of the rows in one
+        sum. The factor was measured on columns of four distinct values.
+        """
+        return 4 + self.longest_sum**2 / 1000
 
     @property
     def gram(self) -> Real:
@@ -96,17 +103,18 @@ class Summary:
         places = np.concatenate([[0], 1 + np.flatnonzero(keep), self.size + targets])
         return replace(self, sums=self.sums[np.ix_(places, places)], targets=len(targets))
 
+    def times(self, vectors: Real) -> Real:
+        """The cross-products times each column, which may end before the targets."""
+        size = vectors.shape[0]
+        return scaled_product(self.gram[:size, :size], vectors, unit_scales(self.norms[:size]))
+
     def quadratic(self, vectors: Real) -> Array:
         """The weighted sum over the rows of (v · z)², for each column v, where z is a row's working values."""
-        gram = self.gram[: vectors.shape[0], : vectors.shape[0]]
-        if not isinstance(gram, Extended):
+        if self.precision is not Precision.EXTENDED:
             vectors = rounded(vectors)
-            return np.asarray(np.maximum(np.einsum("ij,ij->j", gram @ vectors, vectors), 0.0))
-        # An extended matrix product is accurate relative to norms, so the units are taken out first.
-        scales = self.scales()[: vectors.shape[0], None]
-        scaled = Extended.of(vectors) * (1 / scales)
-        terms = ((gram * (scales * scales.T)) @ scaled) * scaled
-        return np.asarray(np.maximum((np.ones((1, len(scales))) @ terms).high[0], 0.0))
+            return np.asarray(np.maximum(np.einsum("ij,ij->j", self.times(vectors), vectors), 0.0))
+        addends = self.times(vectors) * vectors
+        return np.asarray(np.maximum((np.ones((1, vectors.shape[0])) @ addends).high[0], 0.0))
 
     def squared_errors(self, coefficients: Real) -> Array:
         """The residual sum of squares of each column of working coefficients: all for one target, or one for each."""
@@ -115,7 +123,3 @@ class Summary:
         vectors[: self.size] = coefficients
         vectors[self.size :] = -np.ones(count) if self.targets == 1 else -np.eye(count)
         return self.quadratic(vectors)
-
-    def scales(self) -> Array:
-        """Powers of two that bring each norm near 1, and so round nothing."""
-        return np.asarray(np.ldexp(1.0, -np.frexp(self.norms)[1]))

@@ -148,6 +148,22 @@ def like(model: Real, value: Array) -> Real:
     return Extended.of(value) if isinstance(model, Extended) else value
 
 
+def unit_scales(sizes: Array) -> Array:
+    """Powers of two that bring each size near 1, and so round nothing."""
+    return np.asarray(np.ldexp(1.0, -np.frexp(sizes)[1]))
+
+
+def scaled_product(left: Real, right: Real, units: Array) -> Real:
+    """`left @ right`, where each row of `right` is about as large as its unit, and each column of `left` as small.
+
+    An extended product is accurate only relative to norms, so the units are taken out first.
+    """
+    if not isinstance(left, Extended) and not isinstance(right, Extended):
+        return left @ right
+    scales = beside(rounded(right), unit_scales(units))
+    return (left * (1 / scales)) @ (right * scales[:, None])
+
+
 def roots(values: AnyArray, extended: bool) -> Real:
     return Extended.of(values).sqrt() if extended else values**0.5
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from fitline.passes.outcome import Merge, Outcome, Part, Runner, T
 from fitline.support import limits
+from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 from fitline.tables.sources.arrays import row_ranges
 from fitline.tables.table import PREVIEW_ROWS, Source, spread
@@ -19,6 +20,8 @@ from fitline.terms.terms import Terms
 
 # Takes a payload and whether to screen it for missing values. Returns the number of rows read, and those used.
 Load = Callable[[Any, bool], tuple[int, Rows]]
+# Gives each row a whole number, on the host. A row whose key is negative takes no part in the pass.
+Key = Callable[[Rows], Array]
 
 
 @dataclass(slots=True)
@@ -48,15 +51,15 @@ class _Placer:
         groups = self.split.groups(used_before, len(rows)) if self.split else rows.groups
         return read, replace(rows, start=start, used_before=used_before, groups=groups, screened=True)
 
-    def glimpse(self, index: int | None, count: int, _: int, payload: Any) -> tuple[int, Rows]:
+    def some_rows(self, index: int | None, count: int, _: int, payload: Any) -> tuple[int, Rows]:
         """Some training rows of a part, or of a preview, which has no index."""
         rows = self.load(payload, True)[1] if index is None else self(index, payload, True)[1].part(TRAIN)
-        return 0, (
-            rows if len(rows) < 2 * count else rows.take(np.arange(len(rows))[spread(len(rows), count)])
-        ).on_host()
+        if len(rows) >= 2 * count:
+            rows = rows.take(np.arange(len(rows))[spread(len(rows), count)])
+        return 0, rows.on_host()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Dataset:
     table: Source
     load: Load
@@ -67,18 +70,28 @@ class Dataset:
     # Called once with the rows read and used, as soon as they are known. It raises if they will not do.
     vet: Callable[[int, int], None] = lambda read, used: None
     runner: Runner | None = None  # in place of the table's
+    complete: bool = False  # whether no row can be dropped, since the rows have no weights and NaN is an error
 
     def _placer(self) -> _Placer:
         return _Placer(self.load, [0, *accumulate(self.counts.read)], [0, *accumulate(self.counts.used)], self.split)
 
-    def reduce(self, step: Callable[[Rows], T], merge: Merge[T], *, screen: bool = True) -> T:
-        """Run `step` on the used rows of each part, and merge the values in order.
+    @overload
+    def reduce(self, step: Callable[[Rows], T], merge: Merge[T], *, screen: bool = True) -> T: ...
+    @overload
+    def reduce(self, step: Callable[[Rows], T], merge: Merge[T], *, by: Key) -> dict[int, T]: ...
+
+    def reduce(
+        self, step: Callable[[Rows], Any], merge: Merge[Any], *, by: Key | None = None, screen: bool = True
+    ) -> Any:
+        """Run `step` on the used rows of each part, and merge the values in order: with a key, each key's apart.
 
         A step that shows NaN in its own result may skip the `screen`, and raise `NotFiniteError` to ask for it.
         """
+        if by:
+            step, merge = partial(_each_key, step, by), partial(_merged_by_key, merge)
         place = self._placer()
 
-        def run(index: int, payload: Any) -> tuple[int, tuple[list[int], T]]:
+        def run(index: int, payload: Any) -> tuple[int, tuple[list[int], Any]]:
             read, rows = place(index, payload, screen)
             try:
                 return read, ([len(rows)], step(rows))
@@ -106,8 +119,11 @@ class Dataset:
         """The same rows with a split and folds, unless they have them."""
         return self if self.split else replace(self, split=Split.of(self.used_rows(), shares, seed))
 
-    def glimpse(self) -> Rows:
+    @cached_property
+    def preview(self) -> Rows:
         """A few training rows, on the host. Test rows never shape a fit, not even its rounding."""
+        if self.complete and (early := self.table.preview()):
+            return self.load(early.payload, False)[1]  # NaN here reaches the summary, whose pass then names the row
         for index, part in self._likely_parts():
             outcome = self._look(index, part, PREVIEW_ROWS)
             if outcome.failed and index is not None:
@@ -128,7 +144,7 @@ class Dataset:
         return joined([self._look(index, parts[index], count // len(chosen)).unwrap() for index in chosen])
 
     def _look(self, index: int | None, part: Part, count: int) -> Outcome[Rows]:
-        return self.table.runner([part], partial(self._placer().glimpse, index, count), lambda left, _: left)
+        return self.table.runner([part], partial(self._placer().some_rows, index, count), lambda left, _: left)
 
     def _likely_parts(self) -> Iterator[tuple[int | None, Part]]:
         held_out = self.split is not None and self.split.sizes[TRAIN] < self.split.rows
@@ -136,16 +152,27 @@ class Dataset:
             yield None, preview
         yield from enumerate(self.table.parts())
 
-    def hold(self, terms: Terms, glimpse: Rows, solver: str, parts: tuple[int, ...] = (TRAIN,)) -> Rows:
+    def hold(self, terms: Terms, solver: str, parts: tuple[int, ...] = (TRAIN,)) -> Rows:
         """The rows of these parts in this process's memory, for a solver that will hold these terms of each."""
         if self.table.distant:
             raise FitlineError(
                 f"{solver} needs all the rows in one process, so it cannot run on {self.table.distant}. "
                 "Bring the rows to this machine first."
             )
-        limits.check_held(self.training_rows(), 1 if terms.stay_sparse(glimpse.values) else len(terms), solver)
+        limits.check_held(self.training_rows(), 1 if terms.stay_sparse(self.preview.values) else len(terms), solver)
         pieces = self.reduce(lambda rows: [rows.part(part).on_host() for part in parts], lambda a, b: a + b)
         return joined(pieces)
+
+
+def _each_key(step: Callable[[Rows], T], by: Key, rows: Rows) -> dict[int, T]:
+    keys = by(rows)
+    order = np.argsort(keys, kind="stable")
+    runs = np.split(order, 1 + np.flatnonzero(np.diff(keys[order])))
+    return {int(keys[run[0]]): step(rows.take(run)) for run in runs if len(run) and keys[run[0]] >= 0}
+
+
+def _merged_by_key(merge: Merge[T], left: dict[int, T], right: dict[int, T]) -> dict[int, T]:
+    return left | {key: merge(left[key], value) if key in left else value for key, value in right.items()}
 
 
 class _Held(Source):

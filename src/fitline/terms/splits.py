@@ -58,5 +58,7 @@ class Split:
 
 
 def _group_of(ranks: Array, sizes: tuple[int, int, int]) -> Array:
-    part = (ranks < sizes[TEST]).astype(np.int8) + (ranks < sizes[TEST] + sizes[VALIDATION])
+    part = np.full(len(ranks), TRAIN, dtype=np.int8)
+    part[ranks < sizes[TEST] + sizes[VALIDATION]] = VALIDATION
+    part[ranks < sizes[TEST]] = TEST
     return np.asarray(part * FOLDS + (ranks % FOLDS).astype(np.int8))

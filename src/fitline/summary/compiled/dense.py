@@ -1,7 +1,7 @@
 """The summary of dense rows, in either precision.
 
-Rows are copied a tile at a time into a buffer that stays in the cache, one line of it for each term. Cross-products
-are then dot products of lines, taken four by four so that each load serves four sums.
+Rows are copied a tile at a time into a buffer that stays in the cache, as one vector for each term. Cross-products
+are then dot products of vectors, taken four by four so that each load serves four sums.
 """
 
 import numpy as np
@@ -16,8 +16,8 @@ _PANEL = 128
 
 
 @strict
-def _load(source: Array, shifts: Array, lines: Array) -> None:
-    """Transpose rows into lines, less their shifts, while the next tile is fetched."""
+def _load(source: Array, shifts: Array, vectors: Array) -> None:
+    """Transpose rows into vectors, less their shifts, while the next tile is fetched."""
     rows, columns = source.shape
     down, across = source.strides
     ahead = np.intp(source.ctypes.data) + rows * down
@@ -27,29 +27,29 @@ def _load(source: Array, shifts: Array, lines: Array) -> None:
         for first in range(0, done, 8):
             for column in range(columns):
                 prefetch(ahead + first * down + column * 8 * across)
-                line, shift = lines[index(column)], shifts[column]
+                vector, shift = vectors[index(column)], shifts[column]
                 for row in range(8):
-                    line[index(first + row)] = source[index(first + row), column] - shift
+                    vector[index(first + row)] = source[index(first + row), column] - shift
     for column in range(columns):
-        line, shift = lines[column], shifts[column]
+        vector, shift = vectors[column], shifts[column]
         if not done:
             start = ahead + column * (rows * across if down > across else across)
             for step in range(0, rows * min(down, across) if columns > 1 else rows * source.itemsize, 64):
                 prefetch(start + step)
         for row in range(rows - done):
-            line[index(done + row)] = source[index(done + row), column] - shift
+            vector[index(done + row)] = source[index(done + row), column] - shift
 
 
 @reordered
 def _products(left: Array, right: Array, rows: int, out: Array, upper: bool) -> None:
-    """Add the dot product of each pair of lines to `out`; if `upper`, skip the 4 × 4 tiles below the diagonal."""
-    skipped = len(left) % 4  # 0, or 1 where the constant's line would otherwise cost a row of tiles
+    """Add the dot product of each pair of vectors to `out`; if `upper`, skip the 4 × 4 tiles below the diagonal."""
+    skipped = len(left) % 4  # 0, or 1 where the constant's vector would otherwise cost a row of tiles
     for i in range(skipped):
         for j in range(len(right)):
             out[i, j] += dot(left[i], right[j], rows)
             if j and not upper:
                 out[j, i] += dot(left[j], right[i], rows)
-    # The right-hand lines are taken a panel at a time, so that they stay in the cache while the left ones pass.
+    # The right-hand vectors are taken a panel at a time, so that they stay in the cache while the others pass.
     for panel in range(skipped, len(right), _PANEL):
         _tiles(left, right, rows, out, upper, panel)
 
@@ -75,9 +75,9 @@ def _tiles(left: Array, right: Array, rows: int, out: Array, upper: bool, panel:
 
 
 @strict
-def _fill(line: Array, value: float, rows: int) -> None:
+def _fill(vector: Array, value: float, rows: int) -> None:
     for row in range(rows):
-        line[row] = value
+        vector[row] = value
 
 
 def _ordinary(
@@ -85,34 +85,34 @@ def _ordinary(
 ) -> None:
     """`offsets` are those of the terms and then of the targets. With no `factors` the terms are the variables."""
     width, tile = out.shape[1], work.shape[1] - 8
-    lines, variables = work[:width], work[width:]
+    vectors, variables = work[:width], work[width:]
     terms = len(offsets) - target.shape[1]
-    _fill(lines[0], 1.0, tile)
+    _fill(vectors[0], 1.0, tile)
     for start in range(0, len(values), tile):
         rows = min(tile, len(values) - start)
-        _load(values[start : start + rows], shifts, variables if len(factors) else lines[1:])
-        _load(target[start : start + rows], offsets[terms:], lines[1 + terms :])
+        _load(values[start : start + rows], shifts, variables if len(factors) else vectors[1:])
+        _load(target[start : start + rows], offsets[terms:], vectors[1 + terms :])
         for term in range(len(factors)):
-            line = lines[1 + term]
-            _fill(line, 1.0, rows)
+            vector = vectors[1 + term]
+            _fill(vector, 1.0, rows)
             for factor in factors[term]:
                 if factor >= 0:
                     variable = variables[factor]
                     for row in range(rows):
-                        line[row] *= variable[row]
+                        vector[row] *= variable[row]
             offset = offsets[term]
             if offset:
                 for row in range(rows):
-                    line[row] -= offset
+                    vector[row] -= offset
         if len(weights):
-            roots, part = lines[0], weights[start : start + rows]
+            roots, part = vectors[0], weights[start : start + rows]
             for row in range(rows):
                 roots[row] = np.sqrt(part[row])
             for term in range(len(offsets)):
-                line = lines[1 + term]
+                vector = vectors[1 + term]
                 for row in range(rows):
-                    line[row] *= roots[row]
-        _products(lines, lines, rows, out[0], True)
+                    vector[row] *= roots[row]
+        _products(vectors, vectors, rows, out[0], True)
 
 
 @strict
@@ -166,8 +166,8 @@ def _extended(
     terms, zeros = len(offsets) - target.shape[1], np.zeros(width + count)
     for start in range(0, len(values), tile):
         rows = min(tile, len(values) - start)
-        for line in range(width):
-            _fill(low[line], 0.0, rows)
+        for vector in range(width):
+            _fill(low[vector], 0.0, rows)
         _fill(high[0], 1.0, rows)
         _load(values[start : start + rows], zeros, raw_high)
         _load(target[start : start + rows], zeros, high[1 + terms :])
@@ -182,12 +182,12 @@ def _extended(
         if len(weights):
             for row in range(rows):
                 high[0, row], low[0, row] = square_root(weights[start + row], 0.0)
-        for line in range(len(offsets), -1, -1):
-            if line and offsets[line - 1]:
-                _subtract(high[line], low[line], offsets[line - 1], rows)
-            if line and len(weights):
-                _scale(high[line], low[line], high[0], low[0], rows)
-            _slice(high[line], low[line], first[line], second[line], rows)
+        for vector in range(len(offsets), -1, -1):
+            if vector and offsets[vector - 1]:
+                _subtract(high[vector], low[vector], offsets[vector - 1], rows)
+            if vector and len(weights):
+                _scale(high[vector], low[vector], high[0], low[0], rows)
+            _slice(high[vector], low[vector], first[vector], second[vector], rows)
         for left, right, place in ((first, first, 0), (first, second, 2), (high, high, 0), (first, low, 2)):
             _products(left, right, rows, out[4], place == 0)
             _carry(out[4], out[place], out[place + 1])
@@ -201,10 +201,10 @@ def dense_products(basis: Basis, rows: Rows, precise: bool) -> Array | Extended:
     size = 1 + len(basis.terms) + rows.target.shape[1]
     width = size if size % 4 == 1 else -(-size // 4) * 4
     tile = 256 if precise or 12 < size < 200 else 512
-    lines = (width * 4 + 2 * basis.terms.variables) if precise else width + basis.terms.variables
-    # Lines start on cache lines, and are longer than a tile so that they do not compete for the same cache sets.
-    memory = np.zeros(lines * (tile + 8) + 8)
-    work = memory[-memory.ctypes.data % 64 // 8 :][: lines * (tile + 8)].reshape(lines, tile + 8)
+    vectors = (width * 4 + 2 * basis.terms.variables) if precise else width + basis.terms.variables
+    # Vectors start on cache lines, and are longer than a tile so that they do not compete for cache sets.
+    memory = np.zeros(vectors * (tile + 8) + 8)
+    work = memory[-memory.ctypes.data % 64 // 8 :][: vectors * (tile + 8)].reshape(vectors, tile + 8)
     out = np.zeros((5 if precise else 1, width, width))
     inputs = (
         dense(rows.values),

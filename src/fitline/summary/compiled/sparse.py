@@ -14,7 +14,7 @@ def _sparse(
 ) -> None:
     """Add each row of a CSR matrix so that `out` plus its transpose gives the sums. Entries may be in any order.
 
-    A line of sums collects in `recent` and moves to `out` every so often, since one long sum of repeated values
+    A row of sums collects in `recent` and moves to `out` every so often, since one long sum of repeated values
     would round the same way each time.
     """
     end, visits = len(out) - target.shape[1], np.zeros(len(out), np.uint16)
@@ -26,8 +26,8 @@ def _sparse(
             for m in range(target.shape[1]):
                 recent[end + k, end + m] += weight * target[row, k] * target[row, m] / 2
         if row % 256 == 255:
-            for line in range(end - 1, len(out)):
-                _flush(recent[line if line >= end else 0], out[line if line >= end else 0])
+            for term in range(end - 1, len(out)):
+                _flush(recent[term if term >= end else 0], out[term if term >= end else 0])
         for i in range(index(starts[row]), stop):
             column, value = index(columns[i] + 1), weight * values[i]
             recent[column, 0] += value
@@ -39,8 +39,8 @@ def _sparse(
             visits[column] += 1
             if not visits[column] % 1024:
                 _flush(recent[column], out[column])
-    for line in range(len(out)):
-        _flush(recent[line], out[line])
+    for term in range(len(out)):
+        _flush(recent[term], out[term])
 
 
 @strict

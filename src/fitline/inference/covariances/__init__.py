@@ -1,0 +1,1 @@
+"""One estimate of the coefficients' covariance a file."""

@@ -1,0 +1,28 @@
+"""The sandwich of MacKinnon and White (1985), for independent errors whose variances differ."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.inference.predictor import Predictor
+from fitline.inference.scored import SELF_FITTED, Scored
+from fitline.summary.products import block_rows
+from fitline.support.devices import Array, namespace, to_host
+
+
+def filling(predictor: Predictor, _: Scored, fitted: Scored) -> Array:
+    """A watcher of the middle matrix, in the orthonormal basis. A row that fits itself gets the pooled variance."""
+    uncertainty, rows, xp = predictor.require_uncertainty("robust errors"), fitted.rows, namespace(fitted.residuals)
+    sizes = xp.where(fitted.leverage < SELF_FITTED, fitted.weighted / fitted.slack, uncertainty.variance**0.5)
+    sizes = sizes if rows.weights is None else sizes * rows.weights**0.5
+    total, start = 0.0, 0
+    for block in rows.blocks(block_rows(rows, len(predictor.equation.basis.terms) + 1)):
+        scaled = uncertainty.whitened(predictor.equation.expand(block.values)) * sizes[start : start + len(block)]
+        total, start = total + scaled @ scaled.T, start + len(block)
+    return to_host(total)
+
+
+def applied(predictor: Predictor, middle: Array) -> Predictor:
+    values, vectors = np.linalg.eigh(middle)
+    uncertainty = replace(predictor.require_uncertainty("robust errors"), root=vectors * np.sqrt(values.clip(min=0)))
+    return replace(predictor, uncertainty=uncertainty)

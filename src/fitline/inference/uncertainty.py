@@ -1,0 +1,36 @@
+"""How sure the coefficients are, whichever covariance says so."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.support.devices import AnyArray, Array, beside, namespace
+from fitline.support.extended import Extended, Real, moved_beside, rounded, scaled_product, unit_scales
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """The coefficients' covariance is (whitener @ root) times its transpose."""
+
+    whitener: Real
+    root: Array  # a matrix, or a single number that stands for that multiple of the identity
+    variance: float  # of the error of a row of weight 1
+    df: int
+
+    def whitened(self, expanded: Real) -> AnyArray:
+        """The rows in the orthonormal basis of the training rows. A row's squared norm there is its leverage."""
+        if not isinstance(expanded, Extended):
+            return beside(expanded, rounded(self.whitener)).T @ expanded
+        units = unit_scales(np.abs(rounded(self.whitener)).max(axis=1))
+        return rounded(scaled_product(moved_beside(expanded.high, Extended.of(self.whitener)).T, expanded, units))
+
+    def squared_norms(self, whitened: AnyArray) -> AnyArray:
+        """The variance of the estimate that each column stands for."""
+        xp = namespace(whitened)
+        scaled = beside(whitened, self.root).T @ whitened if self.root.ndim else whitened * float(self.root)
+        return xp.einsum("ij,ij->j", scaled, scaled)
+
+    def quantile(self, level: float) -> float:
+        from scipy.special import stdtrit
+
+        return float(-stdtrit(self.df, (1 - level) / 2))
