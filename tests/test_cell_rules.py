@@ -159,7 +159,7 @@ def test_an_amount_does_not_depend_on_the_encoding(sign, written, decoded):
     [
         ["1. Single", "2. Married"],
         ["1 Single", "2 Married"],
-        ["1级", "2级"],
+        ["1楼", "2楼"],
         ["Б1", "Б2"],
         ["≥5.00", "≥7.50"],
         ["10.1.2", "11.0.3"],

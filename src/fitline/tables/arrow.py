@@ -79,11 +79,14 @@ class CellReader(Reader):
         if isinstance(cells, Values):
             if cells.kind == kind or np.isnan(cells.values).all():
                 return cells.values
-        elif kind == "date" or units(cells.retyped).keys() <= reading.units:
+        else:
             results = [cells.read(way) for way in ([reading.way] if reading.way else WAYS[kind])]
-            values = results[0][0]
-            if all(fits.all() and np.array_equal(each, values, equal_nan=True) for each, fits in results):
-                return cells.spread(markers.blanked(values) if kind == "number" else values)
+            values, fitting = results[0]
+            is_alike = all(fits.all() and np.array_equal(each, values, equal_nan=True) for each, fits in results)
+            if is_alike and kind == "date":
+                return cells.spread(values)
+            if is_alike and units(cells.retyped, fitting).keys() <= reading.units:
+                return cells.spread(markers.blanked(values))
         if name in self.guessed:
             raise SurpriseError(name)
         raise FitlineError(f"Column {quoted(name)} changed while it was being read. Try again once it is at rest.")

@@ -96,7 +96,7 @@ def _of_strings(cells: Strings, part: int) -> Evidence:
         shown = _read_both_ways(cells, "number")
     numbers, dates, signs, days = ~shown["not number"], ~everything, {}, {}
     if mark is None:
-        signs = {unit: which & numbers for unit, which in units(cells.retyped).items()} if numbers.any() else {}
+        signs = units(cells.retyped, numbers) if numbers.any() else {}
         numbers |= matching(cells.retyped, WITH_UNIT) & ~matching(cells.retyped, NUMBERED_LABEL)
         dates = matching(cells.retyped, DATE)
     shown |= {"not date": everything, "not ymd": everything}

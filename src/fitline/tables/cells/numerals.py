@@ -44,8 +44,8 @@ WITH_UNIT = f"{_SIGN}?[0-9](?:[0-9.,]*[0-9])?(?:{_SPACE}[^0-9 ]{{1,8}}[23]?|[kcm
 NUMBERED_LABEL = "0?[0-9] [A-Z][a-z]{2,}"  # 1 Single
 # No-break spaces and full-width signs, which differ from the plain ones only in how they were typed.
 LOOKALIKES = str.maketrans("\u00a0\u202f\u3000￡￥￦", "   £¥₩") | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
-_CODE_PAGES = [f"cp{number}" for number in (437, 850, 874, 932, 936, 949, 950, *range(1250, 1259))]
-_CODE_PAGES += ["latin1", "iso8859-2", "iso8859-5", "koi8-u", "mac-roman"]
+_CODE_PAGES = [f"cp{number}" for number in (437, 850, 874, 932, *range(1250, 1259))]
+_CODE_PAGES += ["latin1", "iso8859-2", "iso8859-5", "mac-roman"]
 
 _TWO_READINGS = re.compile("[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _PLAIN = re.compile("[-+]?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
@@ -77,10 +77,17 @@ def all_retyped(cells: Any) -> Any:
     return from_strings(list(map(retyped, cells.to_pylist()))) if to_mask(is_odd).any() else cells
 
 
-def units(numbers: Any) -> dict[str, Mask]:
-    """Each currency or percent sign among cells that are numbers, with the cells that bear it."""
-    found = pc.extract_regex(numbers, f"(?P<unit>{_CURRENCY}|{_LETTERS}|%|$)").field("unit").dictionary_encode()
-    return {unit: to_numpy(found.indices) == at for at, unit in enumerate(found.dictionary.to_pylist()) if unit}
+def units(numbers: Any, fits: Mask) -> dict[str, Mask]:
+    """The first two currency or percent signs among the cells that `fits` marks, each with those that bear it."""
+    unit = f"{_CURRENCY}|{_LETTERS}|%"
+    found: dict[str, Mask] = {}
+    waiting = fits & to_mask(pc.match_substring_regex(numbers, unit))
+    # Matching is several times faster than extracting, and two units are enough to refuse a column.
+    while waiting.any() and len(found) < 2:
+        sign = re.findall(unit, numbers[int(waiting.argmax())].as_py())[0]
+        found[sign] = waiting & to_mask(pc.match_substring_regex(numbers, f"(?:^|[^A-Z]){re.escape(sign)}"))
+        waiting &= ~found[sign]
+    return found
 
 
 def plain_numbers(cells: Any, mark: str) -> Floats | None:
