@@ -116,7 +116,7 @@ class Case:
 
     def held_out(self, scores: Scores) -> Metrics:
         """Of a candidate that was fitted on those folds."""
-        return held_out_metrics(self.folds, scores, self.refit.smearing)
+        return held_out_metrics(self.folds, scores, self.encoding.log_target)
 
     def allows(self, **changes: Any) -> bool:
         """Whether these options are new, and go with those in use."""

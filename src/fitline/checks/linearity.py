@@ -1,6 +1,6 @@
 """Would a curve, an interaction, or a code read as a category fit clearly better?"""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import fdtrc
@@ -89,10 +89,7 @@ def _try(refit: Refit, candidate: Candidate, tests: int) -> _Step | None:
     p = float(fdtrc(len(new), df, f)) * tests
     if p >= LEVEL:
         return _Step(candidate, f, p, np.inf)
-    leverage = refit.leverage + np.einsum("ij,ij->j", new, new)
+    larger = refit.extended_by(new)
     # A term that merely lets one row fit itself has learned nothing.
-    if ((leverage > 0.9999) & (refit.leverage < 0.999)).any():
-        return _Step(candidate, f, p, np.inf)
-    return _Step(
-        candidate, f, p, replace(refit, residuals=refit.residuals - shares @ new, leverage=leverage).held_out_rmse()
-    )
+    memorised = ((larger.leverage > 0.9999) & (refit.leverage < 0.999)).any()
+    return _Step(candidate, f, p, np.inf if memorised else larger.held_out_rmse())

@@ -6,6 +6,7 @@ import numpy as np
 
 from fitline.checks.case import Case
 from fitline.support.devices import Array
+from fitline.terms.rows import weights_of
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Overlap:
     def of(case: Case) -> "Overlap":
         owners = [name for name, places in case.linear_terms.items() for _ in places]
         raw = np.vstack([case.variables[[place for each in case.linear_terms.values() for place in each]], case.target])
-        weights = np.ones(raw.shape[1]) if case.sample.rows.weights is None else case.sample.rows.weights
+        weights = weights_of(case.sample.rows)
         raw -= raw[:, :1].copy()
         raw -= (raw @ weights / weights.sum())[:, None]
         raw *= np.sqrt(weights)

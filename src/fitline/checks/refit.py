@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.inference.metrics import Errors
+from fitline.inference.metrics import in_own_units
 from fitline.inference.scored import Scored
 from fitline.support.devices import Array
-from fitline.terms.rows import Rows
+from fitline.terms.rows import Rows, weights_of
+from fitline.validation.leave_one_out import smearing_factors
 
 
 def _orthonormal(vectors: Array, norms: Array | None = None) -> Array:
@@ -35,7 +36,7 @@ class Refit:
     @staticmethod
     def of(sample: Scored, vectors: Array, log_target: bool, shift: float | None = None) -> "Refit":
         """Give the target's `shift` unless the vectors span the fitted model, whose small residuals then stand in."""
-        roots = np.ones(len(sample)) if sample.rows.weights is None else np.sqrt(sample.rows.weights)
+        roots = np.sqrt(weights_of(sample.rows))
         span = _orthonormal(vectors * roots)
         own = sample.rows.target[:, 0].astype(np.float64)
         start = (sample.residuals if shift is None else own - shift) * roots
@@ -69,13 +70,13 @@ class Refit:
         residuals = scaled - (self.orthonormal @ scaled) @ self.orthonormal
         return replace(self, residuals=residuals, rows=rows, log_target=True)
 
-    @property
-    def smearing(self) -> float | None:
-        return (
-            float(np.average(np.exp(self.residuals / self.roots), weights=self.roots**2)) if self.log_target else None
-        )
-
     def held_out_rmse(self) -> float:
-        """In the target's own units."""
+        """In the target's own units. A row that fits itself cannot be held out."""
         fitted = Scored(self.rows, self.residuals / self.roots, self.leverage)
-        return Errors.of(self.rows, fitted.residuals / fitted.slack, self.smearing).rmse
+        errors = fitted.residuals / fitted.slack
+        if self.log_target:
+            errors = in_own_units(
+                self.rows.target[:, 0], errors, smearing_factors(fitted, self.orthonormal / self.roots)
+            )
+        known = ~np.isnan(errors)
+        return float(np.linalg.norm((errors * self.roots)[known]) / np.linalg.norm(self.roots[known]))

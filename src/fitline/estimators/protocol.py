@@ -12,7 +12,7 @@ from fitline.support.devices import AnyArray, Array, beside, is_a, is_sparse, na
 from fitline.support.errors import FitlineError, RowError, listed, quoted
 from fitline.tables.opening import array_table, is_dask
 from fitline.tables.sources.arrays import ArrayTable, Columns, numeric, realised
-from fitline.terms.rows import Rows, all_finite, checked_weights, first_cell
+from fitline.terms.rows import Rows, all_finite, checked_weights, first_cell, weights_of
 
 
 @cache
@@ -224,7 +224,7 @@ def _score_sums(rows: Rows) -> Array:
     """For each target: the weight, the mean, the squares about the mean, and the squared errors."""
     xp = namespace(rows.target)
     target = xp.asarray(rows.target, dtype=xp.float64)
-    weights = xp.ones_like(target[:, 0]) if rows.weights is None else rows.weights
+    weights = weights_of(rows)
     moved = target - target[0]
     mean = weights @ moved / xp.sum(weights)
     sums = [

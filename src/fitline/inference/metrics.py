@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.support.devices import AnyArray, Array, namespace, to_host
-from fitline.terms.rows import Rows
+from fitline.terms.rows import Rows, weights_of
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,12 @@ def defined(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
+def in_own_units(logarithms: AnyArray, residuals: AnyArray, smearing: AnyArray) -> AnyArray:
+    """The errors of the predictions, from a log target and its residuals."""
+    xp = namespace(residuals)
+    return xp.exp(logarithms) - xp.exp(logarithms - residuals) * smearing
+
+
 @dataclass(frozen=True, slots=True)
 class Errors:
     """Mergeable sums over rows."""
@@ -50,11 +56,10 @@ class Errors:
         """For a log target give the `smearing`: one factor, or one for each row. An error of NaN leaves its row out."""
         xp = namespace(residuals)
         target = xp.asarray(rows.target[:, 0], dtype=xp.float64)
-        weights = xp.ones_like(target) if rows.weights is None else rows.weights
+        weights = weights_of(rows)
         with np.errstate(over="ignore", invalid="ignore"):
             if smearing is not None:
-                residuals = xp.exp(target) - xp.exp(target - residuals) * smearing
-                target = xp.exp(target)
+                target, residuals = xp.exp(target), in_own_units(target, residuals, smearing)
             if xp.isnan(xp.sum(residuals)):
                 known = ~xp.isnan(residuals)
                 target, weights, residuals = target[known], weights[known], residuals[known]
@@ -80,11 +85,6 @@ class Errors:
             self.mean + gap * other.weight / weight,
             self.total + other.total + gap * gap * self.weight * (other.weight / weight),
         )
-
-    @property
-    def rmse(self) -> float:
-        """NaN where no row was scored, so that it wins no comparison."""
-        return math.sqrt(self.squared / self.weight) if self.rows else math.nan
 
     def metrics(self) -> Metrics:
         return Metrics.of(self.rows, self.weight, self.absolute, self.squared, self.total)

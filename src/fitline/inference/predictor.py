@@ -1,5 +1,6 @@
 """All that a fitted model needs to score new rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,9 +47,7 @@ class Predictor:
     def interval(self, rows: Rows, kind: str, level: float) -> tuple[AnyArray, AnyArray]:
         """A prediction interval is for a row of weight 1."""
         uncertainty, xp = self.require_uncertainty("intervals"), namespace(rows.target)
-        blocks = rows.blocks(block_rows(rows, len(self.equation.basis.terms) + 1))
-        whitened = (uncertainty.whitened(self.equation.expand(block.values)) for block in blocks)
-        variances = xp.concat([uncertainty.squared_norms(each) for each in whitened])
+        variances = xp.concat([uncertainty.squared_norms(each) for _, each in self.whitened(rows)])
         if kind == "prediction":
             variances = variances + uncertainty.variance
         margin = uncertainty.quantile(level) * xp.sqrt(variances)
@@ -56,6 +55,13 @@ class Predictor:
         # Quantiles pass through the exponential as they are. Only a mean needs the correction.
         factor = 1.0 if kind == "prediction" else self.smearing
         return self._in_own_units(fitted - margin, factor), self._in_own_units(fitted + margin, factor)
+
+    def whitened(self, rows: Rows) -> Iterator[tuple[slice, AnyArray]]:
+        """A block at a time: its place among the rows, and its terms in the training rows' orthonormal basis."""
+        assert self.uncertainty is not None
+        size = block_rows(rows, len(self.equation.basis.terms) + 1)
+        for index, block in enumerate(rows.blocks(size)):
+            yield slice(index * size, (index + 1) * size), self.uncertainty.whitened(self.equation.expand(block.values))
 
     def require_uncertainty(self, wanted: str) -> Uncertainty:
         if self.uncertainty is None:

@@ -1,7 +1,7 @@
 """The passes that need residuals: each part's errors, a sample of the rows, and whatever else watches."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from fitline.inference.metrics import Errors
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored
-from fitline.support.devices import Array, namespace
+from fitline.support.devices import Array
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import Rows
 from fitline.terms.splits import FOLDS, PART_NAMES, TRAIN, scrambled
@@ -48,18 +48,6 @@ def error_watchers(data: Dataset, predictor: Predictor) -> dict[str, Watcher]:
 
     parts = [part for part, size in enumerate(data.split.sizes) if size] if data.split else [TRAIN]
     return {PART_NAMES[part]: partial(errors, part) for part in parts}
-
-
-def with_smearing(data: Dataset, predictor: Predictor) -> Predictor:
-    """The exponential of a fitted logarithm estimates a median. This factor turns it into the mean."""
-
-    def sums(_: Scored, fitted: Scored) -> Array:
-        xp = namespace(fitted.residuals)
-        weights = xp.ones_like(fitted.residuals) if fitted.rows.weights is None else fitted.rows.weights
-        return np.array([float(weights @ xp.exp(fitted.residuals)), float(xp.sum(weights))])
-
-    total, weight = watch(data, predictor, {"sums": sums}, leverage=False)["sums"]
-    return replace(predictor, smearing=float(total / weight))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from fitline.inference.covariances import hc3
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored, joined_scores
+from fitline.inference.smearing import Smearing
 from fitline.model.result import Fitted
 from fitline.options import Options
 from fitline.pipeline.describing import describe
@@ -35,12 +35,14 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     if not (options.checks or options.split or options.robust_errors or options.log_target):
         few = None if data.table.distant else Scored.of(predictor, data.sample(size // 4))
         return Fitted(describe(solution, predictor, sum(data.counts.read)), predictor, sample=few, sampled_from=rows)
-    if options.log_target:
-        predictor = residuals.with_smearing(data, predictor)
+    closed_form = options.checks and not (options.split or options.select) and solution.inference == "classical"
+    smearing = Smearing.of(data, predictor, with_gradient=closed_form) if options.log_target else None
+    if smearing:
+        predictor = replace(predictor, smearing=smearing.factor)
 
     watchers = residuals.error_watchers(data, predictor) | {"sample": residuals.Sampler(rows / size, options.seed)}
-    if options.checks and not options.split and solution.inference == "classical" and not options.select:
-        watchers["leave-one-out"] = leave_one_out.watcher(predictor)
+    if closed_form:
+        watchers["leave-one-out"] = leave_one_out.watcher(predictor, smearing)
     if options.robust_errors and predictor.uncertainty and predictor.uncertainty.df > 0:
         watchers["hc3"] = partial(hc3.filling, predictor)
     if options.checks:
@@ -49,9 +51,15 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
 
     if "hc3" in watched:
         predictor = hc3.applied(predictor, watched["hc3"])
-    metrics = _metrics(design, choice, solution, predictor, options, watched)
-    result = replace(describe(solution, predictor, sum(data.counts.read)), metrics=metrics)
     sample = joined_scores(watched["sample"])
+    metrics = {name: watched[name].metrics() for name in PART_NAMES if name in watched}
+    if closed_form:
+        metrics["cross_validated"] = leave_one_out.metrics(watched["leave-one-out"], predictor, sample, rows)
+    elif options.checks and not options.split and (by_folds := _by_folds(design, choice, solution, options)):
+        metrics["cross_validated"] = by_folds
+    for name in metrics.keys() & {"validation", "cross_validated"}:
+        metrics[name] = replace(metrics[name], made_choice=makes_choice(options))
+    result = replace(describe(solution, predictor, sum(data.counts.read)), metrics=metrics)
     if options.checks:
         findings = checks.run(Case(options, solution, predictor, sample, metrics, watched, data.labels))
         result, suspects = replace(result, checks=findings), watched["outliers"].scored
@@ -60,20 +68,10 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     return Fitted(result, predictor, sample=sample, sampled_from=rows, marked=result.named_rows())
 
 
-def _metrics(
-    design: Design, choice: Choice, solution: Solution, predictor: Predictor, options: Options, watched: dict[str, Any]
-) -> dict[str, Metrics]:
-    metrics = {name: watched[name].metrics() for name in PART_NAMES if name in watched}
-    summary = solution.summary
-    huber_folds = options.loss == "huber" and summary.rows >= max(FOLDS, 1.2 * summary.size + 2)
-    if "leave-one-out" in watched:
-        metrics["cross_validated"] = leave_one_out.metrics(watched["leave-one-out"], summary.rows)
-    elif options.checks and not options.split and (choice.scores or huber_folds):
-        scheme = scheme_for(design, options)
-        scores = choice.scores or score_huber(scheme, solution.basis)
-        metrics["cross_validated"] = held_out_metrics(
-            scheme, scores, predictor.smearing if options.log_target else None
-        )
-    for name in metrics.keys() & {"validation", "cross_validated"}:
-        metrics[name] = replace(metrics[name], made_choice=makes_choice(options))
-    return metrics
+def _by_folds(design: Design, choice: Choice, solution: Solution, options: Options) -> Metrics | None:
+    """Cross-validated error where leave-one-out has no closed form."""
+    enough = solution.summary.rows >= max(FOLDS, 1.2 * solution.summary.size + 2)
+    if not choice.scores and not (solution.inference == "huber" and enough):
+        return None
+    scheme = scheme_for(design, options)
+    return held_out_metrics(scheme, choice.scores or score_huber(scheme, solution.basis), options.log_target)

@@ -61,7 +61,9 @@ def _compare(design: Design, options: Options) -> Comparison:
         return Entry(name, words, replace(metrics, made_choice=chose_degree or makes_choice(changed)))
 
     no_terms = Basis.choose(Terms.of(len(design.encoding.variables), []), design.data.preview, intercept=True)
-    mean = Entry("mean alone", None, held_out_metrics(scheme, score_least_squares(scheme, no_terms), None))
+    mean = Entry(
+        "mean alone", None, held_out_metrics(scheme, score_least_squares(scheme, no_terms), options.log_target)
+    )
     at, curved = (f" at degree {degree}", ("--degree", str(degree))) if degree > 1 else ("", ())
     entries = [
         mean,
@@ -75,7 +77,7 @@ def _compare(design: Design, options: Options) -> Comparison:
 def _metrics(design: Design, scheme: Scheme, options: Options) -> Metrics:
     choice = choose(design, options)
     score = score_huber if options.loss == "huber" else score_least_squares
-    return held_out_metrics(scheme, choice.scores or score(scheme, choice.basis), None)
+    return held_out_metrics(scheme, choice.scores or score(scheme, choice.basis), options.log_target)
 
 
 def _rank(entry: Entry, mean: Entry) -> float:

@@ -12,7 +12,7 @@ from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset, resident
-from fitline.terms.rows import Rows
+from fitline.terms.rows import Rows, weights_of
 from fitline.terms.terms import Terms
 
 THRESHOLD = 1.345  # 95% efficient on normal errors
@@ -42,7 +42,7 @@ class Huber(Solver):
         rows = data.hold(basis.terms, "--loss huber")
         plain = self.least_squares.solve(data, basis, summary)
         weighted, residuals, scale, rounds = self._reweighted(rows, data.labels, plain)
-        weights, limit = np.ones(len(rows)) if rows.weights is None else rows.weights, self.threshold * scale
+        weights, limit = weights_of(rows), self.threshold * scale
         inside = np.average(np.abs(residuals) <= limit, weights=weights)
         return replace(
             plain,

@@ -11,7 +11,7 @@ from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
-from fitline.terms.rows import Rows
+from fitline.terms.rows import Rows, weights_of
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class RowsProblem(Problem):
 
     @np.errstate(over="ignore", invalid="ignore")
     def __init__(self, rows: Rows, basis: Basis, standardise: bool) -> None:
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        weights = weights_of(rows)
         self.rows, self.weight, self.roots = len(rows), float(weights.sum()), np.sqrt(weights)
         self.sparse = basis.terms.stay_sparse(rows.values)
         transposed: Any = rows.values.T.tocsr().astype(np.float64) if self.sparse else basis.expand(rows.values)[1:]

@@ -16,7 +16,7 @@ from fitline.support.errors import FitlineError, RowError, listed, quoted
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset, Key
-from fitline.terms.rows import NotFiniteError, Rows, dense, first_cell
+from fitline.terms.rows import NotFiniteError, Rows, dense, first_cell, weights_of
 from fitline.terms.splits import TRAIN
 
 # Sums of squares outside this range leave extended precision no room for its second float.
@@ -115,7 +115,7 @@ class _Step:
     def _overflow(self, rows: Rows, diagonal: Array) -> FitlineError:
         cause = "that their squares or powers overflow. Give them in a larger unit, or lower --degree."
         for block in map(Rows.on_host, rows.blocks(block_rows(rows, len(diagonal)))):
-            weights = np.ones(len(block)) if block.weights is None else block.weights
+            weights = weights_of(block)
             raw = np.vstack([self.basis.terms.multiply(dense(block.values).T.astype(float)), block.target.T])
             squares = np.vstack([weights**2, raw**2 * np.maximum(weights, 1)])
             if cell := first_cell(~(squares.T < LARGEST)):

@@ -161,7 +161,7 @@ class Dataset:
             )
         limits.check_held(self.training_rows(), 1 if terms.stay_sparse(self.preview.values) else len(terms), solver)
         pieces = self.reduce(lambda rows: [rows.part(part).on_host() for part in parts], lambda a, b: a + b)
-        return joined(pieces)
+        return joined([piece for piece in pieces if len(piece)] or pieces)
 
 
 def _each_key(step: Callable[[Rows], T], by: Key, rows: Rows) -> dict[int, T]:

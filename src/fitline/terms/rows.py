@@ -117,6 +117,14 @@ class Rows:
         return replace(self, values=coded, target=to_host(self.target), weights=weights)
 
 
+def weights_of(rows: Rows) -> AnyArray:
+    """1 for each row, where they have no weights."""
+    if rows.weights is not None:
+        return rows.weights
+    xp = namespace(rows.target)
+    return xp.ones(len(rows), dtype=xp.float64, device=rows.target.device)
+
+
 def joined(pieces: Sequence[Rows]) -> Rows:
     """Rows from several blocks as one block that starts at the start of the input."""
     first = pieces[0]

@@ -1,7 +1,7 @@
 """Scoring candidates: fit them in each round, and measure their errors on its test segments."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -14,11 +14,11 @@ from fitline.solvers.huber import Huber
 from fitline.solvers.least_squares import LeastSquares
 from fitline.summary.products import block_rows
 from fitline.summary.summary import Summary
-from fitline.support.devices import AnyArray, Array, namespace
+from fitline.support.devices import AnyArray, Array, beside, namespace, to_host
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Key, resident
-from fitline.terms.rows import Rows
+from fitline.terms.rows import Rows, weights_of
 from fitline.validation.rounds import Summaries, held_rounds
 from fitline.validation.scheme import Scheme
 
@@ -75,7 +75,7 @@ def _squared_errors(basis: Basis, test: Summary | Rows, coefficients: Array) -> 
     if isinstance(test, Summary):
         return test.squared_errors(coefficients), test.weight
     expanded = basis.expand(test.values, test.target)
-    weights = np.ones(len(test)) if test.weights is None else test.weights
+    weights = weights_of(test)
     return (expanded[-1] - coefficients.T @ expanded[:-1]) ** 2 @ weights, weights.sum()
 
 
@@ -93,26 +93,48 @@ def score_huber(scheme: Scheme, basis: Basis) -> Scores:
     return score(basis, held_rounds(scheme, basis.terms, "--loss huber"), fit)
 
 
-def held_out_metrics(scheme: Scheme, scores: Scores, smearing: float | None) -> Metrics:
-    """The first candidate's errors in the target's own units, which takes a pass. A log target has a `smearing`."""
-    equations = (Equation(scores.basis, each[:, :1], "shifted") for each in scores.coefficients)
-    total = Errors()
-    for data, together in scheme.passes():
-        models = [(each.test, next(equations)) for each in together]
-        total += data.reduce(partial(_test_errors, scheme.segments, models, smearing), operator.add)
+def held_out_metrics(scheme: Scheme, scores: Scores, log_target: bool) -> Metrics:
+    """The first candidate's errors in the target's own units. This takes a pass, and for a log target two."""
+    total, done = Errors(), 0
+    for data, rounds in scheme.passes():
+        equation = Equation(scores.basis, scores.coefficients[done : done + len(rounds), :, 0].T, "shifted")
+        smearing = None
+        if log_target:
+            trains = partial(_exponentials, equation, scheme.segments, [each.train for each in rounds])
+            smearing = np.divide(*data.reduce(trains, operator.add))
+        tests = partial(_errors, equation, scheme.segments, [each.test for each in rounds], smearing)
+        total, done = total + data.reduce(tests, operator.add), done + len(rounds)
     return replace(total.metrics(), method=scheme.name)
 
 
-def _test_errors(
-    segments: Key, models: list[tuple[tuple[int, ...], Equation]], smearing: float | None, rows: Rows
+def _exponentials(equation: Equation, segments: Key, trains: list[tuple[int, ...]], rows: Rows) -> Array:
+    """For each round, the weighted sum of exp(residual) over its training rows, and their weight."""
+    sums = np.zeros((2, len(trains)))
+    for block, residuals, member in _by_round(equation, segments, trains, rows):
+        xp, weights = namespace(residuals), beside(residuals, member.astype(np.float64)) * weights_of(block)
+        exponentials = weights * xp.exp(xp.where(weights > 0, residuals, 0.0))
+        sums += [to_host(xp.sum(exponentials, axis=1)), to_host(xp.sum(weights, axis=1))]
+    return sums
+
+
+def _errors(
+    equation: Equation, segments: Key, tests: list[tuple[int, ...]], smearing: Array | None, rows: Rows
 ) -> Errors:
-    keys, total = segments(rows), Errors()
-    for tested, equation in models:
-        test = rows.take(np.flatnonzero(np.isin(keys, tested)))
-        total += Errors.of(test, _residuals(equation, test), smearing)
+    total = Errors()
+    for block, residuals, member in _by_round(equation, segments, tests, rows):
+        places, rounds = np.nonzero(member.T)
+        tested = block if len(places) == len(block) else block.take(places)
+        own = residuals[beside(residuals, rounds), beside(residuals, places)]
+        total += Errors.of(tested, own, None if smearing is None else beside(own, smearing[rounds]))
     return total
 
 
-def _residuals(equation: Equation, rows: Rows) -> AnyArray:
-    blocks = rows.blocks(block_rows(rows, len(equation.basis.terms) + 1, copies=6))
-    return namespace(rows.target).concat([equation.residuals(each, equation.expand(each.values)) for each in blocks])
+def _by_round(
+    equation: Equation, segments: Key, chosen: list[tuple[int, ...]], rows: Rows
+) -> Iterator[tuple[Rows, AnyArray, Array]]:
+    """Blocks, each with two arrays of rounds × rows: the residuals, and whether the row is in a chosen segment."""
+    for block in rows.blocks(block_rows(rows, len(equation.basis.terms) + 1, copies=6)):
+        keys, inverse = np.unique(segments(block), return_inverse=True)
+        member = np.array([[key in each for key in keys.tolist()] for each in chosen], dtype=bool)
+        shifted = block.target[:, 0] - beside(block.target, equation.basis.target_shifts)
+        yield block, shifted - equation.combine(equation.expand(block.values)), member[:, inverse]

@@ -6,7 +6,6 @@ import numpy as np
 
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import SELF_FITTED, Scored
-from fitline.summary.products import block_rows
 from fitline.support.devices import Array, namespace, to_host
 
 
@@ -15,11 +14,8 @@ def filling(predictor: Predictor, _: Scored, fitted: Scored) -> Array:
     uncertainty, rows, xp = predictor.require_uncertainty("robust errors"), fitted.rows, namespace(fitted.residuals)
     sizes = xp.where(fitted.leverage < SELF_FITTED, fitted.weighted / fitted.slack, uncertainty.variance**0.5)
     sizes = sizes if rows.weights is None else sizes * rows.weights**0.5
-    total, start = 0.0, 0
-    for block in rows.blocks(block_rows(rows, len(predictor.equation.basis.terms) + 1)):
-        scaled = uncertainty.whitened(predictor.equation.expand(block.values)) * sizes[start : start + len(block)]
-        total, start = total + scaled @ scaled.T, start + len(block)
-    return to_host(total)
+    scaled = (whitened * sizes[place] for place, whitened in predictor.whitened(rows))
+    return to_host(sum(each @ each.T for each in scaled))
 
 
 def applied(predictor: Predictor, middle: Array) -> Predictor:
