@@ -3,7 +3,7 @@
 import inspect
 import sys
 import warnings
-from functools import cache
+from functools import cache, partial
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -60,12 +60,18 @@ class Estimator:
     def predict(self, X: Any) -> Any:
         raise NotImplementedError
 
+    def _predict_lazily(self, rows: Any) -> Any:
+        raise NotImplementedError
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the targets. For a constant target it is 1 if the predictions are exact, and else 0."""
         predicted = self.predict(X)
-        table = array_table(predicted, _matrix(y, "y"), sample_weight)
+        if is_dask(X):
+            # Predictions that stay a frame keep their pairing with y through a shuffle.
+            predicted = self._predict_lazily(X)
+        table = array_table(predicted, y if is_dask(y) else _matrix(y, "y"), sample_weight)
         if table.y.shape[1:] not in (table.X.shape[1:], () if table.X.shape[1] == 1 else None):
-            raise FitlineError(f"y has the shape {table.y.shape}, but the predictions have {predicted.shape}.")
+            raise FitlineError(f"y has the shape {table.y.shape}, but the predictions have {table.X.shape}.")
 
         def sums(_: int, payload: Any) -> tuple[int, list[Array]]:
             count, rows = load(("prediction",) * table.X.shape[1], payload, True)
@@ -90,8 +96,10 @@ class Estimator:
             raise FitlineError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         names, matrix = _names(X), self._features(X, reset=reset)
         if isinstance(sample_weight, int | float):
-            sample_weight = np.full(matrix.shape[0], sample_weight)
-        table = array_table(matrix, _matrix(y, "y"), sample_weight, None if names is None else names.tolist())
+            sample_weight = _repeated(sample_weight, X if is_dask(X) else matrix)
+        # Dask's frames go as they are: arrays made of each would be shuffled apart.
+        matrix, y = X if is_dask(X) else matrix, y if is_dask(y) else _matrix(y, "y")
+        table = array_table(matrix, y, sample_weight, None if names is None else names.tolist())
         table.mlx = is_a(X, "mlx.core", "array")
         return table, names
 
@@ -177,6 +185,14 @@ def _matrix(value: Any, name: str) -> Any:
 
     columns = Columns(numeric_columns(value))
     return columns if name == "X" else realised(columns)
+
+
+def _repeated(value: float, rows: Any) -> Any:
+    if not is_dask(rows):
+        return np.full(rows.shape[0], value)
+    from fitline.tables.sources.distributed import lazily
+
+    return lazily(partial(_repeated, value), rows, None)
 
 
 def load(labels: tuple[str, ...], payload: Any, screen: bool) -> tuple[int, Rows]:

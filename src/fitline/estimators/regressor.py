@@ -146,11 +146,14 @@ class Regressor(Estimator, ABC):
         self._require_fitted()
         matrix = self._features(X, reset=False)
         if is_dask(matrix):
-            from fitline.tables.sources.distributed import lazily
-
-            return lazily(self._predict_checked, matrix, None if self.coef_.ndim == 1 else len(self.coef_))
+            return self._predict_lazily(matrix)
         predicted = self._predict_checked(matrix)
         return as_mlx(predicted) if is_mlx(X) else predicted
+
+    def _predict_lazily(self, rows: Any) -> Any:
+        from fitline.tables.sources.distributed import lazily
+
+        return lazily(self._predict_checked, rows, None if self.coef_.ndim == 1 else len(self.coef_))
 
     def _predict_checked(self, matrix: Any) -> AnyArray:
         state, equations = self._state, self._state.equations

@@ -10,6 +10,8 @@ from functools import partial, reduce
 from typing import Any
 
 from fitline.passes.outcome import Merge, Outcome, Part, Step, T, attempt, combine
+from fitline.passes.processors import visible
+from fitline.passes.threads import cores
 from fitline.support.errors import FitlineError, missing_extra, quoted
 
 CLUSTER = "a Dask cluster"  # as messages name it
@@ -47,8 +49,16 @@ class Cluster:
             for key, group in zip(level, groups, strict=True):
                 tasks[key] = Task(key, partial(_gather, merge), *map(TaskRef, group))
         graph = HighLevelGraph.from_collections(name, tasks, dependencies=inputs)
-        outcome: Outcome[T] = Delayed(level[0], graph, layer=name).compute(scheduler=self.client)
+        outcome: Outcome[T] = Delayed(level[0], graph, layer=name).compute(scheduler=self.client, **thread_settings())
         return outcome
+
+
+def thread_settings() -> dict[str, int]:
+    """Keywords that hold Dask's own threads to fitline's bound. A cluster's workers pay them no heed."""
+    from dask import config
+
+    threads = cores()
+    return {"num_workers": threads} if threads < (config.get("num_workers", None) or visible()) else {}
 
 
 @dataclass(frozen=True, eq=False)

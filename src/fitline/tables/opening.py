@@ -63,7 +63,7 @@ def open_table(
     if is_a(data, "dask.dataframe", "DataFrame"):
         from fitline.tables.sources.distributed import DaskFrameTable
 
-        return DaskFrameTable(data.assign(**_unclashing(beside, data.columns)) if beside else data, options)
+        return DaskFrameTable(data, _unclashing(beside, data.columns), options)
     if isinstance(data, list) or any(hasattr(data, each) for each in ("keys", "collect_schema", "columns", "to_frame")):
         from fitline.tables.sources.frames import FrameTable, frame_columns
 

@@ -1,81 +1,98 @@
-"""Dask frames and arrays as tables. A payload is a delayed partition, which only a worker ever sees."""
+"""Dask frames and arrays as tables. Only a worker ever sees a partition."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from dask import is_dask_collection
 
 from fitline.options import ReadOptions
-from fitline.passes.cluster import CLUSTER, Cluster
+from fitline.passes.cluster import CLUSTER
 from fitline.passes.outcome import Part
+from fitline.passes.pairing import by_rows
+from fitline.passes.steady import Steady
 from fitline.support.devices import Array, is_a
-from fitline.support.errors import FitlineError
 from fitline.tables.arrow import ArrowTable, Load
-from fitline.tables.sources.arrays import ArrayTable
+from fitline.tables.sources.arrays import ArrayTable, numeric
 from fitline.tables.sources.frames import names_of
-from fitline.tables.sources.series import cells
+from fitline.tables.sources.series import as_category, cells
 from fitline.tables.table import PREVIEW_ROWS
 
 
-def as_dask_array(value: Any) -> Any:
-    import dask.array
-
-    return value.to_dask_array() if hasattr(value, "to_dask_array") else dask.array.asarray(value)
-
-
 class DaskFrameTable(ArrowTable):
-    runner = Cluster()
     distant = CLUSTER
 
-    def __init__(self, frame: Any, options: ReadOptions) -> None:
-        self.names, self.options = names_of(frame.columns), options
-        self.partitions = frame.to_delayed()
+    def __init__(self, frame: Any, beside: Mapping[str, Any], options: ReadOptions) -> None:
+        self.names, self.options = names_of([*frame.columns, *beside]), options
+        # Where Dask does not know a category's levels, each partition lists those that it happens to hold.
+        self.undeclared = {place for place, dtype in enumerate(frame.dtypes) if _has_unknown_levels(dtype)}
+        self.runner = self.steady = Steady([frame, *beside.values()], lambda *pieces: pieces)
 
     def parts(self) -> Iterator[Part]:
-        return map(Part, self.partitions)
+        return self.steady.parts()
 
     def loader(self) -> Load:
-        places = {name: place for place, name in enumerate(self.names)}
-        return lambda partition, names: {name: cells(partition.iloc[:, places[name]]) for name in names}
+        return partial(_load, {name: place for place, name in enumerate(self.names)}, self.undeclared)
+
+
+def _has_unknown_levels(dtype: Any) -> bool:
+    from dask.dataframe.utils import UNKNOWN_CATEGORIES
+
+    return UNKNOWN_CATEGORIES in getattr(dtype, "categories", ())
+
+
+def _load(places: Mapping[str, int], undeclared: set[int], pieces: Any, names: Sequence[str]) -> dict[str, Any]:
+    frame, *beside = pieces
+    width = frame.shape[1]
+
+    def column(place: int) -> Any:
+        found = cells(frame.iloc[:, place] if place < width else beside[place - width])
+        return as_category(found, ordered=False) if place in undeclared else found
+
+    return {name: column(places[name]) for name in names}
 
 
 class DaskArrayTable(ArrayTable):
+    """`X`, `y` and `weights` tell only the shapes. Making arrays of frames would part rows that a shuffle moves."""
+
     def __init__(self, X: Any, y: Any = None, weights: Any = None, features: Sequence[str] | None = None) -> None:
-        super().__init__(as_dask_array(X), y, weights, features)
-        self.runner, self.distant, self.resident_rows = Cluster(), CLUSTER, None
-        columns = [
-            [None] * self.X.numblocks[0] if array is None else _by_rows(array).to_delayed().ravel()
-            for array in (self.X, self.y, self.weights)
+        super().__init__(_shaped(X), y, weights, features)
+        self.given: list[Any] = [
+            X,
+            y if is_dask_collection(y) else self.y,
+            weights if is_dask_collection(weights) else self.weights,
         ]
-        self.payloads = list(zip(*columns, strict=True))
+        self.runner = self.steady = Steady(self.given, _as_arrays)
+        self.distant, self.resident_rows = CLUSTER, None
 
     def _matched(self, values: Any, name: str) -> Any:
-        array = as_dask_array(values)
-        unknown = np.isnan(self.X.shape[0]) or np.isnan(array.shape[0])
-        if unknown and array.numblocks[0] == self.X.numblocks[0]:
-            return array
-        if array.shape[0] != self.X.shape[0]:
-            raise FitlineError(
-                f"X and {name.lower()} do not have the same known number of rows. Give one value for each row, and "
-                "call compute_chunk_sizes() on an array whose chunks are unknown."
-            )
-        return array.rechunk({0: self.X.chunks[0]})
+        return numeric(_shaped(values), name)
+
+    def of_target(self, target: int) -> ArrayTable:
+        X, y, weights = self.given
+        return DaskArrayTable(X, getattr(y, "iloc", y)[:, target], weights, self.features)
 
     def parts(self) -> Iterator[Part]:
-        return map(Part, self.payloads)
+        return self.steady.parts()
 
     def preview(self, rows: int = PREVIEW_ROWS) -> Part | None:
         return None
 
 
-def _by_rows(array: Any) -> Any:
-    return array if array.ndim == 1 or array.numblocks[1] == 1 else array.rechunk({1: -1})
+def _shaped(column: Any) -> Any:
+    return column.to_dask_array() if hasattr(column, "to_dask_array") else column
+
+
+def _as_arrays(X: Any, y: Any, weights: Any) -> tuple[Any, ...]:
+    table = ArrayTable(X, y, weights)
+    return table.X, table.y, table.weights
 
 
 def lazily(function: Callable[[Any], Array], rows: Any, columns: int | None) -> Any:
     """`function` of each partition, as a Dask collection. It returns so many `columns`, or with None a vector."""
     if is_a(rows, "dask.array", "Array"):
-        rows = _by_rows(rows if rows.ndim == 2 else rows[:, None])
+        rows = by_rows(rows if rows.ndim == 2 else rows[:, None])
         shape = {"drop_axis": 1} if columns is None else {"chunks": (rows.chunks[0], (columns,))}
         return rows.map_blocks(function, meta=np.empty((0,) if columns is None else (0, 0)), **shape)
     import pandas
