@@ -268,3 +268,34 @@ def test_a_penalty_copes_with_a_category_of_one_level(random, penalty):
     assert column(fitline.fit({"g": np.ones(30), "y": y}, categorical="g", penalty=penalty)) == pytest.approx(
         [y.mean()]
     )
+
+
+def test_huber_errors_and_intervals_take_a_weight_as_copies(random, tmp_path):
+    X, y = linear_data(random, 60)
+    y[:4] += 15
+    weights = random.integers(0, 6, 60)
+    copied = X.repeat(weights, 0), y.repeat(weights)
+    peer = sm.RLM(copied[1], sm.add_constant(copied[0])).fit(tol=1e-13, maxiter=500)
+    model, repeated = fitline.fit(X, y, weights=weights, loss="huber"), fitline.fit(*copied, loss="huber")
+    for each in (model, fitline.RobustRegression().fit(X, y, weights).model_):
+        assert_allclose(column(each, "std_error"), peer.bse, rtol=1e-6)
+        assert each.result.statistics.df_residual == peer.df_resid
+    assert_allclose(column(model, "low"), column(repeated, "low"), rtol=1e-6)
+    model.save(tmp_path / "m.json")
+    assert_allclose(fitline.load(tmp_path / "m.json").predict_interval(X), repeated.predict_interval(X), rtol=1e-6)
+
+
+def test_huber_influence_does_not_depend_on_the_unit_of_the_weights(random):
+    X, y = linear_data(random, 60)
+    rows = {"a": X[:, 0], "w": random.uniform(1, 3, 60), "y": y}
+    found = [
+        fitline.fit(each, weights="w", loss="huber").influence(each) for each in (rows, rows | {"w": rows["w"] * 1000})
+    ]
+    for key in found[0]:
+        assert_allclose(found[0][key], found[1][key], rtol=1e-6)
+
+
+def test_huber_weights_that_sum_to_one_give_no_errors_and_say_why(random):
+    model = fitline.fit(*linear_data(random, 50), weights=np.full(50, 0.02), loss="huber")
+    assert model.result.coefficients[1].std_error is None
+    assert "copies" in model.result.statistics.undefined

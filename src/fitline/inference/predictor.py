@@ -70,7 +70,10 @@ class Predictor:
                 "constrained or stopped short of the optimum. Fit it without --penalty, and to convergence."
             )
         if self.uncertainty.df < 1:
-            raise FitlineError(f"This model has no {wanted}: it has as many coefficients as rows. Use fewer terms.")
+            raise FitlineError(
+                f"This model has no {wanted}: it has as many coefficients as rows, or under Huber's loss as the sum "
+                "of its weights. Use fewer terms."
+            )
         return self.uncertainty
 
     def _in_own_units(self, fitted: AnyArray, factor: float) -> AnyArray:

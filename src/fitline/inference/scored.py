@@ -60,7 +60,8 @@ class Scored:
         """Each residual over its standard error, as estimated from the other rows."""
         scaled = self.weighted / self.slack**0.5
         with np.errstate(all="ignore"):
-            others = (uncertainty.variance * uncertainty.df - scaled**2).clip(min=0.0) / (uncertainty.df - 1)
+            rss, df = uncertainty.variance * uncertainty.df, uncertainty.df / uncertainty.copies
+            others = (rss - scaled**2).clip(min=0.0) / (df - 1)
             return scaled / others**0.5
 
     def cooks_distance(self, uncertainty: Uncertainty) -> AnyArray:
@@ -68,7 +69,7 @@ class Scored:
             return (
                 (self.weighted / self.slack) ** 2
                 * self.leverage
-                / (uncertainty.variance * uncertainty.whitener.shape[1])
+                / (uncertainty.variance * uncertainty.copies * uncertainty.whitener.shape[1])
             )
 
     def take(self, which: Array) -> "Scored":

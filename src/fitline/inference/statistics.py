@@ -27,7 +27,7 @@ class Statistics:
     r2: float | None = None
     adjusted_r2: float | None = None
     residual_sd: float | None = None
-    df_residual: int | None = None
+    df_residual: float | None = None
     f: float | None = None
     f_p: float | None = None
     aic: float | None = None
@@ -41,7 +41,7 @@ def coefficient_table(solution: Solution, names: list[str], uncertainty: Uncerta
     kept = np.flatnonzero(solution.kept)
     estimates = solution.estimates()[kept, 0] + 0.0
     columns: list[Array] = []
-    if uncertainty and uncertainty.df > 0:
+    if uncertainty and uncertainty.df >= 1:
         from scipy.special import stdtr
 
         raw = rounded(solution.basis.to_raw(solution.whitener))[kept]
@@ -72,6 +72,8 @@ def statistics(solution: Solution) -> Statistics:
         return Statistics(r2, r2_kind=kind, undefined=solution.caveat)
     if df < 1:
         reason = "The model has as many coefficients as rows, so nothing is left to estimate its errors from."
+        if rows > rank:
+            reason = "Under Huber's loss weights count as copies, and these sum to too few for errors. Scale them up."
         return Statistics(r2, df_residual=0, r2_kind=kind, undefined=reason)
     adjusted = None if r2 is None else r2 - rss / (explained + rss) * (rank - intercept) / df
     known = (r2, adjusted, (rss / df) ** 0.5, df)

@@ -15,7 +15,8 @@ class Uncertainty:
     whitener: Real
     root: Array  # a matrix, or a single number that stands for that multiple of the identity
     variance: float  # of the error of a row of weight 1
-    df: int
+    df: float
+    copies: float = 1.0  # where weights count as copies: the degrees of freedom over those that the rows alone give
 
     def whitened(self, expanded: Real) -> AnyArray:
         """The rows in the orthonormal basis of the training rows. A row's squared norm there is its leverage."""

@@ -86,6 +86,7 @@ def _written(predictor: Predictor) -> dict[str, Any]:
             "root": np.nan_to_num(uncertainty.root).tolist(),
             "variance": float(np.nan_to_num(uncertainty.variance)),
             "df": uncertainty.df,
+            "copies": uncertainty.copies,
         },
     }
 
@@ -102,7 +103,14 @@ def _read(saved: dict[str, Any]) -> Predictor:
     return Predictor(
         Encoding(columns, variables, saved["target"], saved["weights"], saved["log_target"]),
         Equation(basis, _whole(saved["coefficients"]), saved["arithmetic"]),
-        spread and Uncertainty(_whole(spread["whitener"]), np.array(spread["root"]), spread["variance"], spread["df"]),
+        spread
+        and Uncertainty(
+            _whole(spread["whitener"]),
+            np.array(spread["root"]),
+            spread["variance"],
+            spread["df"],
+            spread.get("copies", 1.0),
+        ),
         saved["smearing"],
     )
 

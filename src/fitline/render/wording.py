@@ -62,7 +62,7 @@ def statistics_line(result: Result) -> str:
     pieces = {
         f"{'Uncentred R²' if found.r2_kind == 'uncentred' else 'R²'} {share(found.r2)}": found.r2,
         f"adjusted {share(found.adjusted_r2)}": found.adjusted_r2,
-        f"residual SD {number(found.residual_sd)} on {found.df_residual or 0:,} df": found.residual_sd,
+        f"residual SD {number(found.residual_sd)} on {round(found.df_residual or 0, 1):,} df": found.residual_sd,
         f"F {number(found.f)} (p {p_value(found.f_p)})": found.f,
         f"AIC {number(found.aic, 5)}": found.aic,
         f"BIC {number(found.bic, 5)}": found.bic,

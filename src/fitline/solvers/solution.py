@@ -1,5 +1,6 @@
 """What a solver is, and what it returns."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -58,9 +59,12 @@ class Solution:
         return int(np.count_nonzero(self.kept))
 
     @property
-    def df(self) -> int:
-        """The residual degrees of freedom."""
-        return self.summary.rows - self.rank
+    def df(self) -> float:
+        """The residual degrees of freedom. Under Huber's loss a weight counts as that many copies of its row."""
+        if self.inference != "huber":
+            return self.summary.rows - self.rank
+        copies = self.summary.weight
+        return (round(copies) if math.isclose(copies, round(copies), rel_tol=1e-12) else copies) - self.rank
 
     def estimates(self) -> Array:
         """The coefficients in the data's own units."""

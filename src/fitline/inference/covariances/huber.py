@@ -14,4 +14,5 @@ def estimate(solution: Solution) -> Uncertainty:
     inside, squares = solution.clipping
     correction = 1 + solution.rank / (solution.df + solution.rank) * (1 - inside) / inside
     variance = (correction / inside) ** 2 * squares / solution.df if solution.df > 0 else np.nan
-    return replace(classical.estimate(solution), root=np.array(np.sqrt(variance)))
+    copies = solution.df / max(solution.summary.rows - solution.rank, 1) if solution.df > 0 else 1.0
+    return replace(classical.estimate(solution), root=np.array(np.sqrt(variance)), copies=copies)

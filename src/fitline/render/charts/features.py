@@ -164,7 +164,7 @@ def _fit_panel(fitted: Fitted, cloud: Cloud, typical: Array, place: int | None, 
 
 def _has_bands(fitted: Fitted) -> bool:
     uncertainty = fitted.predictor.uncertainty
-    return uncertainty is not None and uncertainty.df > 0
+    return uncertainty is not None and uncertainty.df >= 1
 
 
 def _typical_row(encoding: Encoding, rows: Rows) -> Array:

@@ -33,7 +33,7 @@ class _Errors:
         cloud = Cloud.of(fitted, detail.points)
         exact = bool(np.abs(sample.residuals).max() <= _ROUNDING * np.abs(sample.rows.target).max())
         residuals = np.zeros(len(sample)) if exact else sample.weighted
-        variance = uncertainty.variance if uncertainty else np.nan
+        variance = uncertainty.variance * uncertainty.copies if uncertainty else np.nan
         if not variance > 0:
             variance = float(np.average(residuals**2, weights=cloud.stands_for))
         standardised = residuals if exact else residuals / np.sqrt(variance * sample.slack)
