@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import NotFittedError, UndefinedMetricWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
@@ -228,3 +228,51 @@ def test_one_column_in_huge_units_does_not_swamp_a_wide_fit(random, name, unit):
     assert_allclose(make(name).fit(X, y).predict(X), make(name).partial_fit(X, y).predict(X), atol=1e-9)
     with pytest.raises(FitlineError, match="overflow"):
         make(name).fit(X * 1e200, y)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_the_score_of_one_row_is_nan_with_scikit_learns_warning(random, kind):
+    X, y = linear_data(random)
+    estimator = fitline.Ridge().fit(X, y)
+    with pytest.warns(UndefinedMetricWarning, match="less than two samples"):
+        assert np.isnan(estimator.score(kind(X[:1]), y[:1]))
+
+
+@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("offset", [0, 1e7])
+@pytest.mark.parametrize("targets", [(), (2,)])
+def test_assigned_coefficients_predict(random, name, offset, targets):
+    X, y = random.normal(size=(60, 2)) + offset, random.normal(size=(60, *targets))
+    expanded = PolynomialFeatures(2 if name == "PolynomialRegression" else 1, include_bias=False).fit_transform(X)
+    estimator = make(name).fit(X, (y.T + X @ [1, -1]).T)
+    estimator.coef_[...] = slopes = random.normal(size=estimator.coef_.shape)
+    assert_allclose(estimator.predict(X), expanded @ slopes.T + estimator.intercept_, rtol=1e-9)
+    for each in (estimator, make(name)):
+        each.coef_, each.intercept_ = slopes.tolist(), 3
+        for rows in (X, pd.DataFrame(X), sparse.csr_array(X)):
+            assert_allclose(each.predict(rows), expanded @ slopes.T + 3, rtol=1e-9)
+    estimator.coef_ = np.ones(9)
+    with pytest.raises(FitlineError, match="coef_ has the shape"):
+        estimator.predict(X)
+
+
+@pytest.mark.parametrize(
+    "estimator", [*map(make, ALL), fitline.GradientDescentRegressor(0.1), fitline.GradientDescentRegressor(0.1, 5)]
+)
+def test_an_estimator_and_its_model_predict_alike_where_columns_are_dependent(random, tmp_path, estimator):
+    X, y = linear_data(random, 80, 2)
+    X = np.column_stack([X, 2 * X[:, 0] + 1, np.full(80, 4.0)])
+    model, new = estimator.fit(X, y).model_, random.normal(size=(5, 4))
+    model.save(tmp_path / "m.json")
+    for each in (model, fitline.load(tmp_path / "m.json")):
+        assert_allclose(each.predict(new), estimator.predict(new), rtol=1e-9)
+        assert_allclose(each.predict(pd.DataFrame(new, columns=["x1", "x2", "x3", "x4"])), estimator.predict(new))
+    if len(column(model)) == 3:
+        assert_allclose(sm.add_constant(X[:, :2]) @ column(model), estimator.predict(X))
+
+
+def test_the_not_fitted_error_pickles():
+    with pytest.raises(NotFittedError) as caught:
+        fitline.Lasso().predict([[1.0]])
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), str(copy)) == (type(caught.value), str(caught.value))

@@ -89,7 +89,7 @@ class PolynomialRegression(Incremental):
 
     @property
     def terms_(self) -> list[str]:
-        self._require_fitted()
+        self._require_fitted("_state")
         return self._state.final[0].basis.terms.names([Variable(name) for name in self._state.labels])
 
 

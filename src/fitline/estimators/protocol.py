@@ -60,7 +60,7 @@ class Estimator:
     def predict(self, X: Any) -> Any:
         raise NotImplementedError
 
-    def _predict_lazily(self, rows: Any) -> Any:
+    def _predicted(self, matrix: Any) -> Any:
         raise NotImplementedError
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -68,7 +68,7 @@ class Estimator:
         predicted = self.predict(X)
         if is_dask(X):
             # Predictions that stay a frame keep their pairing with y through a shuffle.
-            predicted = self._predict_lazily(X)
+            predicted = self._predicted(X)
         table = array_table(predicted, y if is_dask(y) else _matrix(y, "y"), sample_weight)
         if table.y.shape[1:] not in (table.X.shape[1:], () if table.X.shape[1] == 1 else None):
             raise FitlineError(f"y has the shape {table.y.shape}, but the predictions have {table.X.shape}.")
@@ -77,18 +77,21 @@ class Estimator:
             count, rows = load(("prediction",) * table.X.shape[1], payload, True)
             return count, [_score_sums(rows)] if len(rows) else []
 
-        parts = table.scan(sums, lambda left, right: left + right).unwrap()
+        outcome = table.scan(sums, lambda left, right: left + right)
+        parts = outcome.unwrap()
         refuse_zero_weights(0, len(parts))
+        if sum(outcome.rows) < 2:
+            category = _scikit_learns("UndefinedMetricWarning", UserWarning)
+            warnings.warn("R^2 score is not well-defined with less than two samples.", category, stacklevel=2)
+            return np.nan
         weights, means, totals, errors = np.array(parts).transpose(1, 0, 2)
         totals = (totals + weights * (means - means[0] - np.average(means - means[0], 0, weights)) ** 2).sum(axis=0)
         errors = errors.sum(axis=0)
         return float(np.mean(np.where(totals > 0, 1 - errors / np.where(totals > 0, totals, 1), errors == 0)))
 
-    def _require_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise _not_fitted(sys.modules.get("sklearn.exceptions"))(
-                f"This {type(self).__name__} is not fitted yet. Call fit first."
-            )
+    def _require_fitted(self, attribute: str = "coef_") -> None:
+        if attribute not in vars(self):
+            raise _not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _table(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> tuple[ArrayTable, Array | None]:
         """The checked input of `fit`, and its feature names. Without `reset` it must match what was fitted."""
@@ -123,7 +126,7 @@ class Estimator:
                 raise FitlineError(
                     f"Found array with 0 {noun}(s) (shape={tuple(matrix.shape)}) while a minimum of 1 is required."
                 )
-        if not reset and matrix.shape[1] != self.n_features_in_:
+        if not reset and matrix.shape[1] != vars(self).get("n_features_in_", matrix.shape[1]):
             raise FitlineError(
                 f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} "
                 "features as input."
@@ -154,10 +157,19 @@ class Estimator:
             )
 
 
+def _scikit_learns(name: str, otherwise: type) -> Any:
+    """A caller who catches or filters one of scikit-learn's classes has imported it."""
+    return getattr(sys.modules.get("sklearn.exceptions"), name, otherwise)
+
+
+def _not_fitted(message: str) -> Exception:
+    return _not_fitted_class(_scikit_learns("NotFittedError", AttributeError))(message)
+
+
 @cache
-def _not_fitted(exceptions: Any) -> type[Exception]:
-    """A caller who catches scikit-learn's error has imported it."""
-    return type("NotFittedError", (FitlineError, exceptions.NotFittedError if exceptions else AttributeError), {})
+def _not_fitted_class(base: type) -> type[Exception]:
+    """Pickle cannot find such a class by name, so its errors are rebuilt by `_not_fitted`."""
+    return type("NotFittedError", (FitlineError, base), {"__reduce__": lambda error: (_not_fitted, error.args)})
 
 
 def _names(X: Any) -> Array | None:

@@ -1,5 +1,6 @@
 """What the regressors share: the fitting pass, prediction, and the full statistics on demand."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,9 +18,9 @@ from fitline.solvers.minimum_norm import minimum_norm
 from fitline.solvers.solution import Solution, Solver
 from fitline.summary.summarise import Batch
 from fitline.support.devices import AnyArray, Array, as_mlx, is_mlx, namespace
-from fitline.support.errors import FitlineError
+from fitline.support.errors import FitlineError, counted
 from fitline.tables.opening import array_table, is_dask
-from fitline.tables.sources.arrays import ArrayTable
+from fitline.tables.sources.arrays import ArrayTable, numbered
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import all_finite
 from fitline.terms.terms import Terms
@@ -34,6 +35,7 @@ class _State:
 
     solutions: list[Solution]  # one for all targets, or one for each
     final: list[Solution]  # the same with scikit-learn's convention for dependent columns
+    estimates: Array  # of those, in the data's own units: the intercepts, then a row for each term
     labels: tuple[str, ...]
     rows_read: int
 
@@ -53,7 +55,8 @@ class _State:
     def models(self) -> list["Model"]:
         from fitline.estimators.statistics import models
 
-        return [model for each in self.solutions for model in models(each, self.labels, self.rows_read)]
+        pairs = zip(self.solutions, self.final, strict=True)
+        return [model for pair in pairs for model in models(*pair, self.labels, self.rows_read)]
 
 
 class Regressor(Estimator, ABC):
@@ -89,7 +92,7 @@ class Regressor(Estimator, ABC):
     def _fit(self, X: Any, y: Any, sample_weight: Any, *, accumulate: bool) -> Self:
         check_value("intercept", self.fit_intercept, "fit_intercept")
         self._check_parameters()
-        earlier = self._state if accumulate and self.__sklearn_is_fitted__() else None
+        earlier = vars(self).get("_state") if accumulate else None
         table, names = self._table(X, y, sample_weight, reset=earlier is None)
         if self._workers() and isinstance(table.runner, Threads) and table.runner.workers is None:
             table.runner = Threads(self._workers())
@@ -113,12 +116,12 @@ class Regressor(Estimator, ABC):
         # A problem may hold the rows.
         solutions = [replace(each, problem=None) if each.problem else each for each in solutions]
         final, read = [minimum_norm(each) for each in solutions], sum(data.counts.read)
+        joint = _concatenated([each.estimates() for each in final], axis=1)
         if earlier:
-            self._state = _State(solutions, final, earlier.labels, earlier.rows_read + read)
+            self._state = _State(solutions, final, joint, earlier.labels, earlier.rows_read + read)
         else:
-            self._state = _State(solutions, final, labels, read)
+            self._state = _State(solutions, final, joint, labels, read)
             self._remember_features(table.X.shape[1], names)
-        joint = final[0].estimates() if len(final) == 1 else np.hstack([each.estimates() for each in final])
         flat = table.y.ndim == 1 or (targets == 1 and self._flat_single_target)
         self.coef_ = joint[1:, 0].copy() if flat else joint[1:].T.copy()
         self.intercept_ = 0.0
@@ -140,48 +143,61 @@ class Regressor(Estimator, ABC):
         """Predictions in the kind of array that `X` is: lazy for Dask, and on its device for torch, CuPy and MLX."""
         known = self.__dict__
         if "_state" in known and "feature_names_in_" not in known and self._state.raw:
-            predicted = linear.predictions(X, self.coef_.T, self.intercept_)
+            predicted = linear.predictions(X, np.asarray(self.coef_).T, self.intercept_)
             if predicted is not None:
                 return predicted
         self._require_fitted()
-        matrix = self._features(X, reset=False)
-        if is_dask(matrix):
-            return self._predict_lazily(matrix)
-        predicted = self._predict_checked(matrix)
+        predicted = self._predicted(self._features(X, reset=False))
         return as_mlx(predicted) if is_mlx(X) else predicted
 
-    def _predict_lazily(self, rows: Any) -> Any:
-        from fitline.tables.sources.distributed import lazily
+    def _predicted(self, matrix: Any) -> Any:
+        flat = np.ndim(self.coef_) == 1
+        labels = self._state.labels if "_state" in vars(self) else numbered(matrix.shape[1])
+        compute = partial(_predictions, self._equations(matrix.shape[1]), labels, flat)
+        if is_dask(matrix):
+            from fitline.tables.sources.distributed import lazily
 
-        return lazily(self._predict_checked, rows, None if self.coef_.ndim == 1 else len(self.coef_))
+            return lazily(compute, matrix, None if flat else len(self.coef_))
+        return compute(matrix)
 
-    def _predict_checked(self, matrix: Any) -> AnyArray:
-        state, equations = self._state, self._state.equations
-        if state.raw:
-            # As in scikit-learn, what the user may have assigned to coef_ and intercept_ is what predicts.
-            slopes = np.atleast_2d(self.coef_).T
-            estimates = np.vstack([np.broadcast_to(self.intercept_, slopes.shape[1]), slopes])
-            equations = [equations[0].with_estimates(estimates)]
-
-        def step(_: int, payload: Any) -> tuple[int, list[AnyArray]]:
-            count, rows = load(state.labels, payload, False)
-            with np.errstate(all="ignore"):
-                columns = [equation.predict(rows) for equation in equations]
-            predicted = columns[0] if len(columns) == 1 else namespace(columns[0]).concat(columns, axis=1)
-            if not all_finite(predicted):
-                load(state.labels, payload, True)
-            return count, [predicted]
-
-        pieces = array_table(matrix).scan(step, lambda left, right: left + right).unwrap()
-        joint = pieces[0] if len(pieces) == 1 else namespace(pieces[0]).concat(pieces)
-        return joint[:, 0] if self.coef_.ndim == 1 else joint
+    def _equations(self, features: int) -> list[Equation]:
+        """As in scikit-learn, `coef_` and `intercept_` predict. Until they are changed, the fit has more digits."""
+        state: _State | None = vars(self).get("_state")
+        terms = state.final[0].basis.terms if state else self._terms(features)
+        slopes, intercepts = np.atleast_2d(self.coef_).T, np.ravel(self.intercept_)
+        if len(slopes) != len(terms) or len(intercepts) not in (1, slopes.shape[1]):
+            raise FitlineError(
+                f"coef_ has the shape {np.shape(self.coef_)} and intercept_ {np.shape(self.intercept_)}, but X gives "
+                f"{counted(len(terms), 'term')}. Assign a slope for each term and an intercept, for each target."
+            )
+        estimates = np.vstack([np.broadcast_to(intercepts, slopes.shape[1]), slopes], dtype=np.float64)
+        if state and not state.raw and np.array_equal(estimates, state.estimates):
+            return state.equations
+        return [Equation.of_estimates(terms, estimates)]
 
     @property
     def model_(self) -> Any:
         """The fit as a `fitline.Model`, with its statistics; a list of them for several targets."""
-        self._require_fitted()
+        self._require_fitted("_state")
         models = self._state.models
         return models[0] if len(models) == 1 else models
+
+
+def _predictions(equations: list[Equation], labels: tuple[str, ...], flat: bool, matrix: Any) -> AnyArray:
+    def step(_: int, payload: Any) -> tuple[int, list[AnyArray]]:
+        count, rows = load(labels, payload, False)
+        with np.errstate(all="ignore"):
+            predicted = _concatenated([equation.predict(rows) for equation in equations], axis=1)
+        if not all_finite(predicted):
+            load(labels, payload, True)
+        return count, [predicted]
+
+    joint = _concatenated(array_table(matrix).scan(step, operator.add).unwrap(), axis=0)
+    return joint[:, 0] if flat else joint
+
+
+def _concatenated(pieces: list[AnyArray], axis: int) -> AnyArray:
+    return pieces[0] if len(pieces) == 1 else namespace(pieces[0]).concat(pieces, axis=axis)
 
 
 def _dataset(table: ArrayTable, labels: tuple[str, ...], accumulate: bool, last: Solution | None) -> Dataset:

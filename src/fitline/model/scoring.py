@@ -17,6 +17,7 @@ from fitline.passes.threads import limited
 from fitline.solvers import linear
 from fitline.support.devices import AnyArray, Array, as_mlx, beside, is_a, is_mlx, namespace
 from fitline.support.errors import FitlineError, counted, listed, quoted
+from fitline.support.extended import rounded
 from fitline.tables.names import Names
 from fitline.tables.opening import is_dask, open_table, surveying_if_surprised
 from fitline.tables.sources.arrays import numbered, numeric
@@ -179,14 +180,12 @@ def outputs(fitted: Fitted, data: Any, options: ReadOptions, compute: Compute, c
 
 def _trimmed(fitted: Fitted) -> Encoding:
     """The encoding in which a column that was left out of the model need not be in the table."""
-    encoding, terms, estimated = (
-        fitted.predictor.encoding,
-        fitted.predictor.equation.basis.terms,
-        fitted.result.coefficients,
-    )
+    encoding, equation = fitted.predictor.encoding, fitted.predictor.equation
+    terms = equation.basis.terms
     if terms.plain and not fitted.result.left_out:
         return encoding
-    kept = np.isin(terms.names(encoding.variables), [each.term for each in estimated])
+    estimated = np.isin(terms.names(encoding.variables), [each.term for each in fitted.result.coefficients])
+    kept = estimated | (rounded(equation.coefficients)[1:, 0] != 0)
     return encoding.needing(frozenset(terms.subset(kept).by_column(encoding.variables)))
 
 

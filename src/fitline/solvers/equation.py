@@ -12,6 +12,7 @@ from fitline.support.devices import AnyArray, Array, beside, is_sparse, namespac
 from fitline.support.extended import Extended, Real, moved_beside, rounded
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Coded, Rows, dense
+from fitline.terms.terms import Terms
 
 _CANCELLATION = 2000  # how much larger than their sum the addends may be in float64: 12 to 13 digits remain
 
@@ -41,11 +42,11 @@ class Equation:
     def estimates(self) -> Array:
         return self.basis.estimates(self.coefficients)
 
-    def with_estimates(self, estimates: Array) -> "Equation":
-        """A raw equation with other coefficients, in the data's own units."""
-        terms = self.basis.terms
+    @staticmethod
+    def of_estimates(terms: Terms, estimates: Array) -> "Equation":
+        """From coefficients in the data's own units."""
         unshifted = Basis(terms, True, np.zeros(terms.variables), np.zeros(len(terms)), np.zeros(estimates.shape[1]))
-        return Equation(unshifted, estimates, "raw")
+        return Equation(unshifted, estimates, "raw" if terms.plain else "shifted")
 
     def expand(self, values: AnyArray) -> Real:
         return self.basis.expand(values, extended=self.arithmetic == "extended")
