@@ -9,7 +9,7 @@ from fitline.search.columns import choose_columns
 from fitline.search.degree import DegreeScore, choose_degree
 from fitline.solvers.descent import Descent
 from fitline.solvers.huber import Huber
-from fitline.solvers.least_squares import LeastSquares, require_rows
+from fitline.solvers.least_squares import LeastSquares, require_rows, solve_roughly
 from fitline.solvers.penalised import Penalised
 from fitline.solvers.problem import Penalty
 from fitline.solvers.solution import Solver
@@ -100,7 +100,7 @@ def _selected(choice: Choice, design: Design, summaries: Summaries) -> Choice:
     gone = {name: places for name, places in terms.by_column(variables).items() if not keep[places].any()}
     named = {place for places in gone.values() for place in places}
     singly = [name for place, name in enumerate(terms.names(variables)) if not keep[place] and place not in named]
-    reasons = dict(dependent_terms(summaries.solve(summaries.total), variables))
+    reasons = dict(dependent_terms(solve_roughly(summaries.basis, summaries.total), variables))
     unhelpful = "dropped by --select: no clear evidence that it helps"
     return replace(
         choice,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.solvers.least_squares import solve_roughly
 from fitline.solvers.solution import Solution
 from fitline.solvers.sweep import Sweep
 from fitline.summary.summary import Summary
@@ -45,7 +46,7 @@ def choose_columns(summaries: Summaries, variables: Sequence[Variable]) -> tuple
     thresholds = np.geomspace(0.05 / max(len(groups.places), 2), 0.157, 5)
 
     def eliminated(train: Summary) -> tuple[Array, Array]:
-        return _eliminate(summaries.solve(train), groups, thresholds)
+        return _eliminate(solve_roughly(summaries.basis, train), groups, thresholds)
 
     scores = score(summaries.basis, summaries.rounds, lambda train: eliminated(train)[0])
     chosen = scores.simplest(rounding_floor(summaries.total))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.search.alpha import choose_alpha
+from fitline.solvers.least_squares import solve_roughly
 from fitline.solvers.problem import Penalty
 from fitline.solvers.solution import raw_basis
 from fitline.summary.summary import Summary
@@ -71,9 +72,9 @@ def _least_squares_scores(summaries: Summaries, masks: list[Array], nested: bool
 
     def fit(train: Summary) -> Array:
         if not nested:
-            return np.hstack([rounded(summaries.solve(train, mask).coefficients) for mask in masks])
+            return np.hstack([rounded(solve_roughly(summaries.basis, train, mask).coefficients) for mask in masks])
         # One factorisation holds the solution of every lower degree.
-        solution = summaries.solve(train)
+        solution = solve_roughly(summaries.basis, train)
         within = np.array([np.append(True, mask)[solution.kept] for mask in masks]).T
         return np.asarray(rounded(solution.whitener) @ np.where(within, rounded(solution.projections), 0.0))
 

@@ -3,14 +3,14 @@
 import numpy as np
 
 from fitline.solvers.solution import Solution
+from fitline.summary.rounding import DOUBLE_ERROR
 from fitline.summary.summary import Precision, Summary
 from fitline.support.devices import Array
-from fitline.support.extended import Extended, rounded
+from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
-from fitline.terms.rows import Rows, dense
+from fitline.terms.terms import Product, without
 
 _TINY = 1e-300
-_DRAWS = 64
 
 
 def tolerance(summary: Summary, strict: bool) -> float:
@@ -85,29 +85,38 @@ def barely_varies(summary: Summary, basis: Basis) -> bool:
     return bool(np.count_nonzero(faint) and norms[faint].any())
 
 
-def data_noise(summary: Summary, basis: Basis, preview: Rows) -> Array:
-    """How each term moves when the data is jogged by the rounding that it may carry: a line for each term.
+def data_noise(summary: Summary, basis: Basis) -> Array | None:
+    """The cross-products of how the terms move when each variable is off by the rounding that it may carry.
 
-    The norm of a combination of these lines is the size of residual that such rounding can explain.
+    With a combination of terms on both sides, this gives the squared residual that such rounding can explain.
     """
-    values, terms = dense(preview.values).T, basis.terms
-    sizes = np.abs(values)
-    whole = ((sizes == np.rint(sizes)) & (sizes < (2.0**53 if sizes.itemsize <= 8 else np.inf))).all(axis=1)
-    single = np.ascontiguousarray(sizes, dtype=np.float32)
-    # Values that need all of float32's digits and no more were once rounded to it.
-    was_single = (single == sizes).all(axis=1) & (single.view(np.uint32) & 3 != 0).any(axis=1)
+    if summary.rounding is None or not (errors := summary.rounding.errors()).any():
+        return None
+    gram, noise = rounded(summary.sums), np.zeros((summary.size, summary.size))
+    spreads = np.sqrt(summary.centred_squares()) if basis.intercept else summary.norms
+    for variable, (terms, places, moves) in _derivatives(basis, np.flatnonzero(errors)).items():
+        products, error = moves @ gram[np.ix_(places, places)] @ moves.T, errors[variable]
+        if error > DOUBLE_ERROR and products[0, 0] > 0:
+            # Float32's is capped, so that a column is never lost merely for being stored coarsely.
+            error = min(error, 1e-4 * spreads[terms[0]] / np.sqrt(products[0, 0]))
+        noise[np.ix_(terms, terms)] += error**2 * products
+    return noise
 
-    # A variable's size over all rows is known where it is a term; the preview may have missed its large values.
-    spreads = np.sqrt(np.mean((values - basis.shifts[:, None]).astype(np.float64) ** 2, axis=1))
-    linear = np.flatnonzero((terms.factors[:, 1:] < 0).all(axis=1))
-    spreads[terms.factors[linear, 0]] = summary.norms[1 + linear] / summary.norms[0]
-    centres = basis.shifts.copy()
-    centres[terms.factors[linear, 0]] += basis.offsets[linear]
-    magnitudes = np.hypot(spreads, centres)
-    # Float32's is capped, so that a column is never lost merely for being stored coarsely.
-    jogs = np.where(was_single, np.minimum(2.0**-23 * magnitudes, 1e-4 * spreads), 2.0**-49 * magnitudes) * ~whole
 
-    shifted = Extended.of(values[:, np.arange(_DRAWS) % values.shape[1]]) - basis.shifts[:, None]
-    jogged = shifted + jogs[:, None] * np.random.default_rng(0).standard_normal(shifted.shape)
-    moves = (terms.multiply(jogged) - terms.multiply(shifted)).high * (summary.norms[0] / _DRAWS**0.5)
-    return np.vstack([np.zeros(_DRAWS), moves])
+def _derivatives(basis: Basis, variables: Array) -> dict[int, tuple[list[int], list[int], Array]]:
+    """For each variable x: the terms that it is in, and x times each one's derivative as a mix of working terms."""
+    place = {product: index for index, product in enumerate([(), *basis.terms.products])}
+    users: dict[int, list[Product]] = {}
+    for product in place:
+        for variable in set(product):
+            users.setdefault(variable, []).append(product)
+    offsets, found = np.append(0.0, basis.offsets), {}
+    for variable in users.keys() & set(variables.tolist()):
+        terms, shift = [place[each] for each in users[variable]], basis.shifts[variable]
+        # x (x - shift)^(k-1) is (x - shift)^k + shift (x - shift)^(k-1), and a shifted variable has its lower terms.
+        lower = [place.get(without(each, variable), 0) for each in users[variable]]
+        constants = offsets[terms] + shift * offsets[lower]
+        moves = np.column_stack([constants, np.eye(len(terms)), shift * np.eye(len(terms))])
+        powers = np.array([each.count(variable) for each in users[variable]])
+        found[variable] = terms, [0, *terms, *lower], powers[:, None] * moves
+    return found

@@ -14,6 +14,7 @@ from fitline.support.extended import each_part, inverse_root, like, rounded, uni
 from fitline.terms.basis import Basis
 
 PANEL = 48  # rows eliminated one by one before a matrix product updates the rest
+_FEW_ROWS = 4
 # The share of a term's sum of squares below which what is left of it cannot be told from 0.
 _UNRESOLVED = {Precision.DOUBLE: 1e-13, Precision.EXTENDED: 1e-26}
 
@@ -24,7 +25,8 @@ def solve(basis: Basis, summary: Summary, candidates: Array, noise: Array | None
     work = like(summary.gram, np.eye(width, 2 * width, width))
     work[:, :width] = each_part(summary.gram, lambda part: part * scales[:, None] * scales)
     norms = summary.norms * scales
-    jogs = np.zeros((size, 1)) if noise is None else noise * scales[:size, None]
+    noise = None if noise is None else noise * scales[:size, None] * scales[:size]
+    wide = summary.rows < np.count_nonzero(candidates)
     blurs = np.zeros(size)
     kept = np.zeros(size, dtype=bool)
     for start in range(0, size, PANEL):
@@ -34,7 +36,9 @@ def solve(basis: Basis, summary: Summary, candidates: Array, noise: Array | None
         for row in filter(candidates.__getitem__, range(start, end)):
             pivot, combination = rounded(work)[row, row], rounded(work)[row, width : width + row + 1]
             floor = _UNRESOLVED[summary.precision] * np.sum((combination * norms[: row + 1]) ** 2)
-            blurs[row] = np.linalg.norm(combination @ jogs[: row + 1])
+            # As the terms use up the last rows, what is left of a term may be small by chance.
+            if noise is not None and pivot > floor and not (wide and summary.rows - kept.sum() < _FEW_ROWS):
+                blurs[row] = _blur(combination, noise[: row + 1, : row + 1], pivot)
             if pivot > max(floor, blurs[row] ** 2):
                 kept[row] = True
                 live = slice(row, width + row + 1)
@@ -61,3 +65,9 @@ def solve(basis: Basis, summary: Summary, candidates: Array, noise: Array | None
         projections=work[np.flatnonzero(kept), size:width] * (1 / scales[size:]),
         null=np.where(faint, 0.0, rounded(combinations)[:, dependent]) / scales[dependent],
     )
+
+
+def _blur(combination: Array, noise: Array, pivot: float) -> float:
+    """The residual that rounding can explain, or 0 where a quick bound shows it to be less than this one."""
+    bound = np.abs(combination) @ np.sqrt(np.abs(noise.diagonal()))
+    return float(np.sqrt(abs(combination @ noise @ combination))) if bound**2 >= pivot else 0.0

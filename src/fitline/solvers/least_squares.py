@@ -17,7 +17,6 @@ from fitline.support.errors import FitlineError, counted, listed, quoted
 from fitline.support.extended import Extended, rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
-from fitline.terms.rows import Rows
 
 VOUCHED = 1e-9  # the largest estimated error of an answer that cannot be refined
 
@@ -63,7 +62,7 @@ class LeastSquares(Solver):
         return solution if error <= (self.tolerance or accuracy.tolerance(summary, self.strict)) else None
 
     def _thoroughly(self, data: Dataset, basis: Basis, summary: Summary) -> Solution:
-        noise = None if self.ridge else accuracy.data_noise(summary, basis, data.preview)
+        noise = None if self.ridge else accuracy.data_noise(summary, basis)
         solution = elimination.solve(basis, summary, candidates(basis, self.allowed), noise)
         if not solution.rss.all():
             solution = replace(solution, zero=accuracy.zeros(solution))
@@ -81,14 +80,14 @@ class LeastSquares(Solver):
         raise _unsure(solution, error, data.labels)
 
 
-def solve_roughly(basis: Basis, summary: Summary, preview: Rows, allowed: Array | None = None) -> Solution:
+def solve_roughly(basis: Basis, summary: Summary, allowed: Array | None = None) -> Solution:
     """With no further pass, to the accuracy that a comparison needs. A term that cannot be resolved is left out."""
     estimated = candidates(basis, allowed)
     if summary.precision is not Precision.EXTENDED:
         solution = cholesky.solve(basis, summary, estimated)
         if solution and (summary.norms[:-1] @ np.abs(rounded(solution.whitener))).max(initial=0.0) < 1e4:
             return solution
-    return elimination.solve(basis, summary, estimated, accuracy.data_noise(summary, basis, preview))
+    return elimination.solve(basis, summary, estimated, accuracy.data_noise(summary, basis))
 
 
 def require_rows(rows: int, basis: Basis) -> None:

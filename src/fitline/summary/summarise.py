@@ -9,6 +9,7 @@ import numpy as np
 from fitline.passes.threads import Threads
 from fitline.summary.compiled import available
 from fitline.summary.products import block_rows, cross_products, longest_extended_sum
+from fitline.summary.rounding import Rounding
 from fitline.summary.summary import Precision, Summary
 from fitline.support import limits
 from fitline.support.devices import Array, namespace
@@ -90,9 +91,12 @@ class _Step:
             # NaN and infinity reach the diagonal, so finding them needs no pass of its own.
             if not sum(rounded(sums).diagonal().tolist()) < LARGEST:
                 raise self._overflow(rows, rounded(sums).diagonal()) if rows.screened else NotFiniteError
+            longest, rounding = 0, None
+            if self.precision is Precision.EXTENDED:
+                longest = longest_extended_sum(self.basis, rows, compiled)
+                rounding = Rounding.of(rows.values, block_rows(rows, 2 * rows.values.shape[1] + 1, copies=12))
         log_weights = 0.0 if rows.weights is None else float(namespace(rows.weights).log(rows.weights).sum())
-        longest = longest_extended_sum(self.basis, rows, compiled) if self.precision is Precision.EXTENDED else 0
-        return Summary(len(rows), sums, self.precision, rows.target.shape[1], log_weights, longest)
+        return Summary(len(rows), sums, self.precision, rows.target.shape[1], log_weights, longest, rounding)
 
     def vetted(self, summary: Summary) -> Summary:
         gram = rounded(summary.sums)

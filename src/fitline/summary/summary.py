@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fitline.summary.rounding import Rounding
 from fitline.support.devices import Array
 from fitline.support.extended import Extended, Real, each_part, like, rounded, scaled_product, unit_scales
 
@@ -36,6 +37,7 @@ class Summary:
     targets: int = 1
     log_weights: float = 0.0  # the sum of the weights' logarithms, for the likelihood
     longest_sum: int = 0  # the most rows that an extended kernel summed in float64
+    rounding: Rounding | None = None  # of the variables; only an extended pass looks at it
 
     @cached_property
     def norms(self) -> Array:
@@ -49,6 +51,7 @@ class Summary:
             self.targets,
             self.log_weights + other.log_weights,
             max(self.longest_sum, other.longest_sum),
+            self.rounding + other.rounding if self.rounding and other.rounding else self.rounding or other.rounding,
         )
 
     @property

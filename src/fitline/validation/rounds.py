@@ -7,7 +7,6 @@ from functools import cache
 import numpy as np
 
 from fitline.solvers.least_squares import solve_roughly
-from fitline.solvers.solution import Solution
 from fitline.summary.summarise import summarise
 from fitline.summary.summary import Precision, Summary
 from fitline.support import limits
@@ -24,24 +23,20 @@ class Summaries:
     basis: Basis
     total: Summary  # of all the training rows
     rounds: list[tuple[Summary, list[Summary]]]  # of the rows that train, and of each segment that tests
-    preview: Rows
 
     @staticmethod
     def of(scheme: Scheme, basis: Basis) -> "Summaries":
         limits.check_terms(len(basis.terms), limits.FOLD_TERMS, " for a choice by cross-validation")
         summaries = _summarised(scheme, basis, Precision.DOUBLE)
         # Held-out errors come from the summaries, so these must resolve an RSS that is tiny beside the total.
-        total, solution = summaries.total, summaries.solve(summaries.total)
+        total, solution = summaries.total, solve_roughly(basis, summaries.total)
         reach = total.norms**2 @ np.append(solution.coefficients, 1.0) ** 2
         unsure = Precision.DOUBLE * reach > 1e-6 * solution.rss[0] and total.rows > total.size
         return _summarised(scheme, basis, Precision.EXTENDED) if unsure else summaries
 
-    def solve(self, summary: Summary, allowed: Array | None = None) -> Solution:
-        return solve_roughly(self.basis, summary, self.preview, allowed)
-
     def subset(self, keep: Array) -> "Summaries":
         rounds = [(train.subset(keep), [each.subset(keep) for each in tests]) for train, tests in self.rounds]
-        return Summaries(self.basis.subset(keep), self.total.subset(keep), rounds, self.preview)
+        return Summaries(self.basis.subset(keep), self.total.subset(keep), rounds)
 
 
 def _summarised(scheme: Scheme, basis: Basis, precision: Precision) -> Summaries:
@@ -50,7 +45,7 @@ def _summarised(scheme: Scheme, basis: Basis, precision: Precision) -> Summaries
         sums, every = _sums(summarise(data, basis, precision, by=scheme.segments), together)
         rounds += sums
         total = every if data is scheme.data else None
-    return Summaries(basis, total or summarise(scheme.data, basis, precision), rounds, scheme.data.preview)
+    return Summaries(basis, total or summarise(scheme.data, basis, precision), rounds)
 
 
 def _sums(segments: dict[int, Summary], rounds: list[Round]) -> tuple[list[tuple[Summary, list[Summary]]], Summary]:

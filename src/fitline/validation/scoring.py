@@ -11,7 +11,7 @@ import numpy as np
 from fitline.inference.metrics import Errors, Metrics
 from fitline.solvers.equation import Equation
 from fitline.solvers.huber import Huber
-from fitline.solvers.least_squares import LeastSquares
+from fitline.solvers.least_squares import LeastSquares, solve_roughly
 from fitline.summary.products import block_rows
 from fitline.summary.summary import Summary
 from fitline.support.devices import AnyArray, Array, beside, namespace, to_host
@@ -81,7 +81,7 @@ def _squared_errors(basis: Basis, test: Summary | Rows, coefficients: Array) -> 
 
 def score_least_squares(scheme: Scheme, basis: Basis) -> Scores:
     summaries = Summaries.of(scheme, basis)
-    return score(basis, summaries.rounds, lambda train: rounded(summaries.solve(train).coefficients))
+    return score(basis, summaries.rounds, lambda train: rounded(solve_roughly(basis, train).coefficients))
 
 
 def score_huber(scheme: Scheme, basis: Basis) -> Scores:
