@@ -44,7 +44,8 @@ def folder(frame):
 
 def test_a_folder_and_its_files_give_what_the_frame_gives(frame, folder):
     pl.from_pandas(frame).write_parquet("polars", partition_by=["year", "region"])
-    files, subfolders = sorted(Path(folder).rglob("*.parquet")), [f"sales/year={year}/" for year in (9, 10, 2024)]
+    files = sorted(Path(folder).rglob("*.parquet"))
+    subfolders = [*Path(folder).glob("year=*/"), "sales/_SUCCESS"]
     for data in (folder, Path("polars"), files, subfolders):
         assert estimates(data) == approx(estimates(frame))
     assert fitline.fit(folder, checks=False).result.source == "sales (12 files)"

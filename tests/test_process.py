@@ -30,7 +30,10 @@ INTERRUPTIONS = {
 
 
 @posix
-@pytest.mark.parametrize(("module", "how"), [("typer", "plain"), *(("numpy", how) for how in INTERRUPTIONS)])
+@pytest.mark.parametrize(
+    ("module", "how"),
+    [("typer", "plain"), ("fitline.support.errors", "plain"), *(("numpy", how) for how in INTERRUPTIONS)],
+)
 def test_ctrl_c_while_a_library_loads(module, how):
     hook = f"lambda event, details: event == 'import' and details[0] == {module!r} and exec({INTERRUPTIONS[how]!r})"
     ended = command_after(f"sys.addaudithook({hook})", "fit", HOUSES)

@@ -40,16 +40,16 @@ def xlsx(**sheets):
     return saved(book.save)
 
 
-def stating(dimension, contents):
+def rewritten(contents, pattern, replacement):
     stream = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(contents)) as old, zipfile.ZipFile(stream, "w") as new:
         for name in old.namelist():
-            new.writestr(name, re.sub(rb"<dimension [^>]*>", dimension, old.read(name)))
+            new.writestr(name, re.sub(pattern, replacement, old.read(name)))
     return stream.getvalue()
 
 
 def xlsx_with_no_dimension(**sheets):
-    return stating(b"", xlsx(**sheets))
+    return rewritten(xlsx(**sheets), rb"<dimension [^>]*>", b"")
 
 
 def xls(**sheets):
@@ -140,6 +140,12 @@ def test_a_sparse_sheet_is_refused_at_once_and_its_neighbour_is_read(tmp_path, w
     assert time.process_time() - start < 1
 
 
+def test_a_sparse_sheet_whose_cells_do_not_say_where_they_are(tmp_path):
+    contents = xlsx(data=(cells_of([range(200)]) | {(999_999, 0): 1}, []))
+    with pytest.raises(FitlineError, match="limit for a workbook"):
+        read(tmp_path, rewritten(contents, rb'<c r="[A-Z0-9]+"', b"<c"))
+
+
 def test_a_sheet_beside_one_of_too_many_bytes(tmp_path, monkeypatch):
     contents = xlsx(large=(cells_of([[row, row] for row in range(2000)]), []), small=(SMALL, []))
     monkeypatch.setattr(sheet_limits, "LARGEST_BYTES", 100_000)
@@ -149,5 +155,5 @@ def test_a_sheet_beside_one_of_too_many_bytes(tmp_path, monkeypatch):
 
 
 def test_a_small_sheet_that_states_a_huge_size(tmp_path):
-    contents = stating(b'<dimension ref="A1:XFD1048576"/>', xlsx(data=(SMALL, [])))
+    contents = rewritten(xlsx(data=(SMALL, [])), b'"A1:B3"', b'"A1:XFD1048576"')
     assert read(tmp_path, contents) == {"a": [1, 3], "b": [2, 5]}

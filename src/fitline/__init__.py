@@ -1,12 +1,12 @@
 """Linear regression that reads your file as it is, gets the digits right, and says whether to trust the model."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-from fitline.support.errors import FitlineError
 from fitline.version import __version__
 
+# This module runs before the command can look after Ctrl-C, so it imports nothing slow, not even `typing`.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from fitline.api.functions import fit, load
     from fitline.api.model import Model
     from fitline.estimators.least_squares import (
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         RobustRegression,
     )
     from fitline.estimators.penalised import ElasticNet, Lasso, Ridge
+    from fitline.support.errors import FitlineError
 
 __all__ = [
     "ElasticNet",
@@ -31,12 +32,14 @@ __all__ = [
     "fit",
     "load",
 ]
-_HOMES = {"fit": "api.functions", "load": "api.functions", "Model": "api.model"}
+_HOMES = {"fit": "api.functions", "load": "api.functions", "Model": "api.model", "FitlineError": "support.errors"}
 _HOMES |= dict.fromkeys(("ElasticNet", "Lasso", "Ridge"), "estimators.penalised")
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     """Names load on first use, so that `fitline --help` need not wait for NumPy."""
+    from importlib import import_module
+
     if name not in __all__:
         raise AttributeError(f"module 'fitline' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"fitline.{_HOMES.get(name, 'estimators.least_squares')}"), name)

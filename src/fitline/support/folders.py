@@ -17,6 +17,11 @@ def is_folder(path: str | os.PathLike[str]) -> bool:
     return path != "-" and os.path.isdir(os.path.expanduser(path))
 
 
+def is_marker(path: str) -> bool:
+    """Whether a writer left this file beside the data. A pattern such as `folder/*` takes it in."""
+    return re.fullmatch(r"_SUCCESS|_(common_)?metadata|\..*\.crc", os.path.basename(path)) is not None
+
+
 def files_in(folder: str) -> Iterator[str]:
     """The files of data, with `part-9` before `part-10`. Markers, checksums and other hidden files are passed over."""
     names = sorted(os.listdir(os.path.expanduser(folder)), key=_naturally)

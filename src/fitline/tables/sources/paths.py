@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, counted, listed, printable, quoted
-from fitline.support.folders import files_in, is_folder, keys_of
+from fitline.support.folders import files_in, is_folder, is_marker, keys_of
 from fitline.tables.cells.values import Markers
 from fitline.tables.sources.files import FileTable, OpenFile
 from fitline.tables.sources.partitions import with_keys
@@ -28,6 +28,7 @@ def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, ex
         raise FitlineError("No file was given. Name at least one.")
     clues = Clues(Markers.including(options.na), frozenset(name.strip().casefold() for name in expected))
     names, spool = list(map(os.fsdecode, paths)), Spool()
+    names = [name for name in names if not is_marker(name)] or names
     words = [name for name in names[1:] if re.fullmatch(r"[\w ]+", name) and not os.path.exists(name)]
     if words and os.path.exists(names[0]):
         raise FitlineError(

@@ -66,6 +66,9 @@ def _has_too_many_cells(stream: IO[bytes]) -> bool:
         if cells := _XLSX_CELL.findall(chunk):
             height = max(height, *map(int, {row for _, row in cells}))
             width = max(width, *map(_column_number, {letters for letters, _ in cells}))
+        elif b"<c>" in chunk or b"<c t=" in chunk:  # Cells that do not say where they are stand side by side.
+            height = max([height, *map(int, re.findall(rb'<row r="([0-9]+)"', chunk))])
+            width = max(width, *(row.count(b"</c>") for row in chunk.split(b"</row>")))
     return height * width > MOST_CELLS
 
 
