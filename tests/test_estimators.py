@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -276,3 +277,43 @@ def test_the_not_fitted_error_pickles():
         fitline.Lasso().predict([[1.0]])
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (type(copy), str(copy)) == (type(caught.value), str(caught.value))
+
+
+def many_targets(random, kind, targets, rows=300):
+    X = random.normal(size=(rows, 400 if kind == "wide" else 6))
+    if kind == "ill-conditioned":
+        X[:, 1] = X[:, 0] + 1e-7 * X[:, 1]
+    if kind == "sparse":
+        X = sparse.csr_array(X * (random.random(X.shape) < 0.4))
+    Y = X @ random.normal(size=(X.shape[1], targets)) + random.normal(size=(rows, targets)) + np.arange(targets)
+    return X, Y, random.uniform(0.5, 2, rows) if kind == "weighted" else None
+
+
+KINDS = ["plain", "weighted", "ill-conditioned", "sparse", "wide"]
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_of_many_targets_gets_the_fit_that_it_would_alone(random, name, kind):
+    X, Y, weights = many_targets(random, kind, 430, rows=60)
+    estimator = make(name).fit(X, Y, weights)
+    for target in (0, 127, 128, 429):
+        alone = make(name).fit(X, Y[:, target], weights)
+        assert_allclose(estimator.coef_[target], alone.coef_, rtol=1e-9, atol=1e-12)
+        assert_allclose(estimator.predict(X)[:, target], alone.predict(X), rtol=1e-9, atol=1e-9)
+        assert_allclose(column(estimator.model_[target], "std_error"), column(alone.model_, "std_error"), rtol=1e-9)
+    if kind == "ill-conditioned" and name == "LinearRegression":
+        assert digits(estimator.coef_[200], exact_fit(X, Y[:, 200]).coefficients[1:]) >= 12
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
+@pytest.mark.parametrize("kind", KINDS[:-1])
+def test_memory_grows_in_line_with_the_targets(random, name, kind):
+    X, Y, weights = many_targets(random, kind, 4000)
+    tracemalloc.start()
+    estimator = make(name).fit(X[:200], Y[:200], None if weights is None else weights[:200])
+    estimator.partial_fit(X[200:], Y[200:], None if weights is None else weights[200:]).predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * Y.nbytes  # a matrix of targets × targets is 13 times Y
+    assert_allclose(estimator.coef_, make(name).fit(X, Y, weights).coef_, rtol=1e-8, atol=1e-11)

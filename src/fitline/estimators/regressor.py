@@ -28,12 +28,16 @@ from fitline.terms.terms import Terms
 if TYPE_CHECKING:
     from fitline.api.model import Model
 
+# A summary is a square matrix of the terms and the targets, so many targets are fitted a group at a time.
+# A group is at least this large, and as large as the terms, whose own products each group sums again.
+_GROUP = 128
+
 
 @dataclass(frozen=True)
 class _State:
     """What a fit leaves behind. It holds no rows."""
 
-    solutions: list[Solution]  # one for all targets, or one for each
+    solutions: list[Solution]  # one for each group of targets
     final: list[Solution]  # the same with scikit-learn's convention for dependent columns
     estimates: Array  # of those, in the data's own units: the intercepts, then a row for each term
     labels: tuple[str, ...]
@@ -99,16 +103,17 @@ class Regressor(Estimator, ABC):
         labels, targets = (*table.features, "y", "sample_weight"), 1 if table.y.ndim == 1 else table.y.shape[1]
         if not targets or (earlier and targets != sum(each.summary.targets for each in earlier.solutions)):
             raise FitlineError(f"y has {targets} targets, which is none or not as many as in the earlier batches.")
-        together = targets == 1 or self._solves_targets_together()
-        tables = [table] if together else [table.of_target(target) for target in range(targets)]
         terms, solutions = self._terms(table.X.shape[1]), []
+        group = max(_GROUP, len(terms)) if self._solves_targets_together() else 1
+        firsts = range(0, targets, group)
+        tables = [table] if targets <= group else [table.of_targets(slice(first, first + group)) for first in firsts]
         lasts = self._continued(earlier.solutions, len(tables), terms) if earlier else [None] * len(tables)
-        for target, (source, last) in enumerate(zip(tables, lasts, strict=True)):
+        for first, source, last in zip(firsts, tables, lasts, strict=True):
             data = _dataset(source, labels, accumulate, last)
             if earlier and not len(data.preview):  # every weight is 0, so the batch only adds to the rows read
                 self._state = replace(earlier, rows_read=earlier.rows_read + sum(data.counts.read))
                 return self
-            solver = self._solver(target, targets)
+            solver = self._solver(first, targets)
             basis = last.basis if last else solver.basis(terms, data.preview, self.fit_intercept)
             solutions.append(solver.solve(data, basis))
 

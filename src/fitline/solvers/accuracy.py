@@ -34,7 +34,7 @@ def error(solution: Solution, precision: Precision, *, of_rss: bool = True) -> f
     rss = np.maximum(solution.rss, 1e-14 * summary.norms[summary.size :] ** 2) if extended else solution.rss
     sizes, chance = np.abs(estimates), root_variance * np.sqrt(rss / min(rows, 100_000))
     # One that is far nearer to 0 than chance would put it is there by design, and is judged by its own size.
-    design = 0.02 / summary.size * min(1, (100_000 / rows) ** 0.5)
+    design = 0.02 / estimates.size * min(1, (100_000 / rows) ** 0.5)
     yardstick = np.maximum(sizes, chance if extended else np.where(sizes >= chance * design, chance, 0.0))
     doubled = [(spread * np.sqrt(4 * reach) / (yardstick + _TINY)).ravel(), (spread / root_variance)[:, 0] ** 2]
     if of_rss:

@@ -81,19 +81,20 @@ def fit_held(
     rows = data.hold(basis.terms, WIDE_FIT)
     problem = RowsProblem(rows, basis, penalty.standardise)
     l1, l2 = penalty.strengths(problem.weight)
-    columns, rss, iterations = [], [], 1
-    for target, shift in zip(rows.target.T, basis.target_shifts, strict=True):
-        problem.aim_at(target - shift, basis.intercept)
-        if not penalty.smooth:
-            slopes, iterations = active_set.minimise(problem, l1, l2, penalty.positive, start, most_iterations)
-        elif problem.sparse or len(basis.terms) < len(rows):
-            slopes, iterations = wide_sparse.solve(problem, l2, most_iterations)
-        else:
-            slopes = wide.solve(problem, l2)
-        columns.append(problem.working(slopes[:, None]))
-        rss.append(np.sum((problem.target - problem.fitted(slopes)) ** 2))
+    targets, iterations = (rows.target - basis.target_shifts).T, 1
+    if not penalty.smooth:
+        found, iterations = active_set.minimise(problem, l1, l2, penalty.positive, start, most_iterations)
+        slopes = found[None]
+    elif problem.sparse or len(basis.terms) < len(rows):
+        slopes = np.empty((len(targets), len(basis.terms)))
+        for place, target in enumerate(targets):
+            problem.aim_at(target, basis.intercept)
+            slopes[place], iterations = wide_sparse.solve(problem, l2, most_iterations)
+    else:
+        problem.aim_at(targets, basis.intercept)
+        slopes = wide.solve(problem, l2).T
+    problem.aim_at(targets if len(targets) > 1 else targets[0], basis.intercept)
+    coefficients, rss = problem.working(slopes.T), np.sum((problem.target - problem.fitted(slopes)) ** 2, axis=1)
     no_terms = Basis(Terms.of(0, []), basis.intercept, np.empty(0), np.empty(0), basis.target_shifts)
     totals = summarise(resident(replace(rows, values=rows.target[:, :0]), data.labels), no_terms, Precision.DOUBLE)
-    return Solution(
-        basis, totals, np.hstack(columns), candidates(basis), np.array(rss), iterations=iterations, problem=problem
-    )
+    return Solution(basis, totals, coefficients, candidates(basis), rss, iterations=iterations, problem=problem)

@@ -48,7 +48,7 @@ class Problem(ABC):
     rows: int
     weight: float
     centres: Array  # of the working terms; 0 without an intercept
-    target_centre: float
+    target_centre: Any
     scales: Array
     diagonal: Array  # of G
     correlations: Array
@@ -139,16 +139,18 @@ class RowsProblem(Problem):
         self.aim_at(rows.target[:, 0] - basis.target_shifts[0], basis.intercept)
 
     def aim_at(self, target: Array, intercept: bool) -> None:
-        self.target_centre = float(self.roots**2 @ target) / self.weight if intercept else 0.0
-        self.target = np.asarray((target - self.target_centre) * self.roots, dtype=np.float64)
-        self.correlations, self.total = self.correlate(self.target), float(self.target @ self.target)
+        """`target` may have a row for each of several. So may the slopes and residuals of the next two methods."""
+        self.target_centre = target @ self.roots**2 / self.weight if intercept else np.zeros(target.shape[:-1])
+        self.target = np.asarray((target - self.target_centre[..., None]) * self.roots, dtype=np.float64)
+        self.correlations, self.total = self.correlate(self.target), np.vecdot(self.target, self.target)
 
     def fitted(self, slopes: Array) -> Array:
         slopes = slopes * self.factors
-        return np.asarray(self.transposed.T @ slopes - self.roots * (self.pending @ slopes))
+        return np.asarray((self.transposed.T @ slopes.T).T - np.multiply.outer(slopes @ self.pending, self.roots))
 
     def correlate(self, residuals: Array) -> Array:
-        return np.asarray((self.transposed @ residuals - self.pending * (self.roots @ residuals)) * self.factors)
+        products = (self.transposed @ residuals.T).T - np.multiply.outer(residuals @ self.roots, self.pending)
+        return np.asarray(products * self.factors)
 
     def downhill(self, slopes: Array) -> Array:
         return self.correlate(self.target - self.fitted(slopes))

@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,9 @@ def block_rows(rows: Rows, width: int, copies: int = 1) -> int:
 def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: bool) -> Real:
     width = 1 + len(basis.terms) + rows.target.shape[1]
     precise = precision is Precision.EXTENDED
-    if basis.terms.stay_sparse(rows.values) and not basis.shifts.any():
+    # Targets are dense, so beside many of them sparse terms save nothing.
+    few_targets = rows.target.shape[1] <= max(len(basis.terms) // 10, 4)
+    if basis.terms.stay_sparse(rows.values) and not basis.shifts.any() and few_targets:
         if compiled and not precise:
             from fitline.summary.compiled.sparse import sparse_products
 
@@ -105,6 +107,9 @@ def weighted_terms(basis: Basis, rows: Rows, precise: bool = False) -> Real:
 
 def _dense(basis: Basis, rows: Rows, precise: bool) -> Real:
     expanded = weighted_terms(basis, rows, precise)
+    if rows.target.shape[1] > 16 and not on_device(rows.target):
+        product = partial(_without_target_pairs, len(basis.terms) + 1)
+        return Slices.of_rows(expanded).gram(product) if precise else product(expanded, expanded)
     if precise:
         return Slices.of_rows(expanded).gram()
     if len(expanded) < 384 or not is_a(expanded, "torch", "Tensor"):
@@ -113,3 +118,11 @@ def _dense(basis: Basis, rows: Rows, precise: bool) -> Real:
     xp, half = namespace(expanded), (len(expanded) + 128) // 256 * 128
     top, corner = expanded[:half] @ expanded.T, expanded[half:] @ expanded[half:].T
     return xp.concat([top, xp.concat([top[:, half:].T, corner], axis=1)])
+
+
+def _without_target_pairs(size: int, left: Array, right: Array) -> Array:
+    """`left @ right.T`, with 0 for the product of one target with another, which no solver reads."""
+    product = np.diag(np.vecdot(left, right))
+    product[:size] = left[:size] @ right.T
+    product[size:, :size] = product[:size, size:].T if left is right else left[size:] @ right[:size].T
+    return product

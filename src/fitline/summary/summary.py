@@ -29,6 +29,7 @@ class Summary:
     """Weighted cross-products of the constant, the working terms and the shifted targets.
 
     The basis has moved every column near its mean, so summaries on one basis merge by plain addition.
+    The product of one target with another may be left 0.
     """
 
     rows: int

@@ -132,8 +132,8 @@ class ArrayTable(Table):
             self.distant = "a GPU"
         self.resident_rows = self.X.shape[0]
 
-    def of_target(self, target: int) -> "ArrayTable":
-        one = type(self)(self.X, self.y[:, target], self.weights, self.features)
+    def of_targets(self, targets: slice) -> "ArrayTable":
+        one = type(self)(self.X, self.y[:, targets], self.weights, self.features)
         one.mlx, one.runner = self.mlx, self.runner
         return one
 

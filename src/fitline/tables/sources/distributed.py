@@ -69,9 +69,9 @@ class DaskArrayTable(ArrayTable):
     def _matched(self, values: Any, name: str) -> Any:
         return numeric(_shaped(values), name)
 
-    def of_target(self, target: int) -> ArrayTable:
+    def of_targets(self, targets: slice) -> ArrayTable:
         X, y, weights = self.given
-        return DaskArrayTable(X, getattr(y, "iloc", y)[:, target], weights, self.features)
+        return DaskArrayTable(X, getattr(y, "iloc", y)[:, targets], weights, self.features)
 
     def parts(self) -> Iterator[Part]:
         return self.steady.parts()
