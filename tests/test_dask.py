@@ -113,6 +113,13 @@ def test_a_target_and_weights_pair_by_position(frame, random, kind):
         estimates(X, BESIDE[kind](frame.y[1:]))
 
 
+@pytest.mark.parametrize("y", [np.array(3.0), np.zeros((ROWS, 2, 2))])
+def test_a_target_of_the_wrong_shape(frame, y):
+    for fit in (fitline.fit, LinearRegression().fit):
+        with pytest.raises(FitlineError, match="one value for each row"):
+            fit(dd.from_pandas(frame[["x"]], 2), y)
+
+
 def test_several_targets_and_one_weight(frame):
     rows = dd.from_pandas(frame, 3).shuffle("key")
     assert Lasso(1e-9).fit(rows[["x"]], rows[["y", "x"]], 2.0).coef_.ravel() == approx([3, 1])

@@ -153,7 +153,9 @@ def test_nullable_integers_keep_their_digits(stored, first, sign):
     sources += [{"t": pl.Series(times, dtype=pl.Int128), "y": y}, {"t": times, "y": y}, {"t": masked, "y": y}]
     for data in sources:
         assert estimates(data)["t"] == approx(2 * sign)
-    assert estimates(masked, np.array(y, float))["x1"] == approx(2 * sign)
+    assert estimates({"t": table["t"].cast(pa.decimal128(38, 0)), "y": y})["t"] == approx(2 * sign)
+    for X in (masked, times, pd.Series(times, dtype="Int64"), pl.Series(times), table["t"]):
+        assert estimates(X, np.array(y, float))["x1"] == approx(2 * sign)
     assert estimates({"t": masked.filled(-1), "y": y}, na=-1)["t"] == approx(2 * sign)
 
 
@@ -180,6 +182,32 @@ def test_numbers_of_odd_types(kind):
     assert fitline.fit(X, 2.0 * x + 1).predict(X) == approx(2 * x + 1)
     assert estimates(X, 2.0 * x, categorical="x", features="x")["x=3"] == approx(6)
     assert LinearRegression().fit(X, 2.0 * x).predict(X) == approx(2 * x, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"degree": "auto"},
+        {"penalty": "lasso"},
+        {"loss": "huber"},
+        {"log_target": True},
+        {"solver": "gd"},
+        {"select": True, "split": "80:20"},
+        {"robust_errors": True, "missing": "impute"},
+    ],
+)
+def test_long_doubles_give_the_whole_result_of_doubles(frame, options, tmp_path):
+    X, y, weights = np.column_stack([frame.x, np.sin(frame.x)]), frame.y.to_numpy() + 20, 1 + np.arange(ROWS) % 3.0
+    right = fitline.fit(X, y, weights=weights, **options).result
+    model = fitline.fit(
+        X.astype(np.longdouble), y.astype(np.longdouble), weights=weights.astype(np.longdouble), **options
+    )
+    model.save(tmp_path / "m.json")
+    if not options:
+        model.report(tmp_path / "report.html")
+    assert model.result.metrics["train"].rmse == approx(right.metrics["train"].rmse)
+    assert [each.status for each in model.result.checks] == [each.status for each in right.checks]
 
 
 def test_int128_past_64_bits():

@@ -43,7 +43,8 @@ class Scored:
 
     @property
     def fitted(self) -> AnyArray:
-        return self.rows.target[:, 0] - self.residuals
+        xp = namespace(self.residuals)
+        return xp.asarray(self.rows.target[:, 0] - self.residuals, dtype=xp.float64)
 
     @property
     def weighted(self) -> AnyArray:

@@ -1,6 +1,7 @@
 """Telling array libraries apart, and moving small arrays between them and NumPy."""
 
 import sys
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -92,3 +93,15 @@ def real_type(array: Any) -> np.dtype[Any]:
     wide = kind in "iu" and size == 8 and isinstance(array, np.ndarray) and array.size
     huge = wide and (array.max() > 2**53 or array.min() < -(2**53))
     return np.dtype(np.longdouble if huge else np.float64)
+
+
+def with_all_digits(array: Array, source: Any) -> Array:
+    """`array`, which NumPy made of `source`, or a wider one if it rounded integers beside nulls or floats."""
+    if array.dtype != _FLOAT64 or getattr(source, "dtype", None) is _FLOAT64:
+        return array
+    if np.fmax.reduce(array, None, initial=0) < 2**53 and np.fmin.reduce(array, None, initial=0) > -(2**53):
+        return array
+    if hasattr(source, "iloc"):
+        source = source.astype(object).to_numpy(na_value=np.nan)
+    objects = np.array(source.to_pylist() if hasattr(source, "to_pylist") else source, dtype=object)
+    return objects.astype(np.longdouble) if any(isinstance(each, Integral) for each in objects.flat) else array

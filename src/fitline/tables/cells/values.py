@@ -17,6 +17,7 @@ from fitline.support.devices import as_real
 from fitline.tables.cells.buffers import (
     Floats,
     Mask,
+    cast_all,
     chosen,
     from_strings,
     matching,
@@ -168,7 +169,10 @@ def cells_of(column: Any, markers: Markers) -> Values | Strings:
         return Values("number", markers.blanked(to_numpy(array)), array)
     if pa.types.is_decimal(held):
         # Through digits, as Arrow's direct cast is not correctly rounded.
-        return Values("number", markers.blanked(to_numpy(to_strings(array).cast(pa.float64()))), array)
+        digits = to_strings(array)
+        integers = None if held.scale else cast_all(digits, pa.int64())
+        numbers = digits.cast(pa.float64()) if integers is None else integers
+        return Values("number", markers.blanked(to_numpy(numbers)), array)
     if pa.types.is_duration(held):
         return Values("number", to_days(array), array)
     if pa.types.is_date(held) or pa.types.is_timestamp(held):

@@ -19,6 +19,7 @@ from fitline.support.devices import (
     namespace,
     on_device,
     real_type,
+    with_all_digits,
 )
 from fitline.support.errors import FitlineError
 from fitline.tables.sources.series import cells
@@ -102,7 +103,7 @@ def numeric(value: Any, name: str) -> AnyArray:
         array = np.asarray(value)
         if array.dtype.kind in "cMm":
             raise ValueError(f"its type is {array.dtype}")
-        return array if array.dtype.kind in "fiub" else array.astype(np.float64)
+        return with_all_digits(array if array.dtype.kind in "fiub" else array.astype(np.float64), value)
     except (ValueError, TypeError) as error:
         raise NotNumbersError(
             f"{name} must be an array of numbers ({error}). For text or dates, give fitline.fit a data frame."

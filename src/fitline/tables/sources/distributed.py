@@ -13,6 +13,7 @@ from fitline.passes.outcome import Part
 from fitline.passes.pairing import by_rows
 from fitline.passes.steady import Steady
 from fitline.support.devices import Array, is_a
+from fitline.support.errors import FitlineError
 from fitline.tables.arrow import ArrowTable, Load
 from fitline.tables.sources.arrays import ArrayTable, numeric
 from fitline.tables.sources.frames import names_of
@@ -24,6 +25,8 @@ class DaskFrameTable(ArrowTable):
     distant = CLUSTER
 
     def __init__(self, frame: Any, beside: Mapping[str, Any], options: ReadOptions) -> None:
+        if any(getattr(each, "ndim", 1) != 1 for each in beside.values()):
+            raise FitlineError("The target and the weights must each be one column. Give one value for each row.")
         self.names, self.options = names_of([*frame.columns, *beside]), options
         # Where Dask does not know a category's levels, each partition lists those that it happens to hold.
         self.undeclared = {place for place, dtype in enumerate(frame.dtypes) if _has_unknown_levels(dtype)}
@@ -67,7 +70,10 @@ class DaskArrayTable(ArrayTable):
         self.distant, self.resident_rows = CLUSTER, None
 
     def _matched(self, values: Any, name: str) -> Any:
-        return numeric(_shaped(values), name)
+        array = numeric(_shaped(values), name)
+        if array.ndim not in (1, 2):
+            raise FitlineError(f"The shape of {name.lower()} is {array.shape}. Give one value for each row.")
+        return array
 
     def of_targets(self, targets: slice) -> ArrayTable:
         X, y, weights = self.given
