@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.support.devices import AnyArray, Array, beside, is_sparse, namespace, to_host
+from fitline.support.devices import AnyArray, Array, beside, is_sparse, namespace, to_host, where_true
 from fitline.terms.rows import Coded, columns_of
 
 SINGLE_ERROR, DOUBLE_ERROR = 2.0**-23, 2.0**-49  # relative, and enough for a few operations
@@ -32,14 +32,16 @@ class Rounding:
             return _of_sparse(matrix)
         # Most columns are settled by their first rows. The others are looked at closely only where it would matter.
         found = _of_dense(matrix[:16])
+        bits = found._telling_bits()
         for start in range(16, len(matrix), block):
-            bits = found._telling_bits()
-            if not len(unsettled := np.flatnonzero(bits < found.format_bits)):
+            if (bits >= found.format_bits).all():
                 break
             rows = matrix[start : start + block]
-            watched = rows if len(unsettled) == len(bits) else rows[:, beside(rows, unsettled)]
-            if _longer(watched, bits[unsettled]).any():
-                found += _of_dense(rows)
+            if len(telling := where_true(_longer(_overlaid(rows), bits).any(axis=0))):
+                more = _of_dense(rows[:, beside(rows, telling)])
+                found.least[:, telling] = np.minimum(found.least[:, telling], more.least)
+                found.greatest[:, telling] = np.maximum(found.greatest[:, telling], more.greatest)
+                bits = found._telling_bits()
         sources = values.sources if isinstance(values, Coded) else slice(None)
         return Rounding(found.least[:, sources], found.greatest[:, sources], found.format_bits)
 
@@ -75,6 +77,14 @@ def _longer(values: AnyArray, bits: Array) -> AnyArray:
     splitter = beside(values, 2.0 ** (max(_format_bits(values), 53) - bits) + 1)
     spread = values * splitter
     return spread - (spread - values) != values
+
+
+def _overlaid(rows: AnyArray) -> AnyArray:
+    """Where that is quick, one row whose values are as long as the longest of each column. Otherwise the rows."""
+    if type(rows) is not np.ndarray or rows.dtype != np.float64:
+        return rows
+    bits = np.bitwise_or.reduce(rows.view(np.uint64), axis=0, keepdims=True)
+    return (bits % np.uint64(2**52) + np.uint64(2**52)).astype(np.float64)
 
 
 def _of_dense(rows: AnyArray) -> Rounding:

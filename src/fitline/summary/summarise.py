@@ -94,7 +94,7 @@ class _Step:
             longest, rounding = 0, None
             if self.precision is Precision.EXTENDED:
                 longest = longest_extended_sum(self.basis, rows, compiled)
-                rounding = Rounding.of(rows.values, block_rows(rows, 2 * rows.values.shape[1] + 1, copies=12))
+                rounding = Rounding.of(rows.values, block_rows(rows, rows.values.shape[1] + 1, copies=12))
         log_weights = 0.0 if rows.weights is None else float(namespace(rows.weights).log(rows.weights).sum())
         return Summary(len(rows), sums, self.precision, rows.target.shape[1], log_weights, longest, rounding)
 

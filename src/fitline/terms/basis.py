@@ -61,7 +61,7 @@ class Basis:
         shape = (end + (0 if target is None else target.shape[1]), values.shape[0])
         shifts = beside(values, self.shifts)[:, None]
         # Copying is quickest along the rows of a wide matrix that is stored by rows, and along columns otherwise.
-        by_rows = self.terms.plain and not extended and (xp is not np or (end > 24 and values.flags.c_contiguous))
+        by_rows = self.terms.plain and not extended and (xp is not np or (shape[0] > 24 and values.flags.c_contiguous))
         out = xp.empty(shape[::-1] if by_rows else shape, dtype=xp.float64, device=values.device)
         out = out.T if by_rows else out
         lift = Extended.of if extended else lambda array: array
@@ -78,7 +78,9 @@ class Basis:
             xp.subtract(values, shifts.T, out=out[1:end].T)
         else:
             xp.subtract(values.T, shifts, out=out[1:end])
-        if target is not None:
+        if target is not None and by_rows and xp is np:
+            np.subtract(target, self.target_shifts, out=out[end:].T)
+        elif target is not None:
             out[end:] = lift(target.T) - beside(values, self.target_shifts[:, None])
         return out
 
