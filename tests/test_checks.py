@@ -181,3 +181,25 @@ def test_a_level_for_every_row_and_residuals_of_one_size_skip_their_checks(rando
         "message"
     ].startswith("There are too few")
     assert "variance" not in warnings_of(fitline.fit(x, x % 2, penalty="lasso", alpha=9))
+
+
+@pytest.mark.parametrize("fault", ["curve", "interaction", "slope by level", "code", "overlap", "leak"])
+@pytest.mark.parametrize("given", [{}, {"features": ["a", "b", "c", "g", "code"]}])
+def test_a_fix_is_keywords_that_end_the_warning(random, tmp_path, fault, given):
+    name, _, plant = FAULTS[fault]
+    table = healthy(random)
+    table |= plant(table, random)
+    fitline.fit(table, **given).save(tmp_path / "m.json")
+    fix = finding(fitline.load(tmp_path / "m.json"), name)["fix"]
+    assert name not in warnings_of(fitline.fit(table, **given | fix))
+
+
+def test_a_fix_keeps_the_values_in_use_and_says_when_two_clash(random):
+    table = healthy(random)
+    curved = fitline.fit(table | FAULTS["curve"][2](table, random), add="b*c")
+    assert finding(curved, "linearity")["fix"] == {"add": ["b*c", "a^2"]}
+    y = table["y"] - 60 + table["c"] * random.normal(size=300) + 90 * (np.arange(300) % 40 == 0) * (table["c"] > 5)
+    model = fitline.fit(table | {"y": y})
+    assert finding(model, "variance")["fix"] == {"robust_errors": True}
+    assert finding(model, "outliers")["fix"] == {"loss": "huber"}
+    assert "choose one" in finding(model, "outliers")["advice"]

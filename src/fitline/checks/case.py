@@ -109,6 +109,11 @@ class Case:
             return Refit.of(self.sample, vectors, self.encoding.log_target)
         return Refit.of(self.sample, self.expanded, self.encoding.log_target)
 
+    def refit_on(self, keep: Array) -> Refit:
+        """With those of the kept terms that are in this mask."""
+        shift = self.solution.basis.target_shifts[0]
+        return Refit.of(self.sample, self.expanded[keep], self.encoding.log_target, shift)
+
     @cached_property
     def folds(self) -> Scheme:
         """The sample with folds of its own."""

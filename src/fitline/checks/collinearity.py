@@ -6,7 +6,6 @@ from scipy.special import fdtrc
 from fitline.checks.case import Case, typed
 from fitline.checks.finding import LEVEL, TOO_FEW_ROWS, Finding, Fix, NotApplicableError, evidence
 from fitline.checks.overlap import Overlap
-from fitline.checks.refit import Refit
 from fitline.support.errors import listed, quoted
 
 NAME = "collinearity"
@@ -51,7 +50,7 @@ def check(case: Case) -> Finding:
     ties = {name: partial[:, places].max() for name, places in overlap.groups.items() if name != worst}
     partners = [name for name in sorted(ties, key=lambda name: -ties[name]) if ties[name] >= 0.6 * max(ties.values())]
     also = [quoted(name) for name in high[1:] if name not in partners]
-    likewise = f"; {listed(also, 4)} {'overlap' if also[1:] else 'overlaps'} with others too" if also else ""
+    likewise = f"; {listed(also, 4)} {'overlap' if len(also) > 1 else 'overlaps'} with others too" if also else ""
     advice, fix = _advice(case, list(dict.fromkeys([*high[:3], *partners[:2]])))
     widening = np.sqrt(factors[worst])
     return Finding(
@@ -81,10 +80,7 @@ def _advice(case: Case, suspects: list[str]) -> tuple[str, Fix]:
         ):
             continue
         stays = ~np.isin(np.flatnonzero(solution.kept), places)
-        smaller = Refit.of(
-            case.sample, case.expanded[stays], case.encoding.log_target, case.solution.basis.target_shifts[0]
-        )
-        after, tried = smaller.held_out_rmse(), " (Leaving one out was tried: held-out error got worse.)"
+        after, tried = case.refit_on(stays).held_out_rmse(), " (Leaving one out was tried: held-out error got worse.)"
         if after <= 1.001 * before + 1e-9 * case.target.std():
             option = typed("--exclude", name)
             action = f"Take {quoted(name)} out of --features" if case.options.features else f"Use {option}"

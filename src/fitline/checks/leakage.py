@@ -34,12 +34,12 @@ def check(case: Case) -> Finding:
         return Finding(NAME, "ok", "No few columns reproduce the target.", evidence=found)
     how = "exactly" if unexplained < 1e-12 else f"almost exactly (R² {1 - max(unexplained, 1e-6):.6f})"
     others = len(names) < len(overlap.groups)
-    them, are = ("them", "they are") if names[1:] else ("it", "it is")
+    them, are = ("them", "they are") if len(names) > 1 else ("it", "it is")
     action = f"take {them} out of --features" if case.options.features else f"use {typed('--exclude', ','.join(names))}"
     return Finding(
         NAME,
         "warn",
-        f"{listed(map(quoted, names))} {'reproduce' if names[1:] else 'reproduces'} the target "
+        f"{listed(map(quoted, names))} {'reproduce' if len(names) > 1 else 'reproduces'} the target "
         f"{how}. If {are} derived "
         "from it or known only after it, the model looks perfect and will be of no use.",
         f"Unless {are} truly known beforehand, {action if others else 'find other columns'}.",

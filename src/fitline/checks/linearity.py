@@ -59,9 +59,10 @@ def check(case: Case) -> Finding:
         return Finding(NAME, "ok", "No curve, interaction or category would fit clearly better.", evidence=found)
 
     added = [(step.candidate.option, value) for step in steps for value in step.candidate.values]
+    given = {"add": case.options.add, "categorical": case.options.categorical}
     fix: Fix = {}
     for option, value in added:
-        fix.setdefault(option, list(getattr(case.options, option))).append(value)
+        fix.setdefault(option, list(given[option])).append(value)
     words = " ".join(typed(f"--{option}", value) for option, value in added)
     advice = f"Use {words}: {case.gain(before, error)}."
     if case.log_trial[0] >= 1 - error / before:

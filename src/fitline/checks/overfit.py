@@ -7,7 +7,6 @@ from scipy.special import fdtrc
 
 from fitline.checks.case import WORTHWHILE, Case, gain
 from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
-from fitline.checks.refit import Refit
 from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Watcher, error_watchers
 from fitline.search.alpha import choose_alpha, summaries_unless_wide
@@ -77,10 +76,7 @@ def _advice(case: Case) -> tuple[str, Fix]:
     basis, ridge = case.solution.basis, ("penalty", "ridge")
     degrees = np.append(0, (basis.terms.factors >= 0).sum(axis=1))[case.solution.kept]
     for degree in range(1, 0 if case.options.add else degrees.max(initial=0)):
-        lower = Refit.of(
-            case.sample, case.expanded[degrees <= degree], case.encoding.log_target, basis.target_shifts[0]
-        )
-        errors["degree", degree] = lower.held_out_rmse()
+        errors["degree", degree] = case.refit_on(degrees <= degree).held_out_rmse()
     if case.allows(penalty="ridge"):
         raw = raw_basis(basis.terms, case.folds.data.preview, basis.intercept)
         _, scores = choose_alpha(case.folds, raw, summaries_unless_wide(case.folds, raw), Penalty(0.0), automatic=True)

@@ -54,10 +54,8 @@ class Refit:
     def new_part(self, vectors: Array) -> Array:
         """Orthonormal vectors for what these add to the model."""
         vectors = vectors * self.roots
-        return _orthonormal(
-            vectors - (vectors @ self.orthonormal.T) @ self.orthonormal,
-            np.sqrt(np.einsum("ij,ij->i", vectors, vectors)),
-        )
+        norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        return _orthonormal(vectors - (vectors @ self.orthonormal.T) @ self.orthonormal, norms)
 
     def extended_by(self, new: Array) -> "Refit":
         residuals = self.residuals - (new @ self.residuals) @ new

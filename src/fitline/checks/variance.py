@@ -139,12 +139,8 @@ def _advice(case: Case) -> tuple[str, Fix]:
     if case.allows(robust_errors=True) and case.can_refit:
         refit = case.refit
         # Each row's effect on each coefficient.
-        effects = (
-            np.linalg.pinv(
-                (case.expanded * refit.roots / np.linalg.norm(case.expanded, axis=1)[:, None]) @ refit.orthonormal.T
-            ).T
-            @ refit.orthonormal
-        )
+        scaled = case.expanded * refit.roots / np.linalg.norm(case.expanded, axis=1)[:, None]
+        effects = np.linalg.pinv(scaled @ refit.orthonormal.T).T @ refit.orthonormal
         effects = effects[int(case.options.intercept) :] ** 2
         inflated = (refit.residuals / np.maximum(1 - refit.leverage, 1e-4)) ** 2
         changes = np.abs(np.sqrt(effects @ inflated / (effects.sum(axis=1) * refit.rss / refit.df)) - 1)

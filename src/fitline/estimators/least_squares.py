@@ -1,5 +1,6 @@
 """The regressors without a penalty."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,35 +21,22 @@ from fitline.terms.terms import Terms, Variable
 LEAST_SQUARES = AnyWidth(LeastSquares())
 
 
+@dataclass(eq=False, repr=False)
 class LinearRegression(Incremental):
     """Ordinary least squares, with the parameters of scikit-learn's class of this name."""
 
-    rank_: int
-
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        tol: float = 1e-6,
-        n_jobs: int | None = None,
-        positive: bool = False,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X  # X is never written to, whichever it is
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.positive = positive
+    _: KW_ONLY
+    fit_intercept: bool = True
+    copy_X: bool = True  # X is never written to, whichever it is
+    tol: float = 1e-6
+    n_jobs: int | None = None
+    positive: bool = False
+    rank_: int = field(init=False)
 
     def _check_parameters(self) -> None:
-        check_value("flag", self.positive, "positive")
-        check_value("flag", self.copy_X, "copy_X")
-        if self.n_jobs is not None:
-            check_value("jobs", self.n_jobs, "n_jobs")
-        if self.tol != 1e-6:
-            check_value("alpha", self.tol, "tol")
-            if self.tol > 1e-6:
-                cannot_honour("tol", self.tol, "it solves exactly, and never cuts real terms")
+        super()._check_parameters()
+        if self.tol > 1e-6:
+            cannot_honour("tol", self.tol, "it solves exactly, and never cuts real terms")
 
     def _workers(self) -> int | None:
         return self.n_jobs if self.n_jobs is None or self.n_jobs > 0 else max(cores() + 1 + self.n_jobs, 1)
@@ -65,18 +53,16 @@ class LinearRegression(Incremental):
             self.rank_ = solutions[0].rank - int(self.fit_intercept)
 
 
+@dataclass(eq=False, repr=False)
 class PolynomialRegression(Incremental):
     """Least squares on every power and product up to `degree`.
 
     `coef_` is in the order of scikit-learn's `PolynomialFeatures(include_bias=False)`; `terms_` names its entries.
     """
 
-    def __init__(self, degree: int = 2, *, fit_intercept: bool = True) -> None:
-        self.degree = degree
-        self.fit_intercept = fit_intercept
-
-    def _check_parameters(self) -> None:
-        check_value("whole degree", self.degree, "degree")
+    degree: int = 2
+    _: KW_ONLY
+    fit_intercept: bool = True
 
     def _terms(self, features: int) -> Terms:
         return Terms.complete(features, int(self.degree))
@@ -93,6 +79,7 @@ class PolynomialRegression(Incremental):
         return self._state.final[0].basis.terms.names([Variable(name) for name in self._state.labels])
 
 
+@dataclass(eq=False, repr=False)
 class GradientDescentRegressor(Incremental):
     """Least squares by gradient descent. The parameters are those of `fitline fit --solver gd`.
 
@@ -100,37 +87,22 @@ class GradientDescentRegressor(Incremental):
     `shortfall_` is how far the predictions ended from the optimum's, in SDs of the target.
     """
 
-    history_: Any
-    n_iter_: int
-    shortfall_: float
-
-    def __init__(
-        self,
-        learning_rate: float | str = "auto",
-        epochs: int | None = None,
-        scale: str = "standard",
-        *,
-        init: str = "zeros",
-        tolerance: float | None = None,
-        fit_intercept: bool = True,
-        random_state: int | None = None,
-    ) -> None:
-        self.learning_rate = learning_rate
-        self.epochs = epochs
-        self.scale = scale
-        self.init = init
-        self.tolerance = tolerance
-        self.fit_intercept = fit_intercept
-        self.random_state = random_state
+    learning_rate: float | str = "auto"
+    epochs: int | None = None
+    scale: str = "standard"
+    _: KW_ONLY
+    init: str = "zeros"
+    tolerance: float | None = None
+    fit_intercept: bool = True
+    random_state: int | None = None
+    history_: Any = field(init=False)
+    n_iter_: int = field(init=False)
+    shortfall_: float = field(init=False)
 
     def _check_parameters(self) -> None:
-        check_value("scale", self.scale, "scale")
-        check_value("init", self.init, "init")
-        if self.learning_rate != "auto":
-            check_value("learning_rate", self.learning_rate, "learning_rate")
-        for name, kind in (("epochs", "epochs"), ("tolerance", "tolerance"), ("random_state", "seed")):
-            if getattr(self, name) is not None:
-                check_value(kind, getattr(self, name), name)
+        super()._check_parameters()
+        if self.random_state is not None:
+            check_value("seed", self.random_state, "random_state")
 
     def _solver(self, target: int, targets: int) -> Solver:
         rate = None if self.learning_rate == "auto" else float(self.learning_rate)
@@ -145,20 +117,18 @@ class GradientDescentRegressor(Incremental):
         self.shortfall_ = max(each.shortfall for each in solutions)
 
 
+@dataclass(eq=False, repr=False)
 class RobustRegression(Regressor):
     """Huber's M-estimate with a MAD scale, as statsmodels' `RLM` has by default. It holds the rows while it fits."""
 
-    n_iter_: int
-
-    def __init__(
-        self, threshold: float = huber.THRESHOLD, *, fit_intercept: bool = True, max_iter: int = huber.MOST_ROUNDS
-    ) -> None:
-        self.threshold = threshold
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
+    threshold: float = huber.THRESHOLD
+    _: KW_ONLY
+    fit_intercept: bool = True
+    max_iter: int = huber.MOST_ROUNDS
+    n_iter_: int = field(init=False)
 
     def _check_parameters(self) -> None:
-        check_value("tolerance", self.threshold, "threshold")
+        super()._check_parameters()
         check_value("epochs", self.max_iter, "max_iter")
 
     def _solver(self, target: int, targets: int) -> Solver:

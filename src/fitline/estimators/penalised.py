@@ -1,5 +1,6 @@
 """The penalised regressors. Their objectives and parameters are scikit-learn's, so they do not standardise."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,20 +18,23 @@ from fitline.support.errors import FitlineError
 from fitline.support.extended import rounded
 
 
+@dataclass(eq=False, repr=False)
 class _Penalised(Incremental):
     """Every fit is taken to the optimum, which meets any `tol`. Nothing is random, and X is never written to."""
 
     _flat_single_target = True
-    copy_X: bool
-    max_iter: int | None
-    tol: float
-    positive: bool
-    n_iter_: Any
+    alpha: Any = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    copy_X: bool = True
+    max_iter: int | None = None
+    tol: float = 1e-4
+    positive: bool = False
+    random_state: Any = None
+    n_iter_: Any = field(init=False)
 
     def _check_parameters(self) -> None:
-        check_value("flag", self.positive, "positive")
-        check_value("flag", self.copy_X, "copy_X")
-        check_value("alpha", self.tol, "tol")
+        super()._check_parameters()
         if self.max_iter is not None:
             check_value("epochs", self.max_iter, "max_iter")
 
@@ -45,29 +49,12 @@ class _Penalised(Incremental):
         self.n_iter_ = counts[0] if len(counts) == 1 else counts
 
 
+@dataclass(eq=False, repr=False)
 class Ridge(_Penalised):
     """Minimises ||y - Xw||² + alpha ||w||². `alpha` may have a value for each target."""
 
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        max_iter: int | None = None,
-        tol: float = 1e-4,
-        solver: str = "auto",
-        positive: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
+    _: KW_ONLY
+    solver: str = "auto"
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -86,43 +73,21 @@ class Ridge(_Penalised):
         return self._penalised(alphas[target % len(alphas)], None)
 
 
+@dataclass(eq=False, repr=False)
 class ElasticNet(_Penalised):
     """Minimises ||y - Xw||² / (2 n) + alpha l1_ratio ||w||₁ + alpha (1 - l1_ratio) ||w||² / 2."""
 
-    dual_gap_: Any
-
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        max_iter: int = 1000,
-        copy_X: bool = True,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+    precompute: Any = False
+    max_iter: int | None = 1000
+    warm_start: bool = False
+    selection: str = "cyclic"
+    dual_gap_: Any = field(init=False)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_value("alpha", self.alpha, "alpha")
-        check_value("l1_ratio", self.l1_ratio, "l1_ratio")
-        check_value("flag", self.warm_start, "warm_start")
         if not isinstance(self.precompute, bool | np.bool_):
             cannot_honour("precompute", type(self.precompute).__name__, "it computes its own cross-products")
         if self.selection != "cyclic":
@@ -153,33 +118,8 @@ class ElasticNet(_Penalised):
         return csr_matrix(self.coef_)
 
 
+@dataclass(eq=False, repr=False)
 class Lasso(ElasticNet):
     """Minimises ||y - Xw||² / (2 n) + alpha ||w||₁."""
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        copy_X: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            precompute=precompute,
-            max_iter=max_iter,
-            copy_X=copy_X,
-            tol=tol,
-            warm_start=warm_start,
-            positive=positive,
-            random_state=random_state,
-            selection=selection,
-        )
+    l1_ratio: float = field(default=1.0, init=False)

@@ -15,19 +15,19 @@ from fitline.tables.sources.arrays import ArrayTable, Columns, numeric, realised
 from fitline.terms.rows import Rows, all_finite, checked_weights, first_cell, weights_of
 
 
-@cache
-def _defaults(kind: type) -> dict[str, Any]:
-    return {name: each.default for name, each in sorted(inspect.signature(kind).parameters.items())}
-
-
 class Estimator:
-    """A subclass stores each argument of `__init__` under its own name, and checks them only in `fit`."""
+    """A subclass is a dataclass of its parameters, and checks them only in `fit`."""
 
     n_features_in_: int
     feature_names_in_: Array
 
+    @classmethod
+    @cache
+    def _defaults(cls) -> dict[str, Any]:
+        return {name: each.default for name, each in sorted(inspect.signature(cls).parameters.items())}
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _defaults(type(self))}  # type: ignore[arg-type]
+        return {name: getattr(self, name) for name in self._defaults()}
 
     def set_params(self, **params: Any) -> Self:
         known = self.get_params()
@@ -38,7 +38,7 @@ class Estimator:
         return self
 
     def __repr__(self) -> str:
-        defaults = _defaults(type(self))  # type: ignore[arg-type]
+        defaults = self._defaults()
         changed = (
             f"{name}={value!r}" for name, value in self.get_params().items() if repr(value) != repr(defaults[name])
         )

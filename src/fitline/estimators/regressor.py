@@ -32,6 +32,16 @@ if TYPE_CHECKING:
 # A group is at least this large, and as large as the terms, whose own products each group sums again.
 _GROUP = 128
 
+# The parameters that mean the same in every regressor, each with the kind of value that it takes.
+_CHECKED_AS = {
+    **dict.fromkeys(("fit_intercept", "positive", "copy_X", "warm_start"), "flag"),
+    **{name: name for name in ("learning_rate", "epochs", "scale", "init", "tolerance", "l1_ratio")},
+    "degree": "whole degree",
+    "n_jobs": "jobs",
+    "threshold": "tolerance",
+    "tol": "alpha",
+}
+
 
 @dataclass(frozen=True)
 class _State:
@@ -70,8 +80,10 @@ class Regressor(Estimator, ABC):
     _state: _State
     _flat_single_target = False  # whether a y of one column gives flat results, as with scikit-learn's penalties
 
-    @abstractmethod
-    def _check_parameters(self) -> None: ...
+    def _check_parameters(self) -> None:
+        for name, default in self._defaults().items():
+            if name in _CHECKED_AS and (value := getattr(self, name)) is not default:
+                check_value(_CHECKED_AS[name], value, name)
 
     @abstractmethod
     def _solver(self, target: int, targets: int) -> Solver:
@@ -94,7 +106,6 @@ class Regressor(Estimator, ABC):
         return self._fit(X, y, sample_weight, accumulate=False)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, *, accumulate: bool) -> Self:
-        check_value("intercept", self.fit_intercept, "fit_intercept")
         self._check_parameters()
         earlier = vars(self).get("_state") if accumulate else None
         table, names = self._table(X, y, sample_weight, reset=earlier is None)

@@ -59,9 +59,8 @@ def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: boo
         # Shorter sums leave each slice more bits.
         size = min(size // 8, 2**17) if on_device(rows.target) else min(size, 2048)
     blocks = (_dense(basis, block, precise) for block in rows.blocks(size + 1))
-    return moved_to_host(
-        _total(blocks) if precise or (width < 64 and not on_device(rows.target)) else reduce(operator.add, blocks)
-    )
+    many_small = width < 64 and not on_device(rows.target)
+    return moved_to_host(reduce(merged if precise or many_small else operator.add, blocks))
 
 
 def _fusable(basis: Basis, rows: Rows) -> bool:

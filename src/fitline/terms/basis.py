@@ -24,21 +24,21 @@ class Basis:
     target_shifts: Array
 
     @staticmethod
-    def choose(terms: Terms, glimpse: Rows, intercept: bool, shiftable: Array | None = None) -> "Basis":
+    def choose(terms: Terms, preview: Rows, intercept: bool, shiftable: Array | None = None) -> "Basis":
         """Shift the `shiftable` variables (by default all that can be) before they multiply, and other terms after.
 
         Without an intercept nothing can be shifted, and neither can sparse values.
         """
         shifts, offsets = np.zeros(terms.variables), np.zeros(len(terms))
-        if not intercept or not len(glimpse):
-            return Basis(terms, intercept, shifts, offsets, np.zeros(glimpse.target.shape[1]))
-        if is_sparse(glimpse.values):
-            return Basis(terms, intercept, shifts, offsets, _centres(glimpse.target.T))
-        variables = dense(glimpse.values).T
-        centres = _centres(np.concatenate((variables, glimpse.target.T)))
+        if not intercept or not len(preview):
+            return Basis(terms, intercept, shifts, offsets, np.zeros(preview.target.shape[1]))
+        if is_sparse(preview.values):
+            return Basis(terms, intercept, shifts, offsets, _centres(preview.target.T))
+        variables = dense(preview.values).T
+        centres = _centres(np.concatenate((variables, preview.target.T)))
         shifts, target_shifts = centres[: terms.variables], centres[terms.variables :]
-        if isinstance(glimpse.values, Coded):
-            shifts[glimpse.values.levels >= 0] = 0.0  # a level with no rows then has a sum of exactly 0
+        if isinstance(preview.values, Coded):
+            shifts[preview.values.levels >= 0] = 0.0  # a level with no rows then has a sum of exactly 0
         if not terms.plain:
             shiftable = terms.shiftable() if shiftable is None else shiftable & terms.shiftable()
             shifts = np.where(shiftable, shifts, 0.0)
