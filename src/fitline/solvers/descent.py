@@ -80,6 +80,8 @@ class Descent(Solver):
             _check_rate(space, point, rate, None if self.epochs else acceptable)
         runs = _textbook_steps(space, point, rate) if rate else conjugate_steps(space.curvature, space.downhill, point)
 
+        # A run of conjugate steps would end at the optimum but for rounding, so one that barely gains has stalled.
+        progress = 1.0 if rate else 0.999
         history: list[Array] = []
         left, shortfall = self.epochs or MOST_EPOCHS, np.inf
         for run in runs:
@@ -90,10 +92,10 @@ class Descent(Solver):
             history.append(summary.squared_errors(space.working(points[:, :-1])) / (2 * summary.weight))
             previous, shortfall = shortfall, float(space.shortfalls(points[:, -1:])[0])
             point, left = points[:, -1], left - points.shape[1] + 1
-            stalled = shortfall >= previous and not (self.epochs and rate)
+            stalled = not shortfall < progress * previous and not (self.epochs and rate)
             if stalled or not left:
                 break
-        if not self.epochs and shortfall > acceptable:
+        if not self.epochs and not shortfall <= acceptable:
             raise FitlineError(
                 f"Gradient descent stalls {shortfall:.2g} SDs of the target from the optimum, as the terms are too "
                 "nearly dependent, or the scales too unequal. Leave out --scale and --learning-rate, or use --solver "
