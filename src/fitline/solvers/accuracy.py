@@ -92,15 +92,22 @@ def data_noise(summary: Summary, basis: Basis) -> Array | None:
     """
     if summary.rounding is None or not (errors := summary.rounding.errors()).any():
         return None
-    gram, noise = rounded(summary.sums), np.zeros((summary.size, summary.size))
+    gram, size = rounded(summary.sums), summary.size
     spreads = np.sqrt(summary.centred_squares()) if basis.intercept else summary.norms
+    if basis.terms.plain:
+        squares = gram.diagonal()[1:size] + basis.shifts * (2 * gram[0, 1:size] + basis.shifts * gram[0, 0])
+        return np.diag(np.append(0.0, _capped(errors, spreads[1:size], squares) ** 2 * squares))
+    noise = np.zeros((size, size))
     for variable, (terms, places, moves) in _derivatives(basis, np.flatnonzero(errors)).items():
-        products, error = moves @ gram[np.ix_(places, places)] @ moves.T, errors[variable]
-        if error > DOUBLE_ERROR and products[0, 0] > 0:
-            # Float32's is capped, so that a column is never lost merely for being stored coarsely.
-            error = min(error, 1e-4 * spreads[terms[0]] / np.sqrt(products[0, 0]))
-        noise[np.ix_(terms, terms)] += error**2 * products
+        products = moves @ gram[np.ix_(places, places)] @ moves.T
+        noise[np.ix_(terms, terms)] += _capped(errors[variable], spreads[terms[0]], products[0, 0]) ** 2 * products
     return noise
+
+
+def _capped(errors: Array, spreads: Array, squares: Array) -> Array:
+    """Float32's error is held to 1e-4 of the spread, so that a column is never lost for being stored coarsely."""
+    caps = 1e-4 * spreads / (np.sqrt(np.abs(squares)) + _TINY)
+    return np.where(errors > DOUBLE_ERROR, np.minimum(errors, caps), errors)
 
 
 def _derivatives(basis: Basis, variables: Array) -> dict[int, tuple[list[int], list[int], Array]]:
