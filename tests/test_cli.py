@@ -77,12 +77,21 @@ def test_a_model_file_holds_no_rows(random, tmp_path):
     assert not [value for value in [*x, *y] if str(value)[:12] in text]
 
 
-def test_a_model_of_format_1_still_opens():
+def holds_all_of(found, written):
+    if isinstance(written, dict):
+        return all(holds_all_of(found[key], value) for key, value in written.items())
+    if isinstance(written, list):
+        return len(found) == len(written) and all(map(holds_all_of, found, written))
+    return found == written
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_of_each_format_still_opens(version):
     folder = ROOT / "tests" / "fixtures"
-    for name, expected in json.loads((folder / "format-1-predictions.json").read_text()).items():
+    for name, expected in json.loads((folder / f"format-{version}-predictions.json").read_text()).items():
         model, written = fitline.load(folder / name), json.loads((folder / name).read_text())
-        assert written["version"] == 1
-        assert written["result"].items() <= model.to_dict().items()
+        assert written["version"] == version
+        assert holds_all_of(model.to_dict(), written["result"])
         assert_allclose(
             [model.predict(expected["rows"]), *model.predict_interval(expected["rows"])], expected["values"], rtol=1e-12
         )
@@ -94,7 +103,7 @@ def test_a_model_of_format_1_still_opens():
         (lambda text: text[:-40], "damaged"),
         (lambda text: "", "not a fitline model"),
         (lambda text: '{"a": 1}', "not a fitline model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer"),
         (lambda text: text.replace('"smearing": 1.0', '"smearing": 2.0'), "damaged"),
         (lambda text: text.replace('"predictor"', '"p"'), "damaged"),
     ],
@@ -139,14 +148,14 @@ def test_too_many_terms_are_refused_before_they_are_built(random, tmp_path):
 
 def test_nothing_is_written_over_an_input_or_left_half_written(saved, tmp_path):
     data, old = tmp_path / "data.csv", tmp_path / "old.csv"
-    data.write_text(original := (ROOT / "examples" / "houses.csv").read_text() + "401,50,2,3,moon,1\n")
+    data.write_text(original := (ROOT / "examples" / "houses.csv").read_text() + "401,moon,2,3,north,1\n")
     old.write_text("old")
     (tmp_path / "link").symlink_to(data)
     assert run("fit", data, "--save", tmp_path / "link").refused("is an input")
     assert run("predict", saved, data, "--output", saved).refused("is an input")
     assert run("predict", saved, data, "--output", old).refused("moon", "row 401")
     with pytest.raises(fitline.FitlineError, match="is an input"):
-        fitline.fit(data).save(data)
+        fitline.fit(data, na="moon").save(data)
     assert (data.read_text(), old.read_text()) == (original, "old")
     assert sorted(each.name for each in tmp_path.iterdir()) == ["data.csv", "link", "model.json", "old.csv"]
 

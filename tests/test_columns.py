@@ -144,8 +144,9 @@ def test_identifiers_constants_and_empty_columns_are_left_out_and_a_year_stays(r
         "name": "an identifier",
         "one": "constant",
         "none": "empty",
+        "store_id": "named like an identifier, so its slope would mean nothing",
     }
-    assert {"year", "store_id", "rare=True"} < set(terms(model))
+    assert {"year", "rare=True"} < set(terms(model))
     assert terms(fitline.fit(extras | shop, "y", features="id")) == ["(intercept)", "ID"]
 
 
@@ -201,7 +202,9 @@ def test_missing_rows_are_dropped_and_counted_and_their_levels_go_with_them(shop
     assert_allclose(
         column(model), column(fitline.fit({name: np.delete(each, [3, 250]) for name, each in shop.items()}))
     )
-    assert np.flatnonzero(np.isnan(model.predict(shop))).tolist() == [250]
+    assert model.result.missing == {"size": 1, "y": 1}
+    with pytest.warns(fitline.FitlineWarning, match="aaa"):
+        assert np.flatnonzero(np.isnan(model.predict(shop))).tolist() == [250]
     assert model.evaluate(shop)["left_out"] == 2
 
 
@@ -228,24 +231,35 @@ def test_imputing_uses_the_training_mean_and_is_replayed(shop, tmp_path):
     assert_allclose(model.predict(shop), right[0] + design @ right[1:])
 
 
-def test_prediction_matches_columns_by_name_and_refuses_an_unseen_level(shop):
+def test_prediction_matches_columns_by_name(shop):
     model = fitline.fit(shop)
     shuffled = {"extra": [object()] * 300, " OPEN": shop["open"], "region": shop["region"], "Size": shop["size"]}
     assert model.predict(shuffled).tolist() == model.predict(shop).tolist()
-    with pytest.raises(FitlineError, match=r'"region" holds "west" in row 2'):
-        model.predict([{"size": 1, "region": name, "open": True} for name in ("east", "west")])
     with pytest.raises(FitlineError, match='no column "size"'):
         model.predict({"region": "east", "open": True})
 
 
 @pytest.mark.parametrize("level", ["aaa", "zzz"])
-def test_a_level_with_no_training_row_has_no_effect(shop, level):
+def test_a_level_with_no_training_row_is_scored_as_the_average_one(shop, level):
     row = train_test_split(np.arange(300), test_size=0.2, random_state=0)[1][0]
     shop["region"][row] = level
     model = fitline.fit(shop, split="80:20")
     assert "no training row" in left_out(model)[f"region={level}"]
     assert model.to_dict()["metrics"]["test"]["rows"] == 60
-    assert len(set(model.predict({"size": [5, 5], "region": [level, "east"], "open": [True, True]}))) == 1
+    train, test = (
+        pd.DataFrame(shop).iloc[each] for each in train_test_split(np.arange(300), test_size=0.2, random_state=0)
+    )
+    shares = [(train.region == each).mean() for each in ("north", "south")]
+
+    def design(rows):
+        levels = np.where(
+            (rows.region == level).to_numpy()[:, None], shares, rows.region.to_numpy()[:, None] == ["north", "south"]
+        )
+        return np.column_stack([rows["size"], levels, rows.open])
+
+    right = least_squares(design(train), train.y)
+    errors = test.y - right[0] - design(test) @ right[1:]
+    assert model.result.metrics["test"].mse == pytest.approx(np.mean(errors**2), rel=1e-10)
 
 
 @pytest.mark.parametrize(("shares", "size"), [("80:20", 0.2), ("70:30", 0.3), ("3:1", 0.25), ("0.93:0.07", 0.07)])

@@ -257,7 +257,7 @@ def test_parquet_parts_are_bounded(tmp_path: Path, monkeypatch: pytest.MonkeyPat
 def written(table: Table) -> str:
     stream = io.BytesIO()
     reader = table.reader({"a": "number"}, survey=True)
-    write_csv(table, reader, ["a"], lambda block: [np.asarray(block.column("a")) / 3], ["prediction"], stream)
+    write_csv(table, reader, ["a"], lambda _, block: [np.asarray(block.column("a")) / 3], ["prediction"], stream)
     return stream.getvalue().decode()
 
 
@@ -289,7 +289,7 @@ from fitline.tables.sources.paths import open_files
 from fitline.options import ReadOptions
 table = open_files(["data"], ReadOptions())
 reader = table.reader(dict.fromkeys(table.names), survey=False)
-write_csv(table, reader, ["a"], lambda block: [block.column("a")], ["copy"], io.BytesIO())
+write_csv(table, reader, ["a"], lambda _, block: [block.column("a")], ["copy"], io.BytesIO())
 assert not {"pandas", "rs_chardet", "python_calamine", "pyarrow.parquet"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

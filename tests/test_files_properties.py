@@ -103,5 +103,5 @@ def test_damage_gives_an_error_or_a_result(
         contents[at : at + length] = replacement
     with suppress(FitlineError), mock.patch.object(delimited, "PART_BYTES", size):
         table = opened(tmp_path_factory.mktemp("damaged"), bytes(contents))
-        write_csv(table, table.reader({}, survey=True), [], lambda _: [], [], io.BytesIO())
+        write_csv(table, table.reader({}, survey=True), [], lambda *_: [], [], io.BytesIO())
         columns_of(table)

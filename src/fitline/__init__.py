@@ -16,11 +16,12 @@ if TYPE_CHECKING:
         RobustRegression,
     )
     from fitline.estimators.penalised import ElasticNet, Lasso, Ridge
-    from fitline.support.errors import FitlineError
+    from fitline.support.errors import FitlineError, FitlineWarning
 
 __all__ = [
     "ElasticNet",
     "FitlineError",
+    "FitlineWarning",
     "GradientDescentRegressor",
     "Lasso",
     "LinearRegression",
@@ -32,7 +33,8 @@ __all__ = [
     "fit",
     "load",
 ]
-_HOMES = {"fit": "api.functions", "load": "api.functions", "Model": "api.model", "FitlineError": "support.errors"}
+_HOMES = {"fit": "api.functions", "load": "api.functions", "Model": "api.model"}
+_HOMES |= dict.fromkeys(("FitlineError", "FitlineWarning"), "support.errors")
 _HOMES |= dict.fromkeys(("ElasticNet", "Lasso", "Ridge"), "estimators.penalised")
 
 

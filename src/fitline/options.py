@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from fitline.support import limits
 from fitline.support.allowed import (
     FLAG,
+    PAIRS,
     POSITIVE,
     SHARES,
     STRENGTH,
@@ -88,14 +89,19 @@ class Options(ReadOptions):
     """Those of a fit. None stands for an option that was not given, and for an `alpha` or rate that is automatic."""
 
     target: str | None = _option(None, TEXT, COLUMNS, "NAME", "The column to predict. Default: the last.")
+    formula: str | None = _option(None, TEXT, COLUMNS, "TEXT", "The target and terms, as in 'y ~ a*b + log(c) | firm'.")
     features: tuple[str, ...] | None = _option(
         None, TEXTS, COLUMNS, "A,B", "The columns to predict from. Default: all others."
     )
     exclude: tuple[str, ...] = _option((), TEXTS, COLUMNS, "A,B", "Columns to leave out.")
     categorical: tuple[str, ...] = _option((), TEXTS, COLUMNS, "A,B", "Numeric columns to read as categories.")
+    absorb: tuple[str, ...] = _option((), TEXTS, COLUMNS, "A,B", "Categories of any size, fitted but not listed.")
+    reference: tuple[str, ...] = _option((), PAIRS, COLUMNS, "A=LEVEL", "A category's reference level. Repeatable.")
     weights: str | None = _option(None, TEXT, COLUMNS, "NAME", "A column of row weights.")
     missing: str = _choice("drop", "drop|impute", COLUMNS, "Drop rows with a missing value (default), or fill it.")
-    add: tuple[str, ...] = _option((), TEXTS, COLUMNS, "TERM", "A term such as a^2, a*b or log(a). Repeatable.")
+    add: tuple[str, ...] = _option(
+        (), TEXTS, COLUMNS, "TERM", "A term such as a^2, a*b, log(a) or spline(a). Repeatable."
+    )
 
     degree: int | Literal["auto"] = _option(
         1, or_auto(_DEGREE, "auto"), MODEL, "N|auto", "Every power and product up to this degree. Default: 1."
@@ -160,9 +166,16 @@ _IN_USE: dict[str, Callable[[Options], bool]] = {
     "--select": lambda options: options.select,
     "--degree auto": lambda options: options.degree == "auto",
     "--robust-errors": lambda options: options.robust_errors,
+    "--target": lambda options: options.target is not None,
+    "--features": lambda options: options.features is not None,
+    "--formula": lambda options: options.formula is not None,
+    "--absorb": lambda options: bool(options.absorb),
     "--scheduler": lambda options: options.scheduler is not None,
 }
 _CLASHES = (
+    ("--formula", "--target", "the formula names the target"),
+    ("--formula", "--features", "the formula names the features"),
+    ("--loss huber", "--absorb", "a level with few rows would fit its own outliers, which leaves nothing robust"),
     (_GD, "--penalty", "penalties have solvers of their own"),
     (_GD, "--loss huber", "Huber's loss has a solver of its own"),
     ("--penalty", "--loss huber", "the penalties apply to squared error only"),

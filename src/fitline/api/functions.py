@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from inspect import Parameter, Signature
 from typing import Any
 
+import numpy as np
+
 from fitline.api.model import Model
 from fitline.model import storage
 from fitline.model.result import Inputs
@@ -16,20 +18,23 @@ from fitline.pipeline.fitting import fit_table
 from fitline.render.terminal import history_lines
 from fitline.support.errors import FitlineError
 from fitline.support.files import PathLike
-from fitline.tables.opening import arrays_beside, is_name, open_table, paths_in
+from fitline.tables.opening import arrays_beside, is_dask, is_name, open_table, paths_in
 from fitline.tables.sources.arrays import ArrayTable
 from fitline.tables.table import Table
+from fitline.terms.formula import words_in
 
 
 def fit(data: Any, target: Any = None, *, weights: Any = None, **keywords: Any) -> Model:
     """Fit a linear model, measure its error on unseen rows, and check its assumptions.
 
     `data` is a path or several, a data frame, a dict of columns, or an array, whose columns are named x1, x2, ...
-    `target` is a column's name (by default the last column) or an array, and `weights` likewise. Each keyword means
-    what the option of `fitline fit` with that name does. Problems raise `FitlineError`.
+    `target` is a column's name (by default the last column), an array, or a formula such as "y ~ a*b | firm".
+    `weights` is a name or an array. Each keyword means what the option of `fitline fit` with that name does.
+    Problems raise `FitlineError`.
     """
     with opened(data, target, weights, **keywords) as (table, options):
         width = len(table.features) if isinstance(table, ArrayTable) else None
+        width = data.shape[1] if isinstance(data, np.ndarray) and data.ndim == 2 else width
         fitted = fit_table(table, options, Inputs(options.na, array_columns=width, not_na=options.not_na))
     if options.verbose:
         sys.stderr.writelines(history_lines(fitted.result.history))
@@ -64,10 +69,18 @@ def opened(data: Any, target: Any = None, weights: Any = None, **keywords: Any) 
     options = Options.of({**keywords, "target": names[0], "weights": names[1]})
     if options.scheduler is not None and (not paths_in(data) or "-" in paths_in(data)):
         raise FitlineError("--scheduler has the workers read files. For a Dask collection, open a client first.")
-    expected = [name for name in (*names, *(options.features or ())) if name]
+    formula = options.formula or (names[0] if names[0] and "~" in names[0] else "")
+    expected = [name for name in (*names, *(options.features or ()), *options.absorb, *words_in(formula)) if name]
+    has_levels = bool(options.absorb) or "|" in formula or "C(" in formula
     with limited(options.threads), ExitStack() as stack:
         if options.scheduler is None:
-            table = open_table(data, options, arrays, expected, as_cells=bool(options.categorical))
+            table = open_table(
+                data,
+                options,
+                arrays,
+                expected,
+                as_cells=bool(options.categorical) or (has_levels and not is_dask(data)),
+            )
         else:
             from fitline.passes.cluster import CLUSTER, connected
 

@@ -1,21 +1,31 @@
 """The public face of a fitted model."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from fitline.inference.scored import Scored
 from fitline.model import storage
-from fitline.model.result import Fitted, Result, plain
-from fitline.model.scoring import NewRows, outputs, quick_predictions
+from fitline.model.result import Fitted, Result
+from fitline.model.scoring import Compute, NewRows, quick_predictions
 from fitline.options import ReadOptions, check_value
 from fitline.pipeline.assessing import sample_size
 from fitline.render.terminal import summary
-from fitline.support.devices import Array, to_host
+from fitline.support.devices import Array, as_mlx, is_mlx, to_host
+from fitline.support.errors import FitlineWarning
 from fitline.support.files import PathLike, replacing
-from fitline.tables.opening import paths_in
+from fitline.tables.opening import is_dask, paths_in
 from fitline.terms.rows import Rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+def _checked(missing: str | None) -> str | None:
+    if missing is not None:
+        check_value("missing", missing, "missing")
+    return missing
 
 
 class Model:
@@ -39,30 +49,34 @@ class Model:
         """What `--json` prints."""
         return self.result.to_dict()
 
-    def predict(self, rows: Any, **reading: Any) -> Any:
-        """A prediction for each row, in order: NaN for one with a missing value that the model does not fill."""
+    def predict(self, rows: Any, *, missing: str | None = None, **reading: Any) -> Any:
+        """A prediction for each row, in order: NaN for one with a missing value or a level that the model lacks.
+
+        With `missing="impute"`, or a model that was fitted so, a number takes its mean and a level the average one.
+        """
         predictor = self._fitted.predictor
-        if not reading and (quick := quick_predictions(self._fitted, rows)) is not None:
+        if not reading and missing is None and (quick := quick_predictions(self._fitted, rows)) is not None:
             return quick
-        return outputs(self._fitted, rows, ReadOptions.of(reading), lambda each: [predictor.predict(each)], 1)[0]
+        return self._outputs(rows, missing, reading, lambda each: [predictor.predict(each)], 1)[0]
 
     def predict_interval(
-        self, rows: Any, kind: str = "prediction", level: float = 0.95, **reading: Any
+        self, rows: Any, kind: str = "prediction", level: float = 0.95, *, missing: str | None = None, **reading: Any
     ) -> tuple[Any, Any]:
         """The ends of an interval: for a new row's value ("prediction"), or for its mean ("confidence")."""
         check_value("interval", kind, "kind")
         check_value("level", level, "level")
         predictor = self._fitted.predictor
         predictor.require_uncertainty("intervals")
-        low, high = outputs(
-            self._fitted, rows, ReadOptions.of(reading), lambda each: predictor.interval(each, kind, level), 2
-        )
+        low, high = self._outputs(rows, missing, reading, lambda each: predictor.interval(each, kind, level), 2)
         return low, high
 
+    def notes(self, rows: Any, *, missing: str | None = None, **reading: Any) -> list[str]:
+        """For each row, why it has no prediction or a doubtful one. The text is empty where all is well."""
+        return NewRows.open(self._fitted, rows, ReadOptions.of(reading), missing=_checked(missing)).notes()
+
     def evaluate(self, rows: Any, y: Any = None, **reading: Any) -> dict[str, Any]:
-        """`rows`, `mae`, `mse`, `rmse` and `r2` on these rows, and `left_out`: the number with a missing value."""
-        found = plain(self._open(rows, y, reading, as_fitted=False).metrics())
-        return {key: found[key] for key in ("rows", "mae", "mse", "rmse", "r2", "left_out")}
+        """`rows`, `mae`, `mse`, `rmse` and `r2` on these rows, and `left_out`: the number that have no prediction."""
+        return self._open(rows, y, reading, as_fitted=False).metrics()[0].figures()
 
     def influence(self, rows: Any, y: Any = None, **reading: Any) -> dict[str, Array]:
         """`leverage`, `studentised_residual` and `cooks_distance` for each of the rows that the model was fitted on.
@@ -74,9 +88,13 @@ class Model:
 
         def measures(each: Rows) -> list[Any]:
             scored = Scored.of(predictor, each)
-            return [scored.leverage, scored.studentised(uncertainty), scored.cooks_distance(uncertainty)]
+            return [
+                scored.leverage,
+                scored.studentised(uncertainty),
+                scored.cooks_distance(uncertainty, predictor.rank),
+            ]
 
-        found = map(to_host, self._open(rows, y, reading).each_row(measures))
+        found = map(to_host, self._open(rows, y, reading).each_row(measures)[0])
         return dict(zip(("leverage", "studentised_residual", "cooks_distance"), found, strict=True))
 
     def plot(self, kind: str = "fit", rows: Any = None, y: Any = None, **reading: Any) -> "Figure":
@@ -106,6 +124,27 @@ class Model:
         from fitline.render.report import fragment
 
         return fragment(self.result)
+
+    def _outputs(
+        self, rows: Any, missing: str | None, reading: dict[str, Any], compute: Compute, count: int
+    ) -> list[Any]:
+        """`count` arrays for the rows, of their own kind: lazy for Dask, and on the device for a device."""
+        options, missing = ReadOptions.of(reading), _checked(missing)
+        if is_dask(rows):
+            from fitline.tables.sources.distributed import lazily
+
+            def of_partition(partition: Any) -> Any:
+                found = self._outputs(partition, missing, reading, compute, count)
+                return found[0] if count == 1 else np.column_stack(found)
+
+            if count == 1:
+                return [lazily(of_partition, rows, None)]
+            lazy = lazily(of_partition, rows, count)
+            return [lazy[place] if hasattr(lazy, "columns") else lazy[:, place] for place in range(count)]
+        found, digest = NewRows.open(self._fitted, rows, options, missing=missing).each_row(compute)
+        if sentences := digest.sentences(expected_too=False, remedy='missing="impute"' if missing is None else ""):
+            warnings.warn(" ".join(sentences), FitlineWarning, stacklevel=3)
+        return list(map(as_mlx, found)) if is_mlx(rows) else found
 
     def _open(self, rows: Any, y: Any, reading: dict[str, Any], *, as_fitted: bool = True) -> NewRows:
         return NewRows.open(self._fitted, rows, ReadOptions.of(reading), with_target=True, y=y, as_fitted=as_fitted)

@@ -35,14 +35,16 @@ class Search:
 
     def __init__(self, case: Case) -> None:
         self.case = case
-        self.names = [name for name in case.linear_terms if not case.encoding.variables[case.linear_terms[name][0]].log]
+        self.names = [
+            name for name in case.linear_terms if not case.encoding.variables[case.linear_terms[name][0]].expression
+        ]
         place = {name: index for index, name in enumerate(case.encoding.names)}
         self.places = {name: place[name] for name in self.names}
         self.numeric = [name for name in self.names if case.encoding.columns[place[name]].kind != "text"]
         self.owners = np.array(
             [index for index, name in enumerate(self.names) for _ in case.linear_terms[name]], dtype=int
         )
-        raw = case.variables[[each for name in self.names for each in case.linear_terms[name]]]
+        raw = case.variables([each for name in self.names for each in case.linear_terms[name]])
         # With an intercept and the lower terms in the model, centring changes nothing that a product can fit.
         moved = raw - raw.mean(axis=1, keepdims=True) if case.options.intercept else raw
         sizes = np.sqrt(np.einsum("ij,ij->i", moved, moved) / moved.shape[1])

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from fitline.checks import large_categories
 from fitline.checks.finding import TOO_FEW_ROWS, Fix, NotApplicableError
+from fitline.checks.large_categories import Levels
 from fitline.checks.refit import Refit
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
@@ -19,7 +21,7 @@ from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 from fitline.terms.dataset import resident
 from fitline.terms.encoding import Encoding
-from fitline.terms.rows import columns_of, dense
+from fitline.terms.rows import Coded, columns_of, dense
 from fitline.validation.folds import by_folds
 from fitline.validation.scheme import Scheme
 from fitline.validation.scoring import Scores, held_out_metrics
@@ -50,9 +52,23 @@ class Case:
         """The sample's columns, a row for each, with categories as codes."""
         return np.array(columns_of(self.sample.rows.values).T[: len(self.encoding.columns)], np.float64, order="C")
 
+    def variables(self, places: list[int]) -> Array:
+        """A row for each of these variables of the sample."""
+        values = self.sample.rows.values
+        if not isinstance(values, Coded):
+            return self.columns.take(places, axis=0)
+        return np.array(dense(Coded(values.columns, values.layout.subset(np.array(places, dtype=int)))).T, np.float64)
+
     @cached_property
-    def variables(self) -> Array:
-        return self.columns if self.encoding.plain else np.array(dense(self.sample.rows.values).T, np.float64)
+    def large_effects(self) -> dict[str, Array]:
+        return large_categories.effects(self.predictor, self.sample)
+
+    @cached_property
+    def small_terms(self) -> Array:
+        """A mask of the coefficients that were kept, and belong to no large category."""
+        basis = self.solution.basis
+        large = large_categories.terms_of(basis, large_categories.large_columns(basis))
+        return np.asarray(self.solution.kept & ~np.append(False, large))
 
     @cached_property
     def target(self) -> Array:
@@ -68,13 +84,21 @@ class Case:
 
     @cached_property
     def linear_terms(self) -> dict[str, list[int]]:
-        """For each column, its variables that are terms on their own. A logarithm counts only in a column's absence."""
-        alone = zip(self.solution.basis.terms.products, self.solution.kept[1:], strict=True)
+        """For each column but the large categories, its variables that are terms on their own.
+
+        An expression of one column counts only in that column's absence.
+        """
+        variables, alone = (
+            self.encoding.variables,
+            zip(self.solution.basis.terms.products, self.small_terms[1:], strict=True),
+        )
+        places = [product[0] for product, is_small in alone if is_small and len(product) == 1]
         found: dict[str, list[int]] = {}
-        for place in (product[0] for product, kept in alone if kept and len(product) == 1):
-            variable = self.encoding.variables[place]
-            if not (variable.log and variable.column in found):
-                found.setdefault(variable.column, []).append(place)
+        for place in sorted(places, key=lambda place: variables[place].expression is not None):
+            if len(columns := variables[place].columns) == 1:
+                own = found.setdefault(columns[0], [])
+                if not own or variables[own[0]].expression == variables[place].expression:
+                    own.append(place)
         return found
 
     def require_residuals(self, least: int = 3) -> None:
@@ -82,7 +106,7 @@ class Case:
         size = summary.norms[-1] + abs(self.solution.basis.target_shifts[0]) * summary.norms[0]
         if self.solution.rss[0] ** 0.5 <= 1e-14 * size:
             raise NotApplicableError("The fit is exact, so its residuals are only rounding.")
-        if not summary.total_squares():
+        if not summary.total_squares() + self.solution.absorbed_squares:
             raise NotApplicableError("The target is constant.")
         if self.solution.shortfall**2 * summary.total_squares() > 0.01 * self.solution.rss[0]:
             raise NotApplicableError(
@@ -93,26 +117,40 @@ class Case:
 
     @cached_property
     def expanded(self) -> Array:
-        """The kept working terms of the sample."""
-        return np.asarray(self.solution.basis.expand(self.sample.rows.values)[self.solution.kept])
+        """The sample's `small_terms`."""
+        basis, values = self.solution.basis, self.sample.rows.values
+        if not self.large_effects:
+            return np.asarray(basis.expand(values)[self.small_terms])
+        part = replace(basis, absorbed=None).part(self.small_terms[1:])
+        return np.asarray(part.expand(part.view(values))[int(not basis.intercept) :])
+
+    @cached_property
+    def levels(self) -> Levels | None:
+        """Those of the largest category, if it is large."""
+        columns = large_categories.large_columns(self.solution.basis)
+        return Levels.of(self.sample.rows, columns[0]) if columns else None
 
     @property
     def can_refit(self) -> bool:
-        return len(self.sample) >= self.solution.rank + 3
+        levels = len(self.levels.weights) + len(self.large_effects) if self.levels else 0
+        return len(self.sample) >= int(self.small_terms.sum()) + levels + 3
 
     @cached_property
     def refit(self) -> Refit:
         if not self.can_refit:
             raise NotApplicableError(TOO_FEW_ROWS)
-        if uncertainty := self.predictor.uncertainty:
-            vectors = uncertainty.whitened(self.predictor.equation.expand(self.sample.rows.values))
-            return Refit.of(self.sample, vectors, self.encoding.log_target)
-        return Refit.of(self.sample, self.expanded, self.encoding.log_target)
+        if self.predictor.uncertainty and not self.levels:
+            vectors = np.hstack([each for _, each in self.predictor.whitened(self.sample.rows)])
+        else:
+            vectors = np.vstack([self.expanded, *self.large_effects.values()])
+        return Refit.of(self.sample, vectors, self.encoding.log_target, self.levels)
 
     def refit_on(self, keep: Array) -> Refit:
-        """With those of the kept terms that are in this mask."""
-        shift = self.solution.basis.target_shifts[0]
-        return Refit.of(self.sample, self.expanded[keep], self.encoding.log_target, shift)
+        """With only those of the `small_terms` that are in this mask of the coefficients."""
+        vectors = np.vstack([self.expanded[keep[self.small_terms]], *self.large_effects.values()])
+        return Refit.of(
+            self.sample, vectors, self.encoding.log_target, self.levels, self.solution.basis.target_shifts[0]
+        )
 
     @cached_property
     def folds(self) -> Scheme:

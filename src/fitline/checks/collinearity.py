@@ -15,7 +15,7 @@ _INFLATION = 10.0
 def check(case: Case) -> Finding:
     if case.options.penalty and case.options.alpha != 0:
         raise NotApplicableError("A penalty shares an effect among overlapping columns by design.")
-    if len(case.linear_terms) < 2:
+    if len(case.linear_terms) + len(case.large_effects) < 2:
         return Finding(
             NAME,
             "ok",
@@ -71,7 +71,7 @@ def _advice(case: Case, suspects: list[str]) -> tuple[str, Fix]:
     """Try leaving out each suspect, the most inflated first."""
     by_column, solution = case.solution.basis.terms.by_column(case.encoding.variables), case.solution
     before, tried = case.refit.held_out_rmse(), ""
-    for name in suspects if not case.options.add else ():
+    for name in [each for each in suspects if each in case.linear_terms and not case.options.add]:
         places = 1 + np.array(by_column[name])
         # Another column that was left out for depending on this one would only take its place.
         if (
@@ -79,7 +79,7 @@ def _advice(case: Case, suspects: list[str]) -> tuple[str, Fix]:
             and solution.null[places][:, ~np.isin(np.flatnonzero(~solution.kept[1:]) + 1, places)].any()
         ):
             continue
-        stays = ~np.isin(np.flatnonzero(solution.kept), places)
+        stays = ~np.isin(np.arange(len(solution.kept)), places)
         after, tried = case.refit_on(stays).held_out_rmse(), " (Leaving one out was tried: held-out error got worse.)"
         if after <= 1.001 * before + 1e-9 * case.target.std():
             option = typed("--exclude", name)

@@ -129,7 +129,7 @@ def _huber_trial(case: Case) -> tuple[str, Fix]:
     if case.options.loss == "huber":
         return " --loss huber already limits their effect.", {}
     rank = case.solution.rank
-    if not case.allows(loss="huber") or len(case.sample) < max(FOLDS, 1.3 * rank + 3) or rank > 200:
+    if not case.allows(loss="huber") or len(case.sample) < max(FOLDS, 1.3 * rank + 3) or rank > 200 or case.levels:
         return "", {}
     try:
         before = case.held_out(score_least_squares(case.folds, case.solution.basis)).mae

@@ -74,10 +74,11 @@ def _advice(case: Case) -> tuple[str, Fix]:
         return fallback, {}
     errors: dict[tuple[str, int | str], float] = {}  # by an option and its value
     basis, ridge = case.solution.basis, ("penalty", "ridge")
-    degrees = np.append(0, (basis.terms.factors >= 0).sum(axis=1))[case.solution.kept]
-    for degree in range(1, 0 if case.options.add else degrees.max(initial=0)):
+    degrees = np.append(0, (basis.terms.factors >= 0).sum(axis=1))
+    is_polynomial = case.options.degree != 1 and not case.options.add
+    for degree in range(1, degrees[case.small_terms].max(initial=0) if is_polynomial else 0):
         errors["degree", degree] = case.refit_on(degrees <= degree).held_out_rmse()
-    if case.allows(penalty="ridge"):
+    if case.allows(penalty="ridge") and not case.levels:
         raw = raw_basis(basis.terms, case.folds.data.preview, basis.intercept)
         _, scores = choose_alpha(case.folds, raw, summaries_unless_wide(case.folds, raw), Penalty(0.0), automatic=True)
         errors[ridge] = case.held_out(scores).rmse or np.inf

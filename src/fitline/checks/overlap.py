@@ -17,8 +17,9 @@ class Overlap:
 
     @staticmethod
     def of(case: Case) -> "Overlap":
-        owners = [name for name, places in case.linear_terms.items() for _ in places]
-        raw = np.vstack([case.variables[[place for each in case.linear_terms.values() for place in each]], case.target])
+        owners = [name for name, places in case.linear_terms.items() for _ in places] + list(case.large_effects)
+        variables = case.variables([place for each in case.linear_terms.values() for place in each])
+        raw = np.vstack([variables, *case.large_effects.values(), case.target])
         weights = weights_of(case.sample.rows)
         raw -= raw[:, :1].copy()
         raw -= (raw @ weights / weights.sum())[:, None]

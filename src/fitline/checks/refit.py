@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fitline.checks.large_categories import Levels
 from fitline.inference.metrics import in_own_units
 from fitline.inference.scored import Scored
 from fitline.support.devices import Array
@@ -22,6 +23,10 @@ def _orthonormal(vectors: Array, norms: Array | None = None) -> Array:
     return np.asarray((directions[:, real] * scales[:, None] / np.sqrt(values[real])).T @ vectors)
 
 
+def _within(levels: Levels | None, vectors: Array) -> Array:
+    return levels.removed(np.atleast_2d(vectors)).reshape(vectors.shape) if levels else vectors
+
+
 @dataclass(frozen=True)
 class Refit:
     """Vectors and residuals are scaled by the roots of the weights."""
@@ -32,20 +37,27 @@ class Refit:
     roots: Array
     rows: Rows  # with the target on the scale that is fitted
     log_target: bool
+    levels: Levels | None  # of a category that is fitted too, without a vector for each
 
     @staticmethod
-    def of(sample: Scored, vectors: Array, log_target: bool, shift: float | None = None) -> "Refit":
+    def of(
+        sample: Scored, vectors: Array, log_target: bool, levels: Levels | None, shift: float | None = None
+    ) -> "Refit":
         """Give the target's `shift` unless the vectors span the fitted model, whose small residuals then stand in."""
         roots = np.sqrt(weights_of(sample.rows))
-        span = _orthonormal(vectors * roots)
+        vectors = vectors * roots
+        span = _orthonormal(_within(levels, vectors), np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
         own = sample.rows.target[:, 0].astype(np.float64)
-        start = (sample.residuals if shift is None else own - shift) * roots
+        start = _within(levels, (sample.residuals if shift is None else own - shift) * roots)
         leverage = np.einsum("ij,ij->j", span, span)
-        return Refit(span, start - (span @ start) @ span, leverage, roots, sample.rows, log_target)
+        if levels:
+            # The other large categories have a leverage too, which only the whole fit knows.
+            leverage = np.maximum(leverage + levels.leverage, sample.leverage)
+        return Refit(span, start - (span @ start) @ span, leverage, roots, sample.rows, log_target, levels)
 
     @property
     def df(self) -> int:
-        return len(self.residuals) - len(self.orthonormal)
+        return len(self.residuals) - len(self.orthonormal) - (len(self.levels.weights) if self.levels else 0)
 
     @cached_property
     def rss(self) -> float:
@@ -55,7 +67,7 @@ class Refit:
         """Orthonormal vectors for what these add to the model."""
         vectors = vectors * self.roots
         norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        return _orthonormal(vectors - (vectors @ self.orthonormal.T) @ self.orthonormal, norms)
+        return _orthonormal(_within(self.levels, vectors) - (vectors @ self.orthonormal.T) @ self.orthonormal, norms)
 
     def extended_by(self, new: Array) -> "Refit":
         residuals = self.residuals - (new @ self.residuals) @ new
@@ -64,7 +76,7 @@ class Refit:
 
     def on_logarithms(self) -> "Refit":
         rows = replace(self.rows, target=np.log(self.rows.target.astype(np.float64)))
-        scaled = rows.target[:, 0] * self.roots
+        scaled = _within(self.levels, rows.target[:, 0] * self.roots)
         residuals = scaled - (self.orthonormal @ scaled) @ self.orthonormal
         return replace(self, residuals=residuals, rows=rows, log_target=True)
 

@@ -10,10 +10,11 @@ from fitline.cli import options as shared
 from fitline.cli.console import note, print_json, progress_bar
 from fitline.cli.options import OUTPUT, option
 from fitline.options import ReadOptions, check_value
-from fitline.support.errors import FitlineError, counted
+from fitline.support.errors import FitlineError, counted, tallied
 from fitline.support.files import check_writable, replacing
 
 if TYPE_CHECKING:
+    from fitline.model.notes import Digest
     from fitline.model.scoring import Compute, NewRows
 
 
@@ -23,6 +24,10 @@ def predict(
     files: shared.Files,
     interval: Annotated[str | None, option(OUTPUT, "prediction|confidence", "Add the columns low and high.")] = None,
     level: Annotated[float | None, option(OUTPUT, "L", "The interval's level. Default: 0.95.")] = None,
+    missing: Annotated[
+        str | None, option(OUTPUT, "drop|impute", "impute fills a missing value or a new level.")
+    ] = None,
+    notes: Annotated[bool, option(OUTPUT, "", "Add a column that says what is amiss with a row.", "--notes")] = False,
     output: Annotated[str | None, option(OUTPUT, "FILE", "Write here, not to standard output.")] = None,
     **reading: Any,
 ) -> None:
@@ -33,6 +38,8 @@ def predict(
     shared.check_ending(output, "CSV")
     if output is not None:
         check_writable(output, [model, *files])
+    if missing is not None:
+        check_value("missing", missing, "--missing")
     if level is not None and interval is None:
         raise FitlineError("--level applies only with --interval. Add that, or leave --level out.")
     fitted, level = storage.load(model), 0.95 if level is None else level
@@ -48,37 +55,34 @@ def predict(
     added = ("prediction", "low", "high")[: 3 if interval else 1]
     # Rows go to a draft first, so an error in the last one leaves no partial output.
     with progress_bar(), tempfile.TemporaryFile() as draft:
-        new = NewRows.open(fitted, files, ReadOptions.of(reading))
-        empty = _write(new, compute, added, draft)
+        new = NewRows.open(fitted, files, ReadOptions.of(reading), missing=missing)
+        digest = _write(new, compute, added, draft, with_notes=notes)
         draft.seek(0)
         if output is None:
             shutil.copyfileobj(draft, sys.stdout.buffer, 2**20)
         else:
             with replacing(output, [model, *files]) as stream:
                 shutil.copyfileobj(draft, stream, 2**20)
-    if empty:
-        note(f"The prediction is empty in {counted(empty, 'row')} with a missing value.")
+    for sentence in digest.sentences(expected_too=True, remedy="--missing impute" if missing is None else ""):
+        note(sentence)
 
 
-def _write(new: "NewRows", compute: "Compute", added: Sequence[str], draft: BinaryIO) -> int:
-    """Returns the number of rows that have no prediction."""
-    import numpy as np
-
-    from fitline.model.scoring import for_block
+def _write(new: "NewRows", compute: "Compute", added: Sequence[str], draft: BinaryIO, *, with_notes: bool) -> "Digest":
+    from fitline.model.notes import Digest, by_row
     from fitline.tables.output import write_csv
 
-    def job(reader: Any) -> int:
-        empty: list[int] = []
+    def job(reader: Any) -> Digest:
+        digests: dict[int, Digest] = {}
 
-        def columns(block: Any) -> list[Any]:
-            found = for_block(new.encoding, compute, block)
-            empty.append(int(np.isnan(found[0]).sum()))
-            return found
+        def columns(index: int, block: Any) -> list[Any]:
+            found, notes = new.for_block(compute, block)
+            digests[index] = Digest.of(notes, block.rows)
+            return [*found, by_row(notes, block.rows)] if with_notes else found
 
         draft.seek(0)
         draft.truncate()
-        write_csv(new.table, reader, new.encoding.needed_for(target=False), columns, added, draft)
-        return sum(empty)
+        write_csv(new.table, reader, new.names, columns, [*added, "notes"] if with_notes else added, draft)
+        return sum((digests[index] for index in sorted(digests)), Digest())
 
     return new.read(job)
 
@@ -91,15 +95,16 @@ def evaluate(
     **reading: Any,
 ) -> None:
     """Measure a model's error on a file that has the target."""
-    from fitline.api.functions import load
-    from fitline.inference.metrics import Metrics
+    from fitline.model import storage
+    from fitline.model.scoring import NewRows
     from fitline.render.terminal import metrics_table
 
     with progress_bar():
-        found = load(model).evaluate(files, **reading)
-    print_json(found) if as_json else print("\n".join(metrics_table({"these rows": Metrics(**found)})))
-    if found["left_out"]:
-        note(f"Dropped {counted(found['left_out'], 'row')} with a missing value or a weight of 0.")
+        metrics, counts = NewRows.open(storage.load(model), files, ReadOptions.of(reading), with_target=True).metrics()
+    print_json(metrics.figures()) if as_json else print("\n".join(metrics_table({"these rows": metrics})))
+    if metrics.left_out:
+        columns = f", in {tallied(counts.missing)}" if counts.missing else ""
+        note(f"Dropped {counted(metrics.left_out, 'row')} with a missing value, a new level or a weight of 0{columns}.")
 
 
 def show(model: shared.ModelFile, as_json: shared.Json = False) -> None:

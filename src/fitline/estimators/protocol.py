@@ -79,7 +79,7 @@ class Estimator:
 
         outcome = table.scan(sums, lambda left, right: left + right)
         parts = outcome.unwrap()
-        refuse_zero_weights(0, len(parts))
+        refuse_zero_weights(len(parts))
         if sum(outcome.rows) < 2:
             category = _scikit_learns("UndefinedMetricWarning", UserWarning)
             warnings.warn("R^2 score is not well-defined with less than two samples.", category, stacklevel=2)
@@ -239,7 +239,7 @@ def refuse_not_finite(array: AnyArray, names: tuple[str, ...]) -> None:
         )
 
 
-def refuse_zero_weights(read: int, used: int) -> None:
+def refuse_zero_weights(used: int) -> None:
     if not used:
         raise FitlineError("The weights in sample_weight are all zero. Give some row a weight above zero.")
 

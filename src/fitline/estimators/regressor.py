@@ -21,7 +21,7 @@ from fitline.support.devices import AnyArray, Array, as_mlx, is_mlx, namespace
 from fitline.support.errors import FitlineError, counted
 from fitline.tables.opening import array_table, is_dask
 from fitline.tables.sources.arrays import ArrayTable, numbered
-from fitline.terms.dataset import Dataset
+from fitline.terms.dataset import Counts, Dataset
 from fitline.terms.rows import all_finite
 from fitline.terms.terms import Terms
 
@@ -220,7 +220,11 @@ def _dataset(table: ArrayTable, labels: tuple[str, ...], accumulate: bool, last:
     read, complete = partial(load, labels), type(table.X) is np.ndarray and table.weights is None
     if last:
         return Batch(table, read, labels, complete=complete, earlier=last.summary)
-    return (Batch if accumulate else Dataset)(table, read, labels, vet=refuse_zero_weights, complete=complete)
+    return (Batch if accumulate else Dataset)(table, read, labels, vet=_vet, complete=complete)
+
+
+def _vet(counts: Counts) -> None:
+    refuse_zero_weights(sum(counts.used))
 
 
 class Incremental(Regressor):

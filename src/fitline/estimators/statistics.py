@@ -13,6 +13,7 @@ from fitline.pipeline.describing import describe
 from fitline.solvers.solution import Solution
 from fitline.support.extended import like, rounded
 from fitline.tables.sources.arrays import numbered
+from fitline.terms.averages import with_averages
 from fitline.terms.encoding import Column, Encoding
 from fitline.terms.terms import Variable
 
@@ -30,8 +31,10 @@ def models(solution: Solution, final: Solution, labels: tuple[str, ...], rows_re
     inputs = Inputs(array_columns=len(features) if features == numbered(len(features)) else None)
     listed = _on_kept_terms(solution)
     for place in range(solution.summary.targets):
-        one, predictor = listed.of_target(place), Predictor.of(encoding, final.of_target(place))
-        left_out = dependent_terms(one, encoding.variables)
+        one = listed.of_target(place)
+        averaged = with_averages(encoding, one.basis, one.summary.means) if one.summarised else encoding
+        predictor = Predictor.of(averaged, final.of_target(place))
+        left_out = dependent_terms(one, encoding)
         result = replace(describe(one, predictor, rows_read), left_out=left_out, notes=(_SHARED,) if left_out else ())
         yield Model(Fitted(result, predictor, inputs))
 

@@ -55,11 +55,11 @@ def importance(solution: Solution, variables: Sequence[Variable]) -> tuple[Impor
             direction = "none"
         elif variable and variable.level is not None:
             direction = "by level"
-        elif variable and group == own[:1]:
+        elif variable and group == own[:1] and (variable.expression is None or variable.expression.is_increasing):
             direction = {1: "up", 0: "none", -1: "down"}[signs[own[0]]]
         else:
             direction = "varies"
-        correlation = defined(correlations[own[0]]) if variable == (name, None, False) else None
+        correlation = defined(correlations[own[0]]) if variable == Variable(name) else None
         found.append(
             Importance(name, defined(losses.get(name, 0.0) / total) if total else None, direction, correlation)
         )

@@ -29,6 +29,10 @@ class Metrics:
         r2 = defined(1 - squared / total) if total > 0 else None
         return Metrics(rows, mae, mse, None if mse is None else math.sqrt(mse), r2)
 
+    def figures(self) -> dict[str, float | None]:
+        """What `evaluate` gives."""
+        return {name: getattr(self, name) for name in ("rows", "mae", "mse", "rmse", "r2", "left_out")}
+
 
 def defined(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None

@@ -57,6 +57,8 @@ class Sampler:
     stride: float
     seed: int
     keep: tuple[int, ...] = ()  # the numbers of rows to take as well
+    # A category's column, and a mask of those of its levels that are taken whole or not at all.
+    whole_levels: tuple[int, Array] | None = None
 
     def __call__(self, scored: Scored, _: Scored) -> list[Scored]:
         return [scored.take(self.chosen(scored.rows)).on_host()]
@@ -70,6 +72,11 @@ class Sampler:
             starts, ends = (np.floor(each * self.stride).astype(np.int64) for each in (runs, runs + 1))
             chosen = starts + (scrambled(runs, self.seed) % (ends - starts).astype(np.uint64)).astype(np.int64) - first
             chosen = chosen[(chosen >= 0) & (chosen < count)]
+            if self.whole_levels:
+                column, is_whole = self.whole_levels
+                codes = rows.values.codes(column)
+                is_taken = is_whole & (scrambled(np.arange(len(is_whole)), self.seed) < 2.0**64 / self.stride)
+                chosen = np.union1d(chosen[~is_whole[codes[chosen]]], np.flatnonzero(is_taken[codes]))
             if self.keep:
                 chosen = np.union1d(chosen, np.flatnonzero(np.isin(rows.numbers, self.keep)))
         return chosen if groups is None else chosen[groups[chosen] < FOLDS]

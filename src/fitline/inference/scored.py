@@ -7,7 +7,6 @@ import numpy as np
 
 from fitline.inference.predictor import Predictor
 from fitline.inference.uncertainty import Uncertainty
-from fitline.summary.products import block_rows
 from fitline.support.devices import AnyArray, Array, beside, namespace, to_host
 from fitline.terms.rows import Rows, joined
 
@@ -25,18 +24,14 @@ class Scored:
     @staticmethod
     def of(predictor: Predictor, rows: Rows, *, leverage: bool = True) -> "Scored":
         equation, xp = predictor.equation, namespace(rows.target)
-        uncertainty = predictor.uncertainty if leverage else None
-        residuals, norms = [], []
-        for block in rows.blocks(block_rows(rows, len(equation.basis.terms) + 1, copies=6)):
+        residuals, leverages = [], []
+        for block in equation.blocks(rows, copies=6):
             expanded = equation.expand(block.values)
             residuals.append(equation.residuals(block, expanded))
-            if uncertainty:
-                whitened = uncertainty.whitened(expanded)
-                norms.append(xp.einsum("ij,ij->j", whitened, whitened))
+            if leverage and predictor.uncertainty:
+                leverages.append(predictor.leverage(block, expanded))
         joint = xp.concat(residuals)
-        if not uncertainty:
-            return Scored(rows, joint, xp.zeros_like(joint))
-        return Scored(rows, joint, xp.concat(norms) * (1.0 if rows.weights is None else rows.weights))
+        return Scored(rows, joint, xp.concat(leverages) if leverages else xp.zeros_like(joint))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -65,12 +60,10 @@ class Scored:
             others = (rss - scaled**2).clip(min=0.0) / (df - 1)
             return scaled / others**0.5
 
-    def cooks_distance(self, uncertainty: Uncertainty) -> AnyArray:
+    def cooks_distance(self, uncertainty: Uncertainty, rank: int) -> AnyArray:
         with np.errstate(all="ignore"):
             return (
-                (self.weighted / self.slack) ** 2
-                * self.leverage
-                / (uncertainty.variance * uncertainty.copies * uncertainty.whitener.shape[1])
+                (self.weighted / self.slack) ** 2 * self.leverage / (uncertainty.variance * uncertainty.copies * rank)
             )
 
     def take(self, which: Array) -> "Scored":

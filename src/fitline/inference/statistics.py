@@ -1,6 +1,6 @@
 """The coefficient table and the fit's statistics, by R's definitions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ class Statistics:
     bic: float | None = None
     r2_kind: str = "centred"  # "uncentred" without an intercept
     undefined: str | None = None  # why some of these, or of the coefficients' errors, are missing
+    within_r2: float | None = None  # the share of what absorbed levels leave of the target that the terms explain
 
 
 def coefficient_table(solution: Solution, names: list[str], uncertainty: Uncertainty | None) -> tuple[Coefficient, ...]:
@@ -56,17 +57,28 @@ def coefficient_table(solution: Solution, names: list[str], uncertainty: Uncerta
 
 def total_squares(solution: Solution) -> float:
     """What R² is a share of."""
-    return solution.summary.total_squares() if solution.basis.intercept else float(solution.summary.norms[-1] ** 2)
+    if not solution.basis.intercept:
+        return float(solution.summary.norms[-1] ** 2)
+    return solution.summary.total_squares() + solution.absorbed_squares
 
 
 def statistics(solution: Solution) -> Statistics:
+    found = _of_whole_model(solution)
+    if solution.basis.absorbed and (within := solution.summary.total_squares()):
+        return replace(found, within_r2=max(1 - float(solution.rss[0]) / within, 0.0))
+    return found
+
+
+def _of_whole_model(solution: Solution) -> Statistics:
     rows, intercept, classical = solution.summary.rows, int(solution.basis.intercept), solution.inference == "classical"
     rss, total, rank = float(solution.rss[0]), total_squares(solution), solution.rank
     df, kind = solution.df, "centred" if intercept else "uncentred"
     explained = total - rss
     if classical:
         # Summed directly, a small R² keeps its digits.
-        explained = float(np.sum(Extended.of(solution.projections).high[intercept:, 0] ** 2))
+        explained = (
+            float(np.sum(Extended.of(solution.projections).high[intercept:, 0] ** 2)) + solution.absorbed_squares
+        )
     r2 = explained / (explained + rss) if total > 0 else None
     if solution.inference == "none":
         return Statistics(r2, r2_kind=kind, undefined=solution.caveat)

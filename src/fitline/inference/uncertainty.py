@@ -6,6 +6,7 @@ import numpy as np
 
 from fitline.support.devices import AnyArray, Array, beside, namespace
 from fitline.support.extended import Extended, Real, moved_beside, rounded, scaled_product, unit_scales
+from fitline.terms.slots import Slotted, SlottedProduct
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,8 @@ class Uncertainty:
 
     def whitened(self, expanded: Real) -> AnyArray:
         """The rows in the orthonormal basis of the training rows. A row's squared norm there is its leverage."""
+        if isinstance(expanded, Slotted):
+            return SlottedProduct(rounded(self.whitener), expanded)
         if not isinstance(expanded, Extended):
             return beside(expanded, rounded(self.whitener)).T @ expanded
         units = unit_scales(np.abs(rounded(self.whitener)).max(axis=1))

@@ -41,6 +41,9 @@ class Result:
     target_by_default: bool = False
     source: str = ""  # what was read
     notes: tuple[str, ...] = ()
+    weights: str | None = None
+    absorbed: dict[str, int] = field(default_factory=dict)  # each category's number of levels
+    missing: dict[str, int] = field(default_factory=dict)  # for each column, the dropped rows that lack it
 
     def named_rows(self) -> tuple[int, ...]:
         return tuple(row for finding in self.checks for row in finding.rows)

@@ -1,6 +1,5 @@
 """Applying a fitted model to new rows."""
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,18 +10,20 @@ import numpy as np
 from fitline.inference.metrics import Metrics
 from fitline.inference.residuals import Sampler, errors_of, watch
 from fitline.inference.scored import joined_scores
+from fitline.model.notes import Digest, Note, by_row, on_cells
 from fitline.model.result import Fitted
 from fitline.options import ReadOptions
 from fitline.passes.threads import limited
 from fitline.solvers import linear
-from fitline.support.devices import AnyArray, Array, as_mlx, beside, is_a, is_mlx, namespace
-from fitline.support.errors import FitlineError, counted, listed, quoted
+from fitline.support.devices import AnyArray, Array, beside, is_a, namespace
+from fitline.support.errors import FitlineError, all_faults, counted, listed, quoted, tallied
 from fitline.support.extended import rounded
 from fitline.tables.names import Names
 from fitline.tables.opening import is_dask, open_table, surveying_if_surprised
 from fitline.tables.sources.arrays import numbered, numeric
 from fitline.tables.table import Block, Kind, Reader, Table
-from fitline.terms.dataset import Dataset
+from fitline.terms.dataset import Counts, Dataset
+from fitline.terms.derived import deriving
 from fitline.terms.encoding import Encoding
 from fitline.terms.rows import Rows
 
@@ -36,7 +37,8 @@ class NewRows:
 
     fitted: Fitted
     table: Table
-    encoding: Encoding  # the model's, with each name as this table spells it
+    encoding: Encoding  # the model's, for the columns that this table has
+    spellings: dict[str, str]  # from the model's name for each column that is read to the table's
     with_target: bool
     threads: int | None
 
@@ -46,6 +48,7 @@ class NewRows:
         data: Any,
         options: ReadOptions,
         *,
+        missing: str | None = None,
         with_target: bool = False,
         y: Any = None,
         as_fitted: bool = False,
@@ -53,67 +56,88 @@ class NewRows:
         """With `as_fitted`, rows are dropped as they were in the fit, also for columns that it then left out."""
         encoding = _trimmed(fitted)
         if is_a(data, "pandas", "Series"):
-            data = _row_or_column(data, encoding)
+            data = _row_or_column(data, encoding.sources(encoding.names))
+        if y is not None:  # an array is the target itself, even where that was an expression
+            encoding = replace(encoding, derived={k: v for k, v in encoding.derived.items() if k != encoding.target})
         # What is said of a marker now overrules what was said in the fit.
         na = (*(each for each in fitted.inputs.na if each not in options.not_na), *options.na)
         not_na = (*(each for each in fitted.inputs.not_na if each not in options.na), *options.not_na)
-        options = replace(options, na=na, not_na=not_na, habits=fitted.inputs.habits)
         table = open_table(
             data,
-            options,
+            replace(options, na=na, not_na=not_na, habits=fitted.inputs.habits),
             {} if y is None else {encoding.target: y},
-            encoding.needed,
+            encoding.sources(encoding.needed),
             partial(_name_arrays, fitted),
-            as_cells=any(column.kind == "text" for column in encoding.columns),
+            as_cells=any(column.kind == "text" and column.name not in encoding.derived for column in encoding.columns),
         )
+
         names = Names(table.names)
-        if as_fitted and all(map(names.find, encoding.idle)):
-            encoding = fitted.predictor.encoding
-        spelled = {name: names.require(name, "the model needs it") for name in encoding.needed_for(target=False)}
-        target = names.require(encoding.target, "the model's target") if with_target else encoding.target
-        weights = names.find(encoding.weights) if with_target and encoding.weights else None
-        encoding = encoding.respelled(spelled, target, weights)
-        table.known_levels = {column.name: column.levels for column in encoding.columns if column.kind == "text"}
-        return NewRows(fitted, table, encoding, with_target, options.threads)
+        if as_fitted and all(map(names.find, encoding.sources(tuple(encoding.idle)))):
+            encoding = replace(encoding, idle=frozenset())
+        if encoding.weights and not (with_target and all(map(names.find, encoding.sources((encoding.weights,))))):
+            encoding = replace(encoding, weights=None)
+        spellings = names.require_all(encoding.sources(encoding.needed_for(target=False)), "the model needs it")
+        if with_target:
+            spellings |= names.require_all(encoding.sources(encoding.needed), "the model's target")
+        if missing is not None:
+            columns = (
+                each.imputing() if missing == "impute" else each._replace(fill=None) for each in encoding.columns
+            )
+            encoding = replace(encoding, columns=tuple(columns))
+        texts = (column for column in encoding.columns if column.kind == "text" and column.name in spellings)
+        table.known_levels = {spellings[column.name]: column.levels for column in texts}
+        return NewRows(fitted, table, encoding, spellings, with_target, options.threads)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the columns that are read, as the model knows them."""
+        return self.encoding.needed_for(target=self.with_target)
 
     def read(self, job: Callable[[Reader], R]) -> R:
-        """Run a job with a reader of the columns that the model needs. The job may be run twice."""
-        names = self.encoding.needed_for(target=self.with_target)
-        kinds: dict[str, Kind | None] = {column.name: column.kind for column in self.encoding.columns}
+        """Run a job with a reader of those columns. The job may be run twice."""
+        encoding = self.encoding
+        kinds: dict[str, Kind] = {**encoding.source_kinds, **{column.name: column.kind for column in encoding.columns}}
+        wanted = {spelled: kinds.get(name, "number") for name, spelled in self.spellings.items()}
+        derived = {name: encoding.derived[name] for name in self.names if name in encoding.derived}
 
         def attempt(survey: bool) -> R:
-            reader = self.table.reader({name: kinds.get(name, "number") for name in names}, survey=survey)
-            for problem in reader.problems.values():
-                raise problem
-            return job(reader)
+            reader = self.table.reader(
+                {name: "text" if kind == "empty" else kind for name, kind in wanted.items()}, survey=survey
+            )
+            if reader.problems:
+                raise all_faults(reader.problems)
+            return job(deriving(reader, derived, self.spellings))
 
         with limited(self.threads):
             return surveying_if_surprised(attempt)
 
-    def each_row(self, compute: Compute) -> list[AnyArray]:
-        """Arrays with a value for every row of the table: NaN where a row cannot be used."""
-        encoding, with_target = self.encoding, self.with_target
+    def for_block(self, compute: Compute, block: Block) -> tuple[list[AnyArray], list[Note]]:
+        return _for_block(self.encoding, self.with_target, compute, block)
 
-        def job(reader: Reader) -> list[AnyArray]:
-            def step(_: int, payload: Any) -> tuple[int, list[list[AnyArray]]]:
-                block = reader(payload, encoding.needed_for(target=with_target))
-                return block.rows, [for_block(encoding, compute, block, with_target)]
+    def each_row(self, compute: Compute) -> tuple[list[AnyArray], Digest]:
+        """Arrays with a value for every row of the table, NaN where a row cannot be used; and the notes on them."""
+        scored = partial(_for_block, self.encoding, self.with_target, compute)
 
-            pieces = self.table.scan(step, operator.add).unwrap()
-            return [
-                each[0] if len(each) == 1 else namespace(each[0]).concat(each) for each in zip(*pieces, strict=True)
-            ]
+        def of_block(block: Block) -> list[tuple[list[AnyArray], Digest]]:
+            arrays, notes = scored(block)
+            return [(arrays, Digest.of(notes, block.rows))]
 
-        return self.read(job)
+        pieces, digests = zip(*self._each_block(of_block), strict=True)
+        arrays = [each[0] if len(each) == 1 else namespace(each[0]).concat(each) for each in zip(*pieces, strict=True)]
+        return arrays, sum(digests[1:], digests[0])
 
-    def metrics(self) -> Metrics:
+    def notes(self) -> list[str]:
+        scored = partial(_for_block, self.encoding, self.with_target, lambda _: [])
+        return self._each_block(lambda block: by_row(scored(block)[1], block.rows))
+
+    def metrics(self) -> tuple[Metrics, Counts]:
         predictor = self.fitted.predictor
-        watcher = {"errors": lambda scored, _: errors_of(predictor, scored)}
 
-        def job(reader: Reader) -> Metrics:
+        def job(reader: Reader) -> tuple[Metrics, Counts]:
             data = self._dataset(reader)
-            found: Metrics = watch(data, predictor, watcher, leverage=False)["errors"].metrics()
-            return replace(found, left_out=sum(data.counts.read) - found.rows)
+            errors = watch(data, predictor, {"errors": lambda scored, _: errors_of(predictor, scored)}, leverage=False)
+            found: Metrics = errors["errors"].metrics()
+            return replace(found, left_out=sum(data.counts.read) - found.rows), data.counts
 
         return self.read(job)
 
@@ -133,49 +157,52 @@ class NewRows:
 
         return self.read(job)
 
+    def _each_block(self, of_block: Callable[[Block], list[R]]) -> list[R]:
+        names = self.names
+
+        def job(reader: Reader) -> list[R]:
+            def step(_: int, payload: Any) -> tuple[int, list[R]]:
+                block = reader(payload, names)
+                return block.rows, of_block(block)
+
+            return self.table.scan(step, lambda early, late: early + late).unwrap()
+
+        return self.read(job)
+
     def _dataset(self, reader: Reader) -> Dataset:
-        return Dataset(self.table, partial(self.encoding.load, reader, False), (), vet=_vet)
+        return Dataset(self.table, partial(self.encoding.load, reader, "missing"), (), vet=_vet)
 
 
-def for_block(encoding: Encoding, compute: Compute, block: Block, with_target: bool = False) -> list[AnyArray]:
+def _for_block(
+    encoding: Encoding, with_target: bool, compute: Compute, block: Block
+) -> tuple[list[AnyArray], list[Note]]:
     rows = encoding.rows(block, target=with_target)
+    notes = [note for note in on_cells(encoding, block, rows) if len(note.places)]
     with np.errstate(over="ignore", invalid="ignore"):
         found = list(compute(rows))
     if len(rows) == block.rows:
-        return found
+        return found, notes
     xp = namespace(rows.target)
     whole = [xp.full(block.rows, np.nan, dtype=xp.float64, device=rows.target.device) for _ in found]
     for array, values in zip(whole, found, strict=True):
-        array[beside(array, np.asarray(rows.places))] = values
-    return whole
+        array[beside(array, np.asarray(rows.places, dtype=np.int64))] = values
+    return whole, notes
 
 
 def quick_predictions(fitted: Fitted, rows: Any) -> Array | None:
     """For a plain matrix and a plain model. None where the general way is needed."""
     encoding, equation = fitted.predictor.encoding, fitted.predictor.equation
-    simple = equation.arithmetic == "raw" and encoding.plain and not encoding.log_target and not fitted.inputs.na
-    if not simple or (fitted.inputs.array_columns and encoding.names != numbered(fitted.inputs.array_columns)):
+    if (
+        equation.arithmetic != "raw"
+        or not encoding.plain
+        or encoding.log_target
+        or encoding.derived
+        or fitted.inputs.na
+    ):
+        return None
+    if fitted.inputs.array_columns and encoding.names != numbered(fitted.inputs.array_columns):
         return None
     return linear.predictions(rows, equation.estimates[1:, 0], equation.estimates[0, 0])
-
-
-def outputs(fitted: Fitted, data: Any, options: ReadOptions, compute: Compute, count: int) -> list[Any]:
-    """`count` arrays for the rows of `data`, of its own kind: lazy for Dask, and on the device for a device."""
-    if is_dask(data):
-        from fitline.tables.sources.distributed import lazily
-
-        def of_partition(partition: Any) -> Any:
-            found = outputs(fitted, partition, options, compute, count)
-            return found[0] if count == 1 else np.column_stack(found)
-
-        lazy = lazily(of_partition, data, None if count == 1 else count)
-        return (
-            [lazy]
-            if count == 1
-            else [lazy[place] if hasattr(lazy, "columns") else lazy[:, place] for place in range(count)]
-        )
-    found = NewRows.open(fitted, data, options).each_row(compute)
-    return list(map(as_mlx, found)) if is_mlx(data) else found
 
 
 def _trimmed(fitted: Fitted) -> Encoding:
@@ -189,18 +216,19 @@ def _trimmed(fitted: Fitted) -> Encoding:
     return encoding.needing(frozenset(terms.subset(kept).by_column(encoding.variables)))
 
 
-def _row_or_column(series: Any, encoding: Encoding) -> Any:
+def _row_or_column(series: Any, names: tuple[str, ...]) -> Any:
     """A series is one row, by its labels, unless it is the values of a model's only column."""
     labelled = series.index.inferred_type == "string"
-    if labelled and (len(encoding.names) > 1 or encoding.names[0] in series.index):
+    if labelled and (len(names) != 1 or names[0] in series.index):
         return series.to_dict()
-    return {encoding.names[0]: series} if len(encoding.names) == 1 else series.to_numpy()
+    return {names[0]: series} if len(names) == 1 else series.to_numpy()
 
 
 def _name_arrays(fitted: Fitted, X: Any) -> tuple[Any, Sequence[str]]:
     """An array's columns are those of the array that was fitted, or else the model's columns in order."""
     width, X = fitted.inputs.array_columns, X if is_dask(X) else numeric(X, "X")
-    names = numbered(width) if width else fitted.predictor.encoding.names
+    encoding = fitted.predictor.encoding
+    names = numbered(width) if width else encoding.sources(encoding.names)
     if X.ndim < 2:
         X = X.reshape(-1, 1) if len(names) == 1 else X.reshape(1, -1)
     if X.ndim == 2 and X.shape[1] != len(names):
@@ -211,8 +239,10 @@ def _name_arrays(fitted: Fitted, X: Any) -> tuple[Any, Sequence[str]]:
     return X, names
 
 
-def _vet(read: int, used: int) -> None:
-    if not used:
+def _vet(counts: Counts) -> None:
+    if not any(counts.used):
+        lacking = f" A value or a known level is lacking in {tallied(counts.missing)}." if counts.missing else ""
         raise FitlineError(
-            f"None of the {counted(read, 'row')} has a value for the target and for every column of the model."
+            f"None of the {counted(sum(counts.read), 'row')} has a value for the target and for every column of the "
+            f"model.{lacking}"
         )

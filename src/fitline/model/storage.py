@@ -13,16 +13,21 @@ import numpy as np
 
 from fitline.inference.predictor import Predictor
 from fitline.inference.uncertainty import Uncertainty
+from fitline.model import migrations
 from fitline.model.result import Fitted, Inputs, Result, plain
 from fitline.solvers.equation import Equation
+from fitline.support.devices import Array
 from fitline.support.errors import FitlineError, quoted
 from fitline.support.extended import Extended, Real
 from fitline.support.files import PathLike, replacing
+from fitline.terms.absorbed import Absorbed, LevelVariances
 from fitline.terms.basis import Basis
 from fitline.terms.encoding import Column, Encoding
+from fitline.terms.kinds.registry import from_json, to_json
 from fitline.terms.terms import Terms, Variable
 
-FORMAT, VERSION = "fitline model", 1
+FORMAT, VERSION = "fitline model", 2
+_VARIANCE_TABLES = ("covariances", "shared", "alone", "mobility")
 
 
 def save(fitted: Fitted, path: PathLike, inputs: tuple[PathLike, ...] = ()) -> None:
@@ -53,9 +58,13 @@ def load(path: PathLike) -> Fitted:
         )
     try:
         body = {key: document[key] for key in ("result", "inputs", "predictor")}
-        if version != VERSION or document["checksum"] != _checksum(body):
+        if version not in (1, VERSION) or document["checksum"] != _checksum(body):
             raise ValueError
-        return Fitted(_built(Result, body["result"]), _read(body["predictor"]), _built(Inputs, body["inputs"]))
+        if version == 1:
+            migrations.from_format_1(body)
+        predictor = _read(body["predictor"])
+        predictor = migrations.with_recovered_averages(predictor) if version == 1 else predictor
+        return Fitted(_built(Result, body["result"]), predictor, _built(Inputs, body["inputs"]))
     except (AttributeError, LookupError, TypeError, ValueError):
         raise FitlineError(f"The model file {quoted(path)} is damaged, or was edited. {again}") from None
 
@@ -72,12 +81,17 @@ def _written(predictor: Predictor) -> dict[str, Any]:
         "log_target": encoding.log_target,
         "smearing": predictor.smearing,
         "columns": plain(encoding.columns),
-        "variables": plain(encoding.variables),
+        "derived": {name: to_json(each) for name, each in encoding.derived.items()},
+        "source_kinds": dict(encoding.source_kinds),
+        "variables": [
+            each._asdict() | {"expression": each.expression and to_json(each.expression)} for each in encoding.variables
+        ],
         "terms": plain(basis.terms.products),
         "intercept": bool(basis.intercept),
         "shifts": basis.shifts.tolist(),
         "offsets": basis.offsets.tolist(),
         "target_shift": float(basis.target_shifts[0]),
+        "absorbed": basis.absorbed and _written_absorbed(basis.absorbed),
         "coefficients": _parts(predictor.equation.coefficients),
         "arithmetic": predictor.equation.arithmetic,
         "uncertainty": uncertainty
@@ -93,15 +107,27 @@ def _written(predictor: Predictor) -> dict[str, Any]:
 
 def _read(saved: dict[str, Any]) -> Predictor:
     columns = _built(tuple[Column, ...], saved["columns"])
-    variables = _built(tuple[Variable, ...], saved["variables"])
-    basis = Basis(
-        Terms.of(len(variables), map(tuple, saved["terms"])),
-        saved["intercept"],
-        *(np.array(each, dtype=np.float64) for each in (saved["shifts"], saved["offsets"], [saved["target_shift"]])),
+    variables = tuple(
+        Variable(**each | {"expression": each["expression"] and from_json(each["expression"])})
+        for each in saved["variables"]
     )
+    absorbed = saved["absorbed"] and _read_absorbed(saved["absorbed"])
+    encoding = Encoding(
+        columns,
+        variables,
+        saved["target"],
+        saved["weights"],
+        saved["log_target"],
+        tuple(columns[place].name for place in absorbed.columns) if absorbed else (),
+        {name: from_json(each) for name, each in saved["derived"].items()},
+        saved["source_kinds"],
+    )
+    shifts, offsets, target_shifts = map(_floats, (saved["shifts"], saved["offsets"], [saved["target_shift"]]))
+    terms = Terms.of(len(variables), map(tuple, saved["terms"]))
+    basis = Basis(terms, saved["intercept"], shifts, offsets, target_shifts, encoding.layout, absorbed)
     spread = saved["uncertainty"]
     return Predictor(
-        Encoding(columns, variables, saved["target"], saved["weights"], saved["log_target"]),
+        encoding,
         Equation(basis, _whole(saved["coefficients"]), saved["arithmetic"]),
         spread
         and Uncertainty(
@@ -109,10 +135,37 @@ def _read(saved: dict[str, Any]) -> Predictor:
             np.array(spread["root"]),
             spread["variance"],
             spread["df"],
-            spread.get("copies", 1.0),
+            spread["copies"],
         ),
         saved["smearing"],
     )
+
+
+def _written_absorbed(absorbed: Absorbed) -> dict[str, Any]:
+    variances = absorbed.variances
+    return {
+        "columns": list(absorbed.columns),
+        "effects": [_parts(each) for each in absorbed.effects],
+        "weights": [each.tolist() for each in absorbed.weights],
+        "rank": int(absorbed.rank),
+        "means": absorbed.means.tolist(),
+        "norms": absorbed.norms.tolist(),
+        "largest": variances.largest,
+        "own": variances.own.tolist(),
+        **{name: [each.tolist() for each in getattr(variances, name)] for name in _VARIANCE_TABLES},
+    }
+
+
+def _read_absorbed(saved: dict[str, Any]) -> Absorbed:
+    tables = (list(map(_floats, saved[name])) for name in _VARIANCE_TABLES)
+    variances = LevelVariances(saved["largest"], _floats(saved["own"]), *tables)
+    effects, weights = list(map(_whole, saved["effects"])), list(map(_floats, saved["weights"]))
+    means, norms = _floats(saved["means"]), _floats(saved["norms"])
+    return Absorbed(tuple(saved["columns"]), effects, weights, saved["rank"], variances, means, norms)
+
+
+def _floats(values: list[Any]) -> Array:
+    return np.array(values, dtype=np.float64)
 
 
 def _parts(value: Real) -> list[Any]:
@@ -121,7 +174,7 @@ def _parts(value: Real) -> list[Any]:
 
 
 def _whole(parts: list[Any]) -> Real:
-    matrices = [np.array(part, dtype=np.float64) for part in parts]
+    matrices = list(map(_floats, parts))
     return Extended(*matrices) if len(matrices) == 2 else matrices[0]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitline.checks import run as checks
 from fitline.checks.case import Case
+from fitline.checks.large_categories import large_columns, terms_of
 from fitline.inference import residuals
 from fitline.inference.covariances import hc3
 from fitline.inference.metrics import Metrics
@@ -18,10 +19,13 @@ from fitline.options import Options
 from fitline.pipeline.describing import describe
 from fitline.search.choice import Choice, makes_choice, scheme_for
 from fitline.solvers.solution import Solution
+from fitline.terms.basis import Basis
 from fitline.terms.design import Design
 from fitline.terms.splits import FOLDS, PART_NAMES
 from fitline.validation import leave_one_out
 from fitline.validation.scoring import held_out_metrics, score_huber
+
+_LEVEL_ROWS = 8
 
 
 def sample_size(terms: int) -> int:
@@ -29,8 +33,21 @@ def sample_size(terms: int) -> int:
     return max(min(5000 + 10 * terms, 20_000_000 // max(terms, 1)), 200)
 
 
+def checked_rows(basis: Basis) -> int:
+    """The levels of a large category are not expanded, so they do not count."""
+    return sample_size(len(basis.terms) - int(terms_of(basis, large_columns(basis)).sum()))
+
+
+def _sampler(predictor: Predictor, rows: int, size: int, seed: int) -> residuals.Sampler:
+    """A level that would have only a few rows in the sample could not be fitted there, so it is taken whole."""
+    for column in large_columns(predictor.equation.basis)[:1]:
+        is_small = np.array(predictor.encoding.columns[column].shares) * size < _LEVEL_ROWS
+        return residuals.Sampler(rows / size, seed, whole_levels=(column, is_small))
+    return residuals.Sampler(rows / size, seed)
+
+
 def assess(design: Design, choice: Choice, solution: Solution, options: Options) -> Fitted:
-    data, rows, size = design.data, solution.summary.rows, sample_size(len(solution.basis.terms))
+    data, rows, size = design.data, solution.summary.rows, checked_rows(solution.basis)
     predictor = Predictor.of(design.encoding, solution)
     if not (options.checks or options.split or options.robust_errors or options.log_target):
         few = None if data.table.distant else Scored.of(predictor, data.sample(size // 4))
@@ -40,7 +57,7 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     if smearing:
         predictor = replace(predictor, smearing=smearing.factor)
 
-    watchers = residuals.error_watchers(data, predictor) | {"sample": residuals.Sampler(rows / size, options.seed)}
+    watchers = residuals.error_watchers(data, predictor) | {"sample": _sampler(predictor, rows, size, options.seed)}
     if closed_form:
         watchers["leave-one-out"] = leave_one_out.watcher(predictor, smearing)
     if options.robust_errors and predictor.uncertainty and predictor.uncertainty.df > 0:

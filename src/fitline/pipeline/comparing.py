@@ -47,7 +47,7 @@ def compare(table: Table, options: Options) -> Comparison:
 def _compare(design: Design, options: Options) -> Comparison:
     scheme = scheme_for(design, options)
     # With more terms than a fold has rows, only the penalised fits are defined.
-    determined = len(design.terms(1)) + 2 < scheme.training_rows
+    determined = len(design.expansion.terms(1)) + 2 < scheme.training_rows
     degree = choose(design, replace(options, degree="auto")).degree if determined else 1
 
     def entry(name: str, words: tuple[str, ...], chose_degree: bool, **changes: Any) -> Entry:

@@ -1,6 +1,5 @@
 """Putting a fit's findings together as a result."""
 
-import re
 from collections.abc import Iterator
 
 from fitline.inference.importance import importance
@@ -18,7 +17,8 @@ from fitline.terms.terms import INTERCEPT
 def describe(solution: Solution, predictor: Predictor, rows_read: int) -> Result:
     """The part of a result that needs no table, and no pass over the residuals."""
     summary, terms, variables = solution.summary, solution.basis.terms, predictor.encoding.variables
-    train = Metrics.of(summary.rows, summary.weight, None, float(solution.rss[0]), summary.total_squares())
+    encoding, total = predictor.encoding, summary.total_squares() + solution.absorbed_squares
+    train = Metrics.of(summary.rows, summary.weight, None, float(solution.rss[0]), total)
     return Result(
         target=predictor.encoding.target,
         degree=terms.factors.shape[1],
@@ -31,36 +31,37 @@ def describe(solution: Solution, predictor: Predictor, rows_read: int) -> Result
         history=() if solution.history is None else tuple(solution.history.tolist()),
         importance=importance(solution, variables),
         method=solution.method,
-        log_target=predictor.encoding.log_target,
+        log_target=encoding.log_target,
+        weights=encoding.weights,
+        absorbed={name: len(encoding.columns[encoding.places[name]].levels) for name in encoding.absorbed},
     )
+
+
+def _on_categories(design: Design) -> Iterator[str]:
+    encoding, references = design.encoding, design.expansion.references
+    listed_ones: list[str] = []
+    absorbed: list[str] = []
+    for column in (each for each in encoding.columns if each.kind == "text"):
+        against = f", against {quoted(references[column.name])}" if column.name in references else ""
+        described = f"{quoted(column.name)} ({counted(len(column.levels), 'level')}{against})"
+        (absorbed if column.name in encoding.absorbed else listed_ones).append(described)
+    if listed_ones:
+        yield f"Categories: {listed(listed_ones)}."
+    if absorbed:
+        yield f"Absorbed: {listed(absorbed)}. The intercept is that of the average level."
+    for name, sets in design.spellings.items():
+        if sets and name in design.options.categorical:
+            alike = "; ".join(listed(map(quoted, each)) for each in sets[:3])
+            yield f"In {quoted(name)}, levels that are spelled alike are kept apart, as --categorical asks: {alike}."
+        elif sets:
+            merged = listed((f"{listed(map(quoted, each[1:]), 4)} as {quoted(each[0])}" for each in sets), 4)
+            yield f"In {quoted(name)}, spellings that differ in case, spaces or a final stop are one level: {merged}."
 
 
 def notes(design: Design, fitted: Fitted, options: Options) -> Iterator[str]:
     """What the user should know that no figure says."""
     encoding = design.encoding
-    categories = [column for column in encoding.columns if column.kind == "text"]
-    with_term = {(variable.column, variable.level) for variable in encoding.variables}
-    untrained = {name for name, _ in design.left_out}
-    described = []
-    for column in categories:
-        bases = [
-            each
-            for each in column.levels
-            if (column.name, each) not in with_term and f"{column.name}={each}" not in untrained
-        ]
-        against = "".join(f", against {quoted(each)}" for each in bases)
-        described.append(f"{quoted(column.name)} ({counted(len(column.levels), 'level')}{against})")
-    if described:
-        yield f"Categories: {listed(described)}."
-    for column in categories:
-        spellings: dict[str, list[str]] = {}
-        for level in column.levels:
-            spellings.setdefault(re.sub(r"\s+", " ", level.casefold()).rstrip(".,;"), []).append(level)
-        for alike in [levels for levels in spellings.values() if levels[1:]][:3]:
-            yield (
-                f"In {quoted(column.name)}, {listed(map(quoted, alike))} are separate levels, though they differ "
-                "only in letter case, spaces or a final stop. If they mean the same, spell them the same."
-            )
+    yield from _on_categories(design)
     if dates := [quoted(column.name) for column in encoding.columns if column.kind == "date"]:
         yield f"Dates count as days since 1970-01-01: {listed(dates)}."
     if filled := design.census.filled:

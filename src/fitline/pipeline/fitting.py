@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,8 +14,11 @@ from fitline.pipeline.assessing import assess, sample_size
 from fitline.pipeline.describing import notes
 from fitline.search.choice import Choice, choose, makes_choice
 from fitline.solvers.solution import Solution
+from fitline.summary.absorbing import absorb
 from fitline.tables.opening import surveying_if_surprised
 from fitline.tables.table import Table
+from fitline.terms.averages import with_averages
+from fitline.terms.census import Census
 from fitline.terms.design import Design, learn
 from fitline.terms.encoding import Encoding
 from fitline.terms.rows import Rows, joined
@@ -27,8 +31,10 @@ def fit_table(table: Table, options: Options, inputs: Inputs) -> Fitted:
 
 def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted:
     design = learn(table, options, survey=survey, folds=makes_choice(options))
+    options = design.options
     choice = choose(design, options)
     solution, dependent = _solve(design, choice)
+    design = replace(design, encoding=_with_averages(design, solution))
     fitted = assess(design, choice, solution, options)
 
     read, used = sum(design.data.counts.read), sum(design.data.counts.used)
@@ -38,7 +44,8 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
         rows=RowCounts(read, used, read - used),
         left_out=design.left_out + choice.dropped + dependent,
         degrees=choice.degrees,
-        target_by_default=options.target is None,
+        target_by_default=options.target is None and options.formula is None,
+        missing=dict(design.data.counts.missing),
         source=table.description,
         notes=tuple(notes(design, fitted, options)),
     )
@@ -51,7 +58,7 @@ def _solve(design: Design, choice: Choice) -> tuple[Solution, tuple[LeftOut, ...
     solution = choice.solver.solve(design.data, basis, choice.summary)
     if solution.penalty or solution.kept[1:].all():
         return solution, ()
-    dependent, kept = dependent_terms(solution, design.encoding.variables), solution.kept[1:]
+    dependent, kept = dependent_terms(solution, design.encoding), solution.kept[1:]
     products = basis.terms.products
     gone = {products[place] for place in np.flatnonzero(~kept)}
     # Undoing a shift moves part of a term's coefficient to its divisors, so a kept term needs those kept too.
@@ -61,9 +68,22 @@ def _solve(design: Design, choice: Choice) -> tuple[Solution, tuple[LeftOut, ...
         for variable in products[place]
     ):
         smaller = choice.solver.basis(basis.terms.subset(kept), design.data.preview, basis.intercept)
-        solution, more = _solve(design, replace(choice, basis=smaller, summary=None))
+        smaller, summary = absorb(design.data, smaller)
+        solution, more = _solve(design, replace(choice, basis=smaller, summary=summary))
         dependent += more
     return solution, dependent
+
+
+def _with_averages(design: Design, solution: Solution) -> Encoding:
+    """The summary gives most of them. A column that is only in products or expressions costs a pass."""
+    encoding = design.encoding
+    if solution.summarised:
+        encoding = with_averages(encoding, solution.basis, solution.summary.means)
+    lacking = [column.name for column in encoding.columns if column.mean is None and not column.shares]
+    if lacking and not solution.basis.terms.by_column(encoding.variables).keys().isdisjoint(lacking):
+        census = design.data.reduce(partial(Census.of, design.encoding, ()), operator.add)
+        encoding = replace(encoding, columns=tuple(map(census.taught, encoding.columns)))
+    return encoding
 
 
 def sample_table(table: Table, options: Options) -> tuple[Encoding, Rows, int]:

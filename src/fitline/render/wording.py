@@ -2,7 +2,7 @@
 
 from fitline.inference.metrics import Metrics
 from fitline.model.result import Result
-from fitline.support.errors import counted, listed, quoted
+from fitline.support.errors import counted, listed, quoted, tallied
 from fitline.terms.terms import INTERCEPT
 
 DIRECTIONS = {"up": "raises it", "down": "lowers it", "varies": "varies", "by level": "by level", "none": "none"}
@@ -39,7 +39,13 @@ def equation_pieces(result: Result, most: int = 16) -> list[str]:
         sign = ("- " if estimate < 0 else "+ ") if pieces else "-" * (estimate < 0)
         pieces.append(sign + number(abs(estimate)) + ("" if term == INTERCEPT else f" × {term}"))
     rest = [f"+ {len(shown) - len(pieces):,} more terms"] * (len(shown) > len(pieces))
-    return [f"log({result.target}) =" if result.log_target else f"{result.target} =", *(pieces or ["0"]), *rest]
+    effects = [f"+ effect of {name}" for name in result.absorbed]
+    return [
+        f"log({result.target}) =" if result.log_target else f"{result.target} =",
+        *(pieces or ["0"]),
+        *rest,
+        *effects,
+    ]
 
 
 def heading(result: Result) -> str:
@@ -62,6 +68,7 @@ def statistics_line(result: Result) -> str:
     pieces = {
         f"{'Uncentred R²' if found.r2_kind == 'uncentred' else 'R²'} {share(found.r2)}": found.r2,
         f"adjusted {share(found.adjusted_r2)}": found.adjusted_r2,
+        f"within {share(found.within_r2)}": found.within_r2,
         f"residual SD {number(found.residual_sd)} on {round(found.df_residual or 0, 1):,} df": found.residual_sd,
         f"F {number(found.f)} (p {p_value(found.f_p)})": found.f,
         f"AIC {number(found.aic, 5)}": found.aic,
@@ -84,7 +91,7 @@ def rows_line(result: Result) -> str:
     rows, source = result.rows, f" from {result.source}" if result.source else ""
     if not rows.dropped:
         return f"Read {counted(rows.read, 'row')}{source}, and used all."
-    reason = "a missing value" + " or a weight of 0" * any(
-        note.startswith("Rows are weighted") for note in result.notes
-    )
-    return f"Read {counted(rows.read, 'row')}{source}; used {rows.used:,} and dropped {rows.dropped:,} with {reason}."
+    causes = [f"a missing value in {tallied(result.missing)}"] if result.missing else []
+    causes = [*causes, "a weight of 0"] if result.weights else causes or ["a missing value"]
+    read = f"Read {counted(rows.read, 'row')}{source}"
+    return f"{read}; used {rows.used:,} and dropped {rows.dropped:,} with {' or '.join(causes)}."

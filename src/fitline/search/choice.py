@@ -13,6 +13,7 @@ from fitline.solvers.least_squares import LeastSquares, require_rows, solve_roug
 from fitline.solvers.penalised import Penalised
 from fitline.solvers.problem import Penalty
 from fitline.solvers.solution import Solver
+from fitline.summary.absorbing import absorb
 from fitline.summary.summary import Summary
 from fitline.support import limits
 from fitline.terms.basis import Basis
@@ -72,10 +73,11 @@ def choose(design: Design, options: Options) -> Choice:
         choice = Choice(solver, degree, summaries.basis, summaries.total, degrees)
     else:
         degree = int(options.degree)
-        choice = Choice(solver, degree, solver.basis(design.terms(degree), preview, options.intercept))
+        basis = solver.basis(design.expansion.terms(degree), preview, options.intercept)
         # Counting costs a pass, which pays only where the summary is large or the count is known.
-        if not penalty and (len(choice.basis.terms) > 300 or design.data.counts.read):
-            require_rows(design.data.training_rows(), choice.basis)
+        if not penalty and ((len(basis.terms) > 300 and not basis.slots) or design.data.counts.read):
+            require_rows(design.data.training_rows(), basis)
+        choice = Choice(solver, degree, *absorb(design.data, basis))
 
     if penalty and options.checks and not (scheme or options.split):
         rows = design.data.training_rows()
@@ -90,7 +92,8 @@ def choose(design: Design, options: Options) -> Choice:
     if scheme and options.select:
         choice = _selected(choice, design, summaries or Summaries.of(scheme, choice.basis))
     if scheme and options.learning_rate:
-        choice = replace(choice, basis=solver.basis(choice.basis.terms, preview, options.intercept), summary=None)
+        basis, summary = absorb(design.data, solver.basis(choice.basis.terms, preview, options.intercept))
+        choice = replace(choice, basis=basis, summary=summary)
     return choice
 
 
@@ -100,7 +103,7 @@ def _selected(choice: Choice, design: Design, summaries: Summaries) -> Choice:
     gone = {name: places for name, places in terms.by_column(variables).items() if not keep[places].any()}
     named = {place for places in gone.values() for place in places}
     singly = [name for place, name in enumerate(terms.names(variables)) if not keep[place] and place not in named]
-    reasons = dict(dependent_terms(solve_roughly(summaries.basis, summaries.total), variables))
+    reasons = dict(dependent_terms(solve_roughly(summaries.basis, summaries.total), design.encoding))
     unhelpful = "dropped by --select: no clear evidence that it helps"
     return replace(
         choice,

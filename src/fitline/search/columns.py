@@ -26,9 +26,9 @@ class _Groups:
 
     @staticmethod
     def of(basis: Basis, variables: Sequence[Variable]) -> "_Groups":
-        places: dict[tuple[tuple[str, bool], ...], list[int]] = {}
+        places: dict[tuple[str, ...], list[int]] = {}
         for place, product in enumerate(basis.terms.products, 1):
-            key = tuple(sorted((variables[each].column, variables[each].log) for each in product))
+            key = tuple(sorted(variables[each].column for each in product))
             places.setdefault(key, []).append(place)
         index = {key: place for place, key in enumerate(places)}
         needs = np.zeros((len(places), len(places)), dtype=bool)

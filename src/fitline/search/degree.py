@@ -37,23 +37,27 @@ def choose_degree(
     """The degree, the scores of all that were tried, and the summaries of its terms."""
 
     def allowed(degree: int, most: float = limits.FOLD_TERMS) -> bool:
-        size = design.size(degree)
-        return degree <= _LAST_DEGREE and design.size(degree - 1) < size <= min(most, scheme.training_rows - 2)
+        size = design.expansion.size(degree)
+        return degree <= _LAST_DEGREE and design.expansion.size(degree - 1) < size <= min(
+            most, scheme.training_rows - 2
+        )
 
     top = 1
     while top < _FIRST_DEGREES and allowed(top + 1, _CHEAP_TERMS if top > 1 else 10 * _CHEAP_TERMS):
         top += 1
     while True:
         # One pass at the top degree serves all, since each lower model is a subset of its terms.
-        terms, preview = design.terms(top), design.data.preview
-        added = np.array([product in design.added for product in terms.products], dtype=bool)
+        terms, preview = design.expansion.terms(top), design.data.preview
+        added = np.array([product in design.expansion.added for product in terms.products], dtype=bool)
         masks = [((terms.factors >= 0).sum(axis=1) <= degree) | added for degree in range(1, top + 1)]
         if penalty:
             summaries = Summaries.of(scheme, raw_basis(terms, preview, intercept))
             scores, train_mse = _penalised_scores(scheme, summaries, masks, penalty, automatic)
         else:
-            summaries = Summaries.of(scheme, Basis.choose(terms, preview, intercept, design.terms(1).shiftable()))
-            scores, train_mse = _least_squares_scores(summaries, masks, nested=not design.added)
+            summaries = Summaries.of(
+                scheme, Basis.choose(terms, preview, intercept, design.expansion.terms(1).shiftable())
+            )
+            scores, train_mse = _least_squares_scores(summaries, masks, nested=not design.expansion.added)
         chosen = 1 + scores.simplest(rounding_floor(summaries.total))
         # An odd or even curve gains nothing at every other degree, so look two past the choice where that is cheap.
         reach = chosen + (2 if allowed(chosen + 2, _CHEAP_TERMS) else 1)

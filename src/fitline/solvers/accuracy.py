@@ -81,7 +81,7 @@ def _sensitivities(solution: Solution) -> tuple[Array, Array, Array, Array]:
 def barely_varies(summary: Summary, basis: Basis) -> bool:
     """Whether some term's spread is so small beside its mean that it may be the data's own rounding."""
     norms = summary.norms[1 : summary.size]
-    faint = np.abs(basis.levels) * (summary.norms[0] * 1e-10) > norms
+    faint = np.abs(basis.centres) * (summary.norms[0] * 1e-10) > norms
     return bool(np.count_nonzero(faint) and norms[faint].any())
 
 
@@ -94,6 +94,8 @@ def data_noise(summary: Summary, basis: Basis) -> Array | None:
         return None
     gram, size = rounded(summary.sums), summary.size
     spreads = np.sqrt(summary.centred_squares()) if basis.intercept else summary.norms
+    if basis.absorbed:  # a value is rounded with its level's effect in it
+        gram, spreads = gram + np.diag((summary.norms**2 - gram.diagonal()).clip(min=0)), summary.norms
     if basis.terms.plain:
         squares = gram.diagonal()[1:size] + basis.shifts * (2 * gram[0, 1:size] + basis.shifts * gram[0, 0])
         return np.diag(np.append(0.0, _capped(errors, spreads[1:size], squares) ** 2 * squares))

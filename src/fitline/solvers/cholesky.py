@@ -29,7 +29,7 @@ def _inverse(upper: Array) -> Array:
 def solve(basis: Basis, summary: Summary, candidates: Array) -> Solution | None:
     """None where the candidates are too nearly dependent to factorise. Terms that are 0 on every row are left out."""
     gram, size = rounded(summary.sums), summary.size
-    kept = candidates & (gram.diagonal()[:size] > 0)
+    kept = candidates & (summary.norms[:size] > 0)
     null = None
     try:
         if np.count_nonzero(kept) == size:

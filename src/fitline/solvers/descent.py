@@ -165,7 +165,7 @@ class _Space:
         elif scale == "standard":
             centres, scales = means[:size].copy(), np.sqrt(summary.centred_squares()[:size] / summary.weight)
         else:
-            centres, scales = np.append(0.0, -basis.levels), np.ones(size)
+            centres, scales = np.append(0.0, -basis.centres), np.ones(size)
         centres[: 1 if basis.intercept else size] = 0.0
         scales[0] = 0.0
         scales = np.where(scales > 0, scales, 1.0)

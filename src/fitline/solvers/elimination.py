@@ -5,22 +5,43 @@ term's residual on the earlier ones. For a target that combination is the soluti
 dependency.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from fitline.solvers.solution import Solution
 from fitline.summary.summary import Precision, Summary
 from fitline.support.devices import Array
-from fitline.support.extended import each_part, inverse_root, like, rounded, unit_scales
+from fitline.support.extended import Real, each_part, inverse_root, like, rounded, unit_scales
 from fitline.terms.basis import Basis
 
 PANEL = 48  # rows eliminated one by one before a matrix product updates the rest
 _FEW_ROWS = 4
 # The share of a term's sum of squares below which what is left of it cannot be told from 0.
-_UNRESOLVED = {Precision.DOUBLE: 1e-13, Precision.EXTENDED: 1e-26}
+UNRESOLVED = {Precision.DOUBLE: 1e-13, Precision.EXTENDED: 1e-26}
 
 
 def solve(basis: Basis, summary: Summary, candidates: Array, noise: Array | None) -> Solution:
     """`noise` is from `accuracy.data_noise`. A residual that it can explain is a dependency."""
+    order = basis.precedence
+    if (order[1:] > order[:-1]).all():
+        return _in_order(basis, summary, candidates, noise)
+    places, back = np.append(order, np.arange(summary.size, summary.size + summary.targets)), np.argsort(order)
+    ordered = replace(summary, sums=summary.sums[np.ix_(places, places)], gross_norms=summary.norms[places])
+    found = _in_order(basis, ordered, candidates[order], None if noise is None else noise[np.ix_(order, order)])
+    whitener: Real = found.whitener
+    null = np.asarray(found.null)[back][:, np.argsort(order[candidates[order] & ~found.kept])]
+    return replace(
+        found,
+        summary=summary,
+        coefficients=found.coefficients[back],
+        kept=found.kept[back],
+        whitener=whitener[back],
+        null=null,
+    )
+
+
+def _in_order(basis: Basis, summary: Summary, candidates: Array, noise: Array | None) -> Solution:
     size, width, scales = summary.size, summary.size + summary.targets, unit_scales(summary.norms)
     work = like(summary.gram, np.eye(width, 2 * width, width))
     work[:, :width] = each_part(summary.gram, lambda part: part * scales[:, None] * scales)
@@ -35,7 +56,7 @@ def solve(basis: Basis, summary: Summary, candidates: Array, noise: Array | None
         last = width if end == size and summary.targets <= PANEL else end
         for row in filter(candidates.__getitem__, range(start, end)):
             pivot, combination = rounded(work)[row, row], rounded(work)[row, width : width + row + 1]
-            floor = _UNRESOLVED[summary.precision] * np.sum((combination * norms[: row + 1]) ** 2)
+            floor = UNRESOLVED[summary.precision] * np.sum((combination * norms[: row + 1]) ** 2)
             # As the terms use up the last rows, what is left of a term may be small by chance.
             if noise is not None and pivot > floor and not (wide and summary.rows - kept.sum() < _FEW_ROWS):
                 blurs[row] = _blur(combination, noise[: row + 1, : row + 1], pivot)

@@ -1,6 +1,7 @@
 """Evaluating a solution on rows, by the quickest arithmetic that keeps its digits."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -8,10 +9,11 @@ import numpy as np
 
 from fitline.solvers.solution import Solution
 from fitline.summary.products import block_rows
-from fitline.support.devices import AnyArray, Array, beside, is_sparse, namespace
+from fitline.support.devices import AnyArray, Array, beside, is_sparse, namespace, on_device
 from fitline.support.extended import Extended, Real, moved_beside, rounded
 from fitline.terms.basis import Basis
-from fitline.terms.rows import Coded, Rows, dense
+from fitline.terms.rows import Coded, Layout, Rows, dense
+from fitline.terms.slots import Slotted
 from fitline.terms.terms import Terms
 
 _CANCELLATION = 2000  # how much larger than their sum the addends may be in float64: 12 to 13 digits remain
@@ -31,7 +33,8 @@ class Equation:
         shifts = np.abs(basis.target_shifts)
         allowed = _CANCELLATION * (scale or spreads[summary.size :] + shifts)
         working = spreads[: summary.size] @ sizes[: summary.size]
-        if basis.terms.plain and (working + np.abs(basis.levels) @ sizes[1:] + shifts <= allowed).all():
+        is_plain = basis.terms.plain and not (basis.slots or basis.absorbed)
+        if is_plain and (working + np.abs(basis.centres) @ sizes[1:] + shifts <= allowed).all():
             return Equation(basis, coefficients, "raw")
         # A polynomial that fits almost exactly spans many orders of magnitude, and its small values matter too.
         exact = not basis.terms.plain and (solution.rss <= 1e-14 * summary.norms[summary.size :] ** 2).any()
@@ -48,11 +51,43 @@ class Equation:
         unshifted = Basis(terms, True, np.zeros(terms.variables), np.zeros(len(terms)), np.zeros(estimates.shape[1]))
         return Equation(unshifted, estimates, "raw" if terms.plain else "shifted")
 
+    def laid_out(self, layout: Layout | None) -> "Equation":
+        """For the same variables, once the shares of their levels are known."""
+        return self if layout is self.basis.layout else replace(self, basis=replace(self.basis, layout=layout))
+
+    def level_effects(self, column: int) -> Array:
+        """What each level of an absorbed category adds to a prediction, beside the average level, which comes last."""
+        assert self.basis.absorbed is not None
+        effects = rounded(self.basis.absorbed.effects[self.basis.absorbed.columns.index(column)])
+        return np.asarray(effects @ np.append(-rounded(self.coefficients)[1:, 0], 1.0))
+
+    def blocks(self, rows: Rows, copies: int = 1) -> Iterator[Rows]:
+        """As many rows at a time as should be expanded."""
+        basis = self.basis
+        width = len(basis.unslotted_places) + len(basis.slots) if self.uses_slots(rows.values) else len(basis.terms) + 1
+        return rows.blocks(block_rows(rows, width, copies))
+
+    def uses_slots(self, values: AnyArray) -> bool:
+        return bool(self.basis.slots) and self.arithmetic != "extended" and not on_device(values.columns)
+
     def expand(self, values: AnyArray) -> Real:
+        if self.uses_slots(values):
+            return self.basis.slotted(values)
         return self.basis.expand(values, extended=self.arithmetic == "extended")
+
+    def target_shifts(self, rows: Rows) -> Real:
+        """What the basis takes from the targets: a row for each, with one value or one for each row."""
+        shifts, absorbed = beside(rows.target, self.basis.target_shifts)[:, None], self.basis.absorbed
+        if absorbed is None:
+            return shifts
+        extended = self.arithmetic == "extended"
+        effects = absorbed.of_rows(rows.values, slice(-1, None), extended=extended)
+        return (Extended.of(effects) if extended else effects) + shifts
 
     def combine(self, expanded: Real) -> Real:
         """Fitted values less the targets' shifts, a row for each target."""
+        if isinstance(expanded, Slotted):
+            return expanded.times(rounded(self.coefficients))
         if not isinstance(expanded, Extended):
             return beside(expanded, rounded(self.coefficients)).T @ expanded
         coefficients = moved_beside(expanded.high, Extended.of(self.coefficients))
@@ -65,21 +100,20 @@ class Equation:
         """Of the first target. Both sides are shifted, so a large offset costs no digits."""
         target = Extended.of(rows.target[:, 0]) if isinstance(expanded, Extended) else rows.target[:, 0]
         xp = namespace(rows.target)
-        shift = beside(rows.target, self.basis.target_shifts)
-        return xp.asarray(rounded(target - shift - self.combine(expanded)[0]), dtype=xp.float64)
+        return xp.asarray(rounded(target - self.target_shifts(rows)[0] - self.combine(expanded)[0]), dtype=xp.float64)
 
     def predict(self, rows: Rows) -> AnyArray:
         """A column for each target."""
         xp, home = namespace(rows.target), rows.target
-        if self.arithmetic == "raw":
+        is_raw = self.arithmetic == "raw" and not self.uses_slots(rows.values)
+        if is_raw:
             estimates = beside(home, self.estimates)
             if is_sparse(rows.values) or (not isinstance(rows.values, Coded) and rows.values.dtype == xp.float64):
                 return rows.values @ estimates[1:] + estimates[0]
         pieces = []
-        for block in rows.blocks(block_rows(rows, len(self.basis.terms) + 1)):
-            if self.arithmetic == "raw":
+        for block in self.blocks(rows):
+            if is_raw:
                 pieces.append(xp.asarray(dense(block.values), dtype=xp.float64) @ estimates[1:] + estimates[0])
             else:
-                shifts = beside(home, self.basis.target_shifts)[:, None]
-                pieces.append(rounded(self.combine(self.expand(block.values)) + shifts).T)
+                pieces.append(rounded(self.combine(self.expand(block.values)) + self.target_shifts(block)).T)
         return pieces[0] if len(pieces) == 1 else xp.concat(pieces)

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.passes import blas
-from fitline.solvers import accuracy, cholesky, elimination
+from fitline.solvers import accuracy, cholesky, elimination, polishing
 from fitline.solvers.refinement import refine
 from fitline.solvers.solution import Solution, Solver, candidates
+from fitline.summary.absorbing import sharpened
 from fitline.summary.summarise import Batch, summarise
 from fitline.summary.summary import Precision, Summary
-from fitline.support.devices import Array
+from fitline.support.devices import Array, is_sparse
 from fitline.support.errors import FitlineError, counted, listed, quoted
 from fitline.support.extended import Extended, rounded
 from fitline.terms.basis import Basis
@@ -34,6 +35,7 @@ class LeastSquares(Solver):
             require_rows(summary.rows, basis)
         while (solution := self._attempt(data, basis, summary)) is None:
             finer = Precision.DOUBLE if summary.precision is Precision.SINGLE else Precision.EXTENDED
+            basis = sharpened(data, basis)
             summary = summarise(data, basis, finer)
         return solution
 
@@ -63,6 +65,11 @@ class LeastSquares(Solver):
 
     def _thoroughly(self, data: Dataset, basis: Basis, summary: Summary) -> Solution:
         noise = None if self.ridge else accuracy.data_noise(summary, basis)
+        has_many_indicators = summary.size > polishing.LEAST_TERMS and (basis.slots or is_sparse(data.preview.values))
+        if has_many_indicators and (
+            polished := polishing.solve(basis, summary, candidates(basis, self.allowed), noise)
+        ):
+            return polished
         solution = elimination.solve(basis, summary, candidates(basis, self.allowed), noise)
         if not solution.rss.all():
             solution = replace(solution, zero=accuracy.zeros(solution))
@@ -91,6 +98,11 @@ def solve_roughly(basis: Basis, summary: Summary, allowed: Array | None = None) 
 
 
 def require_rows(rows: int, basis: Basis) -> None:
+    if basis.absorbed and rows < len(basis.terms) + 1 + basis.absorbed.rank:
+        raise FitlineError(
+            f"The absorbed levels take {basis.absorbed.rank + 1:,} of the {counted(rows, 'row')}, which leaves too few "
+            f"for {counted(len(basis.terms), 'term')}. Absorb a category whose levels repeat more, or use fewer terms."
+        )
     if rows < (size := len(basis.terms) + basis.intercept):
         included = ", the intercept included," if basis.intercept else ""
         raise FitlineError(

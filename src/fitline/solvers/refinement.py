@@ -24,7 +24,7 @@ def refine(solution: Solution, data: Dataset) -> Solution | None:
     """None if the solution is too far off to be mended."""
     summary, size, targets = solution.summary, solution.summary.size, solution.summary.targets
     whitener = Extended.of(solution.whitener)
-    rank = solution.rank
+    rank = int(solution.kept.sum())
     change = Extended.of(np.eye(size + targets, rank + targets, rank - size))
     change[:size, :rank], change[:size, rank:] = whitener, -solution.coefficients
 

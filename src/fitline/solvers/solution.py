@@ -10,7 +10,7 @@ import numpy as np
 from fitline.solvers.problem import Penalty, Problem
 from fitline.summary.summary import Summary
 from fitline.support.devices import Array
-from fitline.support.extended import Real
+from fitline.support.extended import Real, rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import Rows
@@ -56,7 +56,15 @@ class Solution:
 
     @property
     def rank(self) -> int:
-        return int(np.count_nonzero(self.kept))
+        """The coefficients and the absorbed levels that were estimated."""
+        return int(np.count_nonzero(self.kept)) + (self.basis.absorbed.rank if self.basis.absorbed else 0)
+
+    @property
+    def absorbed_squares(self) -> float:
+        """The part of the target's sum of squares that absorbed levels explain."""
+        if self.basis.absorbed is None:
+            return 0.0
+        return max(float(self.basis.absorbed.norms[-1] ** 2 - rounded(self.summary.sums)[-1, -1]), 0.0)
 
     @property
     def df(self) -> float:

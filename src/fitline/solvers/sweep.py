@@ -22,7 +22,8 @@ class Sweep:
         costs = (firsts @ self.projections) ** 2 / np.einsum("ij,ij->i", firsts, firsts)
         for place, group in enumerate(groups):
             if len(group) > 1:
-                costs[place] = np.sum((self.projections @ self._span(group)) ** 2)
+                triangle = np.asarray(np.linalg.qr(np.vstack([self.whitener[group], self.projections]).T, mode="r"))
+                costs[place] = np.sum(triangle[: len(group), -1] ** 2)
         return np.asarray(costs)
 
     def remove(self, group: list[int]) -> None:

@@ -43,7 +43,7 @@ def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: boo
         from fitline.summary.mlx import single_products
 
         return _total(single_products(weighted_terms(basis, block)) for block in rows.blocks(2**20 // width + 1))
-    if compiled and width <= 2500 and _compilable(rows):
+    if compiled and width <= 2500 and _compilable(rows) and not basis.absorbed:
         from fitline.summary.compiled.dense import dense_products
         from fitline.summary.compiled.machinery import outruns_blas
 
@@ -92,7 +92,12 @@ def _compilable(rows: Rows) -> bool:
 
 def longest_extended_sum(basis: Basis, rows: Rows, compiled: bool) -> int:
     """How many rows' least slices the extended kernel sums in float64: a tile of the compiled one, or a block."""
-    tiled = compiled and len(basis.terms) + rows.target.shape[1] < COMPILED_WIDTH and _compilable(rows)
+    tiled = (
+        compiled
+        and len(basis.terms) + rows.target.shape[1] < COMPILED_WIDTH
+        and _compilable(rows)
+        and not basis.absorbed
+    )
     return 256 if tiled else min(len(rows), 2048)
 
 

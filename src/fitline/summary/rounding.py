@@ -42,7 +42,7 @@ class Rounding:
                 found.least[:, telling] = np.minimum(found.least[:, telling], more.least)
                 found.greatest[:, telling] = np.maximum(found.greatest[:, telling], more.greatest)
                 bits = found._telling_bits()
-        sources = values.sources if isinstance(values, Coded) else slice(None)
+        sources = values.layout.sources if isinstance(values, Coded) else slice(None)
         return Rounding(found.least[:, sources], found.greatest[:, sources], found.format_bits)
 
     def __add__(self, other: "Rounding") -> "Rounding":

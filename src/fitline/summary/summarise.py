@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass, replace
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fitline.passes.threads import Threads
 from fitline.summary.compiled import available
 from fitline.summary.products import block_rows, cross_products, longest_extended_sum
 from fitline.summary.rounding import Rounding
+from fitline.summary.slotted import SlotSums
 from fitline.summary.summary import Precision, Summary
 from fitline.support import limits
 from fitline.support.devices import Array, namespace
@@ -17,11 +18,12 @@ from fitline.support.errors import FitlineError, RowError, listed, quoted
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset, Key
-from fitline.terms.rows import NotFiniteError, Rows, dense, first_cell, weights_of
+from fitline.terms.rows import NotFiniteError, Rows, columns_of, dense, first_cell, weights_of
 from fitline.terms.splits import TRAIN
 
 # Sums of squares outside this range leave extended precision no room for its second float.
 LARGEST, SMALLEST = 1e290, 1e-260
+_OVERFLOW = "that their squares or powers overflow. Give them in a larger unit, or lower --degree."
 # Rows × terms from which the compiled loops are loaded: for rows in memory, and for rows that must be read.
 COMPILED_CELLS, COMPILED_CELLS_READ = 2_000_000, 100_000_000
 
@@ -47,23 +49,23 @@ def summarise(
     data: Dataset, basis: Basis, precision: Precision, *, by: Key | None = None
 ) -> Summary | dict[int, Summary]:
     """The summary of the training rows, or one for each key that has rows."""
-    step, narrowed = _Step.of(data, basis, precision), _narrowed(data, basis)
+    step, narrowed = Summariser.of(data, basis, precision), _narrowed(data, basis)
     if by:
-        return {key: step.vetted(summary) for key, summary in narrowed.reduce(step, operator.add, by=by).items()}
+        return {key: step.finished(summary) for key, summary in narrowed.reduce(step, operator.add, by=by).items()}
     summary = narrowed.reduce(lambda rows: step(rows.part(TRAIN)), operator.add, screen=False)
     if isinstance(data, Batch) and data.earlier:
         summary += replace(data.earlier, precision=precision)
-    return step.vetted(summary)
+    return step.finished(summary)
 
 
 def _narrowed(data: Dataset, basis: Basis) -> Dataset:
     """Each worker holds a summary of its own, so a very wide one is left to one worker and BLAS's threads."""
-    wide = len(basis.terms) > 2500 and isinstance(data.table.runner, Threads)
+    wide = len(basis.terms) > 2500 and not basis.slots and isinstance(data.table.runner, Threads)
     return replace(data, runner=Threads(1)) if wide else data
 
 
 @dataclass(frozen=True, slots=True)
-class _Step:
+class Summariser:
     basis: Basis
     precision: Precision
     # The cells in a row from which the pass is worth compiling. With None a worker judges by its own part.
@@ -71,7 +73,7 @@ class _Step:
     labels: tuple[str, ...]
 
     @staticmethod
-    def of(data: Dataset, basis: Basis, precision: Precision) -> "_Step":
+    def of(data: Dataset, basis: Basis, precision: Precision) -> "Summariser":
         limits.check_terms(len(basis.terms))
         if data.table.distant:
             cells = None
@@ -79,9 +81,27 @@ class _Step:
             cells = COMPILED_CELLS / data.table.resident_rows
         else:
             cells = COMPILED_CELLS_READ / max(sum(data.counts.used), 1)
-        return _Step(basis, precision, cells, data.labels)
+        return Summariser(basis, precision, cells, data.labels)
 
-    def __call__(self, rows: Rows) -> Summary:
+    def __call__(self, rows: Rows) -> Any:
+        """Sums that merge with `+`, of which `finished` makes a summary."""
+        if not self.basis.slots:
+            return self._of_all_terms(rows)
+        rows, part = rows.on_host(), self.basis.unslotted
+        used = np.setdiff1d(self.basis.terms.factors[self.basis.unslotted_places[1:] - 1], -1)
+        labels = (*(self.labels[each] for each in used), *self.labels[-2:])
+        dense_part = replace(self, basis=part, labels=labels)._of_all_terms(
+            replace(rows, values=part.view(rows.values))
+        )
+        with np.errstate(all="ignore"):
+            return SlotSums.of(self.basis, rows, replace(dense_part, rounding=self._rounding(rows)))
+
+    def _rounding(self, rows: Rows) -> Rounding | None:
+        if self.precision is not Precision.EXTENDED:
+            return None
+        return Rounding.of(rows.values, block_rows(rows, columns_of(rows.values).shape[1] + 1, copies=12))
+
+    def _of_all_terms(self, rows: Rows) -> Summary:
         sparse = self.basis.terms.stay_sparse(rows.values)
         width = rows.values.nnz / max(len(rows), 1) if sparse else len(self.basis.terms)
         least = self.compiled_width or COMPILED_CELLS / 4 / max(len(rows), 1)
@@ -91,15 +111,18 @@ class _Step:
             # NaN and infinity reach the diagonal, so finding them needs no pass of its own.
             if not sum(rounded(sums).diagonal().tolist()) < LARGEST:
                 raise self._overflow(rows, rounded(sums).diagonal()) if rows.screened else NotFiniteError
-            longest, rounding = 0, None
-            if self.precision is Precision.EXTENDED:
-                longest = longest_extended_sum(self.basis, rows, compiled)
-                rounding = Rounding.of(rows.values, block_rows(rows, rows.values.shape[1] + 1, copies=12))
+            longest = longest_extended_sum(self.basis, rows, compiled) if self.precision is Precision.EXTENDED else 0
+            rounding = self._rounding(rows)
         log_weights = 0.0 if rows.weights is None else float(namespace(rows.weights).log(rows.weights).sum())
         return Summary(len(rows), sums, self.precision, rows.target.shape[1], log_weights, longest, rounding)
 
-    def vetted(self, summary: Summary) -> Summary:
+    def finished(self, sums: Summary | SlotSums) -> Summary:
+        summary = sums if isinstance(sums, Summary) else sums.summary()
+        if self.basis.absorbed:
+            return replace(summary, gross_norms=self.basis.absorbed.norms)
         gram = rounded(summary.sums)
+        if self.basis.slots and not gram.trace() < LARGEST:
+            raise self._too_large(gram.diagonal())
         if min(gram.diagonal().tolist()) < SMALLEST:
             vanishing = np.flatnonzero((gram.diagonal() < SMALLEST) & gram.any(axis=0))
             if len(vanishing):
@@ -117,13 +140,15 @@ class _Step:
         return quoted(self.labels[-1 if place == 0 else -2])
 
     def _overflow(self, rows: Rows, diagonal: Array) -> FitlineError:
-        cause = "that their squares or powers overflow. Give them in a larger unit, or lower --degree."
         for block in map(Rows.on_host, rows.blocks(block_rows(rows, len(diagonal)))):
             weights = weights_of(block)
             raw = np.vstack([self.basis.terms.multiply(dense(block.values).T.astype(float)), block.target.T])
             squares = np.vstack([weights**2, raw**2 * np.maximum(weights, 1)])
             if cell := first_cell(~(squares.T < LARGEST)):
                 before = f"The values of {self._columns(cell[1])}, first in "
-                return RowError(before, int(block.places[cell[0]]), f", are so large {cause}")
+                return RowError(before, int(block.places[cell[0]]), f", are so large {_OVERFLOW}")
+        return self._too_large(diagonal)
+
+    def _too_large(self, diagonal: Array) -> FitlineError:
         place = int(np.nan_to_num(diagonal, nan=np.inf).argmax())
-        return FitlineError(f"The values of {self._columns(place)} are so large {cause}")
+        return FitlineError(f"The values of {self._columns(place)} are so large {_OVERFLOW}")

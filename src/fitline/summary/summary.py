@@ -39,10 +39,12 @@ class Summary:
     log_weights: float = 0.0  # the sum of the weights' logarithms, for the likelihood
     longest_sum: int = 0  # the most rows that an extended kernel summed in float64
     rounding: Rounding | None = None  # of the variables; only an extended pass looks at it
+    # Where levels are absorbed, the norms before their effects were taken away. Lost digits are judged by those.
+    gross_norms: Array | None = None
 
     @cached_property
     def norms(self) -> Array:
-        return np.asarray(np.sqrt(rounded(self.sums).diagonal()))
+        return np.asarray(np.sqrt(rounded(self.sums).diagonal())) if self.gross_norms is None else self.gross_norms
 
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(
@@ -53,6 +55,7 @@ class Summary:
             self.log_weights + other.log_weights,
             max(self.longest_sum, other.longest_sum),
             self.rounding + other.rounding if self.rounding and other.rounding else self.rounding or other.rounding,
+            self.gross_norms,
         )
 
     @property
@@ -105,7 +108,8 @@ class Summary:
         """The summary of the terms in the mask `keep`, and of one target or all."""
         targets = np.arange(self.targets) if target is None else np.array([target])
         places = np.concatenate([[0], 1 + np.flatnonzero(keep), self.size + targets])
-        return replace(self, sums=self.sums[np.ix_(places, places)], targets=len(targets))
+        gross_norms = None if self.gross_norms is None else self.gross_norms[places]
+        return replace(self, sums=self.sums[np.ix_(places, places)], targets=len(targets), gross_norms=gross_norms)
 
     def times(self, vectors: Real) -> Real:
         """The cross-products times each column, which may end before the targets."""

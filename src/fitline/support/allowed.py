@@ -1,7 +1,7 @@
 """Kinds of value that an option or a parameter may take."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -65,6 +65,10 @@ def _texts(given: Any) -> tuple[str, ...]:
     return tuple(map(str, [given] if isinstance(given, str) or not isinstance(given, Iterable) else given))
 
 
+def _pairs(given: Any) -> tuple[str, ...]:
+    return tuple(f"{name}={value}" for name, value in given.items()) if isinstance(given, Mapping) else _texts(given)
+
+
 def _shares(given: Any) -> tuple[float, ...]:
     try:
         return tuple(map(float, given.split(":") if isinstance(given, str) else given))
@@ -75,6 +79,7 @@ def _shares(given: Any) -> tuple[float, ...]:
 FLAG = Allowed("True or False", lambda value: isinstance(value, bool), bool)
 TEXT = Allowed("text", lambda value: isinstance(value, str))
 TEXTS = Allowed("one text or several", lambda _: True, list[str], _texts)
+PAIRS = Allowed("a dict, or texts such as name=value", lambda _: True, list[str], _pairs)
 POSITIVE = number("a number above 0", 1e-300)
 STRENGTH = number("a number that is not negative, and below 1e100", 0, 1e100)
 SHARES = Allowed(

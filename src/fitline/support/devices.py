@@ -70,6 +70,11 @@ def beside(array: AnyArray, values: Array) -> AnyArray:
     return namespace(array).asarray(np.array(values, order="C"), device=array.device)
 
 
+def column_dots(left: Array, right: Array) -> Array:
+    """The dot product of each column of one matrix with the same column of another."""
+    return np.asarray(np.einsum("ij,ij->j", left, right))
+
+
 def where_true(mask: AnyArray) -> Array:
     """The places at which a 1-D mask holds, on the host."""
     return to_host(namespace(mask).nonzero(mask)[0])

@@ -1,13 +1,17 @@
 """The errors that fitline raises, and the wording that they share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class FitlineError(ValueError):
     """A problem with the data or the settings. The message names the cause and the fix."""
+
+
+class FitlineWarning(UserWarning):
+    """Some rows have no prediction, or one that should not be trusted. `Model.notes` says which, and why."""
 
 
 class RowError(FitlineError):
@@ -54,6 +58,20 @@ def listed(items: Iterable[str], most: int = 8) -> str:
     if len(shown) > most:
         shown = [*shown[:most], f"{len(shown) - most:,} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def tallied(counts: Mapping[str, int]) -> str:
+    """`"a" (12) and "b" (3)`, the most first."""
+    return listed(f"{quoted(name)} ({counts[name]:,})" for name in sorted(counts, key=lambda name: -counts[name]))
+
+
+def all_faults(faults: Mapping[str, FitlineError]) -> FitlineError:
+    """One error for all the columns at fault: the first few in full, and the others by name."""
+    names = list(faults)
+    if len(names) == 1:
+        return faults[names[0]]
+    whole = " ".join(str(faults[name]) for name in names[:3])
+    return FitlineError(f"{len(names):,} columns are at fault: {listed(map(quoted, names), 100)}. {whole}")
 
 
 def counted(number: int, noun: str) -> str:

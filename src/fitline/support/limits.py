@@ -7,6 +7,11 @@ FOLD_TERMS = 3_000  # cross-validation holds thirty summaries
 PENALISED_TERMS = 100_000  # a penalised fit with more terms than rows needs no summary
 HELD_CELLS = 250_000_000  # rows × terms for a solver that holds the rows: 2 GB
 DEGREE = 100
+ABSORBED_LEVELS = 10_000_000  # of one category: codes travel as float32, which holds whole numbers to 16 million
+FORMULA_LENGTH = 100_000  # characters
+FORMULA_PRODUCTS = 200_000  # that its operators may form, counting those that repeat
+NESTING = 30  # brackets and signs, one inside another
+OPERATIONS = 100  # in one chain, such as a sum
 
 
 def check_terms(terms: int, most: int = SUMMARY_TERMS, purpose: str = "") -> None:
@@ -14,7 +19,15 @@ def check_terms(terms: int, most: int = SUMMARY_TERMS, purpose: str = "") -> Non
         count = f"{terms:,}" if terms < 10**15 else "over 10^15"
         raise FitlineError(
             f"The model would have {count} terms, and the limit{purpose} is {most:,}. "
-            "Lower --degree, or choose fewer columns with --features or --exclude."
+            "Lower --degree, choose fewer columns with --features or --exclude, or --absorb a large category."
+        )
+
+
+def check_absorbed(levels: int, terms: int) -> None:
+    if levels * (terms + 1) > HELD_CELLS:
+        raise FitlineError(
+            f"Absorbing takes a sum for each level and term, and {levels:,} levels × {terms:,} terms is over the limit "
+            f"of {HELD_CELLS:,} numbers. Absorb the other large categories too, or use fewer terms."
         )
 
 

@@ -14,6 +14,10 @@ class Names:
         self.exact = frozenset(names)
 
     @cached_property
+    def longest(self) -> int:
+        return max(map(len, self.names), default=0)
+
+    @cached_property
     def _loose(self) -> dict[str, list[str]]:
         loose: dict[str, list[str]] = {}
         for name in self.names:
@@ -42,18 +46,15 @@ class Names:
             f"The columns are {listed(map(quoted, self.names), 20)}."
         )
 
-    def require_all(self, given: Iterable[str], purpose: str) -> list[str]:
-        """Each entry is a name, or names between commas. A name that holds a comma is taken whole."""
-        found: dict[str, None] = {}
-        for entry in given:
-            pieces = entry.split(",")
-            while pieces:
-                ends = range(len(pieces), 1, -1)
-                end = next((end for end in ends if self.find(",".join(pieces[:end])) is not None), 1)
-                if end > 1 or pieces[0].strip():
-                    found[self.require(",".join(pieces[:end]), purpose)] = None
-                pieces = pieces[end:]
-        return list(found)
+    def require_all(self, given: Iterable[str], purpose: str) -> dict[str, str]:
+        """From each name to the table's spelling. One message names all that are absent."""
+        found = {name: self.find(name) for name in given}
+        if len(absent := [name for name in found if found[name] is None]) > 1:
+            raise FitlineError(
+                f"There are no columns {listed(map(quoted, absent), 100)} ({purpose}). "
+                f"The columns are {listed(map(quoted, self.names), 20)}."
+            )
+        return {name: self.require(name, purpose) if spelled is None else spelled for name, spelled in found.items()}
 
 
 def _fold(name: str) -> str:

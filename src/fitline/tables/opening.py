@@ -88,7 +88,7 @@ def open_table(
     if not (as_cells or options.na or options.decimal or options.dates):
         return table
     if is_dask(X) or on_device(X) or is_mlx(X):
-        raise FitlineError("--categorical, --na, --decimal and --dates need a data frame or a NumPy array.")
+        raise FitlineError("--categorical, --absorb, --na, --decimal and --dates need a data frame or a NumPy array.")
     from fitline.tables.sources.frames import FrameTable
 
     arrays = [*table.X.T, *(each.ravel() for each in (table.y, table.weights) if each is not None)]

@@ -21,11 +21,14 @@ def write_csv(
     table: Table,
     reader: Reader,
     names: Sequence[str],
-    compute: Callable[[Block], Sequence[Floats]],
+    compute: Callable[[int, Block], Sequence[Floats | list[str]]],
     added: Sequence[str],
     stream: BinaryIO,
 ) -> None:
-    """Write every row of `table`, in order, followed by the `added` columns that `compute` makes from `names`."""
+    """Write every row of `table`, in order, followed by the `added` columns that `compute` makes from `names`.
+
+    `compute` is given each part's index and block.
+    """
     if not isinstance(table, FileTable):
         raise TypeError("Only a table from open_files can be written out again.")
     load = table.verbatim_loader()
@@ -35,7 +38,7 @@ def write_csv(
 
     def step(index: int, payload: Any) -> tuple[int, list[Any]]:
         block = reader(payload, names)
-        results = [_written(from_numpy(values, ~np.isnan(values))) for values in compute(block)]
+        results = [_added(values) for values in compute(index, block)]
         loaded = load(payload, table.names)
         cells = {name: _written(loaded[name]) for name in table.names}
         columns = [_escaped(each if name in numeric else _defused(each)) for name, each in cells.items()] + results
@@ -64,6 +67,12 @@ def _input_names(table: Table, added: Sequence[str]) -> list[str]:
             taken.add(name.casefold())
         header.append("" if name in table.unnamed else name)
     return header
+
+
+def _added(values: Floats | list[str]) -> Any:
+    if isinstance(values, list):
+        return _escaped(_defused(from_strings(values)))
+    return _written(from_numpy(values, ~np.isnan(values)))
 
 
 def _written(column: Any) -> Any:

@@ -28,7 +28,11 @@ class Text:
     """A column of labels. Labels are distinct, and a code of -1 is a missing value."""
 
     codes: NDArray[np.integer[Any]]
-    labels: Sequence[str]
+    labels: Sequence[str]  # not all of them need occur
+    ordered: bool = False  # whether their order is meant, as a declared one is
+
+    def __getitem__(self, rows: Any) -> "Text":
+        return Text(self.codes[rows], self.labels, self.ordered)
 
 
 class Block:

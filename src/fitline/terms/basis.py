@@ -11,8 +11,10 @@ import numpy as np
 
 from fitline.support.devices import AnyArray, Array, beside, is_sparse, namespace
 from fitline.support.extended import Extended, Real, like, rounded
-from fitline.terms.rows import Coded, Rows, dense
-from fitline.terms.terms import Terms, without
+from fitline.terms.absorbed import Absorbed
+from fitline.terms.rows import Coded, Layout, Rows, dense
+from fitline.terms.slots import Slot, Slotted, find_slots, scaled
+from fitline.terms.terms import Product, Terms, without
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,8 @@ class Basis:
     shifts: Array  # of the variables
     offsets: Array  # of the terms; all 0 where the terms are plain, which the quick paths rely on
     target_shifts: Array
+    layout: Layout | None = None  # of the variables, where some are levels or expressions
+    absorbed: Absorbed | None = None  # further shifts, by level
 
     @staticmethod
     def choose(terms: Terms, preview: Rows, intercept: bool, shiftable: Array | None = None) -> "Basis":
@@ -30,33 +34,97 @@ class Basis:
         Without an intercept nothing can be shifted, and neither can sparse values.
         """
         shifts, offsets = np.zeros(terms.variables), np.zeros(len(terms))
+        layout = preview.values.layout if isinstance(preview.values, Coded) else None
         if not intercept or not len(preview):
-            return Basis(terms, intercept, shifts, offsets, np.zeros(preview.target.shape[1]))
+            return Basis(terms, intercept, shifts, offsets, np.zeros(preview.target.shape[1]), layout)
         if is_sparse(preview.values):
-            return Basis(terms, intercept, shifts, offsets, _centres(preview.target.T))
+            return Basis(terms, intercept, shifts, offsets, _round_means(preview.target.T))
         variables = dense(preview.values).T
-        centres = _centres(np.concatenate((variables, preview.target.T)))
+        centres = _round_means(np.concatenate((variables, preview.target.T)))
         shifts, target_shifts = centres[: terms.variables], centres[terms.variables :]
-        if isinstance(preview.values, Coded):
-            shifts[preview.values.levels >= 0] = 0.0  # a level with no rows then has a sum of exactly 0
+        # A term with a level is never moved, so that it stays exactly 0 on the other levels' rows.
+        is_level = np.zeros(terms.variables, dtype=bool) if layout is None else layout.codes >= 0
+        if layout is not None:
+            shifts[is_level] = 0.0
         if not terms.plain:
             shiftable = terms.shiftable() if shiftable is None else shiftable & terms.shiftable()
             shifts = np.where(shiftable, shifts, 0.0)
             with np.errstate(all="ignore"):
-                products = _centres(terms.multiply(variables - shifts[:, None]))
-            offsets = np.where(np.append(shiftable, True)[terms.factors].all(axis=1), 0.0, products)
-        return Basis(terms, intercept, shifts, offsets, target_shifts)
+                products = _round_means(terms.multiply(variables - shifts[:, None]))
+            is_shifted = np.append(shiftable, True)[terms.factors].all(axis=1)
+            offsets = np.where(is_shifted | np.append(is_level, False)[terms.factors].any(axis=1), 0.0, products)
+        return Basis(terms, intercept, shifts, offsets, target_shifts, layout)
 
     def subset(self, keep: Array) -> "Basis":
         """The caller keeps every term that divides a kept term."""
         terms, offsets = self.terms.subset(keep), self.offsets[keep]
-        if terms.plain:
-            return replace(self, terms=terms, shifts=self.shifts + offsets, offsets=np.zeros(len(terms)))
-        return replace(self, terms=terms, offsets=offsets)
+        basis = replace(self, terms=terms, offsets=offsets, absorbed=self.absorbed and self.absorbed.subset(keep))
+        return replace(basis, shifts=self.shifts + offsets, offsets=np.zeros(len(terms))) if terms.plain else basis
+
+    def part(self, keep: Array) -> "Basis":
+        """These working terms alone, to be expanded from `view` of the rows, which holds only their variables."""
+        used = np.setdiff1d(self.terms.factors[keep], -1)
+        renumbered = np.full(self.terms.variables + 1, -1)
+        renumbered[used] = np.arange(len(used))
+        terms, layout = Terms(len(used), renumbered[self.terms.factors]), self.layout and self.layout.subset(used)
+        return replace(self, terms=terms, shifts=self.shifts[used], layout=layout).subset(keep)
+
+    def view(self, values: Coded) -> Coded:
+        return Coded(values.columns, self.layout or values.layout)
+
+    @cached_property
+    def slots(self) -> tuple[Slot, ...]:
+        """None where levels are absorbed, since a term less its effects is 0 on no row."""
+        slots = find_slots(self.terms, self.layout) if self.layout and not self.layout.absorbed else ()
+        return tuple(slot for slot in slots if not self.offsets[slot.places - 1].any())
+
+    @cached_property
+    def unslotted_places(self) -> Array:
+        """Among the coefficients, those of the constant and of the terms that are in no slot."""
+        return np.setdiff1d(np.arange(len(self.terms) + 1), np.concatenate([slot.places for slot in self.slots]))
+
+    @cached_property
+    def unslotted(self) -> "Basis":
+        return self.part(np.isin(np.arange(1, len(self.terms) + 1), self.unslotted_places))
+
+    def slotted(self, values: Coded, target: Array | None = None, *, extended: bool = False) -> Slotted:
+        """As `expand`, for a basis that has slots, and rows on the host."""
+        products: dict[Product, Real | None] = {(): None}
+        for numbers in {slot.numbers for slot in self.slots} - {()}:
+            columns = (values.columns[:, values.layout.sources[each]][None] for each in numbers)
+            lifted = (
+                Extended.of(each) if extended else each.astype(np.result_type(each, np.float64)) for each in columns
+            )
+            product = scaled(*(each - self.shifts[variable] for each, variable in zip(lifted, numbers, strict=True)))
+            products[numbers] = product[0] if extended else product[0].astype(np.float64, copy=False)
+        cells = {slot.columns: slot for slot in self.slots}
+        by_columns = {columns: slot.cells_of(values) for columns, slot in cells.items()}
+        return Slotted(
+            self.unslotted_places,
+            self.unslotted.expand(self.unslotted.view(values), target, extended=extended),
+            self.slots,
+            [by_columns[slot.columns] for slot in self.slots],
+            [products[slot.numbers] for slot in self.slots],
+        )
+
+    @cached_property
+    def precedence(self) -> Array:
+        """The coefficients in the order in which they are kept where some depend on others.
+
+        Within a degree the levels of the largest category come first, so that a column which is constant within its
+        levels is left out, and never one of the levels.
+        """
+        order = np.arange(len(self.terms) + 1)
+        if self.layout and self.layout.indicators:
+            levels = np.zeros(self.terms.variables + 1)
+            for variables in self.layout.indicators.values():
+                levels[variables] = len(variables)
+            order[1:] = 1 + np.lexsort((-levels[self.terms.factors].max(axis=1), (self.terms.factors >= 0).sum(axis=1)))
+        return order
 
     def expand(self, values: AnyArray, target: AnyArray | None = None, *, extended: bool = False) -> Real:
         """A row for the constant, each working term and each target; a column for each row of `values`."""
-        values = dense(values)
+        coded, values = values, dense(values)
         xp, end = namespace(values), len(self.terms) + 1
         shape = (end + (0 if target is None else target.shape[1]), values.shape[0])
         shifts = beside(values, self.shifts)[:, None]
@@ -82,15 +150,17 @@ class Basis:
             np.subtract(target, self.target_shifts, out=out[end:].T)
         elif target is not None:
             out[end:] = lift(target.T) - beside(values, self.target_shifts[:, None])
+        if self.absorbed:
+            out[1:] -= self.absorbed.of_rows(coded, slice(shape[0] - 1), extended=extended)
         return out
 
     @property
-    def levels(self) -> Array:
+    def centres(self) -> Array:
         """What each term loses to a constant: its offset, and its variable's shift where that is in no product."""
-        return self.shifts if self.terms.plain else self._levels
+        return self.shifts if self.terms.plain else self._centres
 
     @cached_property
-    def _levels(self) -> Array:
+    def _centres(self) -> Array:
         first = self.terms.factors[:, 0]
         return np.where(np.isin(first, self.terms.factors[self._multiplied]), 0.0, self.shifts[first]) + self.offsets
 
@@ -124,9 +194,9 @@ class Basis:
         if constants is not None:
             raw[0] += constants
         if isinstance(raw, Extended):
-            raw[0] -= _sum_rows(raw[1:] * self.levels[:, None])
+            raw[0] -= _sum_rows(raw[1:] * self.centres[:, None])
         else:
-            raw[0] -= self.levels.dot(raw[1:])
+            raw[0] -= self.centres.dot(raw[1:])
         if self.terms.factors.shape[1] > 1:
             for lower, upper, shift in self._steps:
                 raw[lower] -= raw[upper] * shift
@@ -148,7 +218,7 @@ def _sum_rows(matrix: Extended) -> Real:
     return matrix[0]
 
 
-def _centres(values: Array) -> Array:
+def _round_means(values: Array) -> Array:
     """For each row of `values`, a round number near its mean; its value where it is constant.
 
     A round shift is subtracted without error from most data, is 0 for centred data, and gives no row away.

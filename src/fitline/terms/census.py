@@ -1,56 +1,61 @@
-"""What the used rows teach the encoding: the levels that occur, and the means that fill missing values."""
+"""What the used rows teach the encoding: the levels that occur and their shares, means, and the knots of splines."""
 
-import re
-from dataclasses import dataclass, replace
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError, quoted
-from fitline.terms.encoding import MISSING_LEVEL, Column, Encoding
+from fitline.terms.encoding import Column, Encoding
+from fitline.terms.kinds.expression import Expression
+from fitline.terms.levels import AVERAGE, MISSING_LEVEL
+from fitline.terms.quantiles import Distribution
 from fitline.terms.rows import Rows, columns_of
-from fitline.terms.splits import FOLDS
-
-_GROUPS = 3 * FOLDS
-_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
+from fitline.terms.splits import FOLDS, TRAIN
 
 
 @dataclass(frozen=True)
 class Census:
-    """Each array has a row for each group of the split."""
-
-    levels: dict[str, Array]  # the rows at each level
-    sums: dict[str, Array]  # of a column that is filled: its weighted sum, that weight, and the count of missing values
+    weights: dict[str, Array] = field(default_factory=dict)  # of the training rows at each level
+    held_out: dict[str, Array] = field(default_factory=dict)  # the other rows at each level
+    # Of each number, for each fold and then for the rows held out: its weighted sum, that weight, its missing values.
+    sums: dict[str, Array] = field(default_factory=dict)
+    distributions: dict[Expression, Distribution] = field(default_factory=dict)
 
     @staticmethod
-    def of(encoding: Encoding, rows: Rows) -> "Census":
+    def of(encoding: Encoding, curved: Sequence[Expression], rows: Rows) -> "Census":
+        """`curved` are the expressions whose quantiles are wanted."""
         rows = rows.on_host()
-        census, matrix = Census({}, {}), columns_of(rows.values)
-        weights = 1.0 if rows.weights is None else rows.weights
-        groups = np.zeros(len(rows), dtype=np.int64) if rows.groups is None else rows.groups.astype(np.int64)
-        for column, values in zip(encoding.columns, matrix.T, strict=False):
+        census, training = Census(), rows.part(TRAIN)
+        folds = np.zeros(len(rows), np.intp) if rows.groups is None else np.minimum(rows.groups, FOLDS).astype(np.intp)
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        trained = np.where(folds < FOLDS, weights, 0.0)
+        for column, values in zip(encoding.columns, columns_of(rows.values).T, strict=False):
             if column.kind == "text":
-                size = len(column.levels)
-                counts = np.bincount(groups * size + values.astype(np.int64), minlength=_GROUPS * size)
-                census.levels[column.name] = counts.reshape(_GROUPS, size)
-            elif column.fill is not None:
+                codes, size = values.astype(np.intp) - AVERAGE, len(column.levels) + 1
+                census.weights[column.name] = np.bincount(codes, trained, size)[1:]
+                census.held_out[column.name] = np.bincount(codes[folds == FOLDS], minlength=size)[1:]
+            elif column.fill is None:
+                census.sums[column.name] = np.array([[values @ trained, trained.sum(), 0.0]])
+            else:
                 missing = np.isnan(values)
                 parts = (np.where(missing, 0.0, values) * weights, ~missing * weights, missing)
-                sums = [np.bincount(groups, part.astype(np.float64), _GROUPS) for part in parts]
+                sums = [np.bincount(folds, part.astype(np.float64), FOLDS + 1) for part in parts]
                 census.sums[column.name] = np.stack(sums, axis=1)
+        for expression in curved:
+            values = encoding.evaluate(expression, columns_of(training.values), training.places)
+            census.distributions[expression] = Distribution.of(values)
         return census
 
-    @staticmethod
-    def of_labels(categories: list[Column]) -> "Census":
-        """Where every label is known to have a training row, none need be counted."""
-        return Census({column.name: np.ones((_GROUPS, len(column.levels))) for column in categories}, {})
-
     def __add__(self, other: "Census") -> "Census":
-        return Census(
-            {name: counts + other.levels[name] for name, counts in self.levels.items()},
-            {name: sums + other.sums[name] for name, sums in self.sums.items()},
-        )
+        def added(left: dict[Any, Any], right: dict[Any, Any]) -> dict[Any, Any]:
+            return {key: operator.add(value, right[key]) for key, value in left.items()}
+
+        return Census(*map(added, vars(self).values(), vars(other).values()))
 
     @property
     def filled(self) -> dict[str, int]:
@@ -58,37 +63,36 @@ class Census:
         return {name: count for name, sums in self.sums.items() if (count := int(sums[:, 2].sum()))}
 
     def taught(self, column: Column) -> Column:
-        """The column with the levels that occur, or with its fill."""
-        if column.kind != "text":
+        """The column with the levels that have training rows and their shares, or with its mean."""
+        if column.name in self.sums:
             return self._with_mean(column, None)
-        levels = tuple(compress(column.levels, self.levels[column.name].sum(axis=0)))
-        fill = float(levels.index(MISSING_LEVEL)) if column.fill is not None and MISSING_LEVEL in levels else None
-        return column._replace(levels=levels, fill=fill)
+        if column.name not in self.weights:
+            return column
+        weights = self.weights[column.name]
+        levels = tuple(compress(column.levels, (weights > 0).tolist()))
+        fill = None if column.fill is None else levels.index(MISSING_LEVEL) if MISSING_LEVEL in levels else AVERAGE
+        return column._replace(levels=levels, fill=fill, shares=tuple((weights[weights > 0] / weights.sum()).tolist()))
 
-    def levels_of(self, column: Column) -> tuple[list[str], list[str]]:
-        """Those that have training rows, and those that occur only in held-out rows."""
-        counts = self.levels[column.name]
-        trained = counts[:FOLDS].sum(axis=0) > 0
-        return list(compress(column.levels, trained)), list(compress(column.levels, counts.any(axis=0) & ~trained))
+    def untrained(self, column: Column) -> list[str]:
+        """The levels that occur only in held-out rows."""
+        if column.name not in self.weights:
+            return []
+        return [
+            column.levels[at] for at in np.flatnonzero(self.held_out[column.name] * (self.weights[column.name] == 0))
+        ]
 
     def without_fold(self, encoding: Encoding, fold: int) -> Encoding:
         """The encoding whose fills come from the other folds alone."""
-        return replace(encoding, columns=tuple(self._with_mean(column, fold) for column in encoding.columns))
+        columns = (self._with_mean(each, fold) if each.name in self.filled else each for each in encoding.columns)
+        return replace(encoding, columns=tuple(columns))
 
     def _with_mean(self, column: Column, held_out: int | None) -> Column:
-        if column.name not in self.sums:
-            return column
-        total, count, _ = self.sums[column.name][[fold for fold in range(FOLDS) if fold != held_out]].sum(axis=0)
-        if not count and held_out is None:
+        folds = self.sums[column.name][:FOLDS]
+        total, weight, _ = folds[np.arange(len(folds)) != held_out].sum(axis=0)
+        if not weight and held_out is None:
             raise FitlineError(
                 f"Column {quoted(column.name)} has no value in the training rows, so it has no mean to fill with. "
                 "Leave it out with --exclude."
             )
-        return column._replace(fill=float(total / (count or 1)))
-
-
-def sorted_levels(labels: set[str]) -> tuple[str, ...]:
-    """Numbers by value, text by its characters, and the level for missing values last."""
-    known = labels - {MISSING_LEVEL}
-    ordered = sorted(sorted(known), key=float) if all(map(_NUMBER.fullmatch, known)) else sorted(known)
-    return (*ordered, *(labels - known))
+        mean = float(total / (weight or 1))
+        return column._replace(mean=mean, fill=None if column.fill is None else mean)

@@ -1,6 +1,7 @@
 """A table seen as rows for a model, and passes over them."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -24,12 +25,18 @@ Load = Callable[[Any, bool], tuple[int, Rows]]
 Key = Callable[[Rows], Array]
 
 
-@dataclass(slots=True)
+@dataclass
 class Counts:
     """The rows of each part. The first whole pass fills them in."""
 
     read: list[int] = field(default_factory=list)
     used: list[int] = field(default_factory=list)
+    incomplete: int = 0  # the rows that were dropped for missing values
+    missing: Mapping[str, int] = field(default_factory=dict)  # how many of them lacked each column
+
+    def __add__(self, later: "Counts") -> "Counts":
+        missing = Counter(self.missing) + Counter(later.missing) if later.missing else self.missing
+        return Counts(self.read + later.read, self.used + later.used, self.incomplete + later.incomplete, missing)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +74,8 @@ class Dataset:
     labels: tuple[str, ...]
     counts: Counts = field(default_factory=Counts)
     split: Split | None = None
-    # Called once with the rows read and used, as soon as they are known. It raises if they will not do.
-    vet: Callable[[int, int], None] = lambda read, used: None
+    # Called once with the counts, as soon as they are known. It raises if they will not do.
+    vet: Callable[[Counts], None] = lambda counts: None
     runner: Runner | None = None  # in place of the table's
     complete: bool = False  # whether no row can be dropped, since the rows have no weights and NaN is an error
 
@@ -91,20 +98,20 @@ class Dataset:
             step, merge = partial(_each_key, step, by), partial(_merged_by_key, merge)
         place = self._placer()
 
-        def run(index: int, payload: Any) -> tuple[int, tuple[list[int], Any]]:
+        def run(index: int, payload: Any) -> tuple[int, tuple[Counts, Any]]:
             read, rows = place(index, payload, screen)
             try:
-                return read, ([len(rows)], step(rows))
+                value = step(rows)
             except NotFiniteError:
                 read, rows = place(index, payload, True)
-                return read, ([len(rows)], step(rows))
+                value = step(rows)
+            return read, (Counts([read], [len(rows)], rows.incomplete, rows.missing or {}), value)
 
         runner = self.runner or self.table.runner
-        outcome = runner(self.table.parts(), run, lambda a, b: (a[0] + b[0], merge(a[1], b[1])))
-        used, value = outcome.unwrap()
+        counts, value = runner(self.table.parts(), run, lambda a, b: (a[0] + b[0], merge(a[1], b[1]))).unwrap()
         if not self.counts.read:
-            self.vet(sum(outcome.rows), sum(used))
-            self.counts.read, self.counts.used = outcome.rows, used
+            self.vet(counts)
+            vars(self.counts).update(vars(counts))
         return value
 
     def used_rows(self) -> int:

@@ -1,193 +1,198 @@
 """The design of a fit: a table's used rows, their encoding, and the terms that can be built from it."""
 
 import operator
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 
 from fitline.options import Options
-from fitline.passes.outcome import Outcome
 from fitline.support import limits
-from fitline.support.errors import FitlineError, counted, listed, quoted
-from fitline.tables.table import Reader, Table
-from fitline.terms.census import Census, sorted_levels
-from fitline.terms.dataset import Dataset
-from fitline.terms.encoding import MISSING_LEVEL, Column, Encoding
-from fitline.terms.grammar import Factor
+from fitline.support.errors import FitlineError, counted, quoted, tallied
+from fitline.tables.table import Kind, Reader, Table
+from fitline.terms.categories import Categories
+from fitline.terms.census import Census
+from fitline.terms.dataset import Counts, Dataset
+from fitline.terms.derived import deriving
+from fitline.terms.encoding import Column, Encoding, Unseen
+from fitline.terms.expansion import Expansion
+from fitline.terms.kinds.expression import ColumnName, Expression
+from fitline.terms.kinds.missing import Missing
+from fitline.terms.kinds.spline import Spline
 from fitline.terms.profile import Profile, Profiler
-from fitline.terms.roles import Request, Roles, assign, is_settled
-from fitline.terms.terms import LeftOut, Product, Terms, Variable, polynomial, polynomial_size
+from fitline.terms.request import Request
+from fitline.terms.roles import assign, is_settled, refuse_unreadable
+from fitline.terms.terms import LeftOut, Variable, polynomial_size
 
 
 @dataclass(frozen=True)
 class Design:
+    options: Options  # with what a formula says
     data: Dataset
     encoding: Encoding
     reader: Reader
-    numbers: list[int]  # the variables that are numeric features
-    levels: list[int]  # the variables that are levels of features
-    added: list[Product]
+    expansion: Expansion
     left_out: tuple[LeftOut, ...]
     census: Census
-    most_terms: int
-
-    def terms(self, degree: int) -> Terms:
-        if degree == 1 and not self.added and self.size(1) == len(self.encoding.variables) <= self.most_terms:
-            return Terms.complete(len(self.encoding.variables), 1)
-        products = polynomial(self.numbers, self.levels, degree, self.most_terms) + self.added
-        return Terms.of(len(self.encoding.variables), products)
-
-    def size(self, degree: int) -> int:
-        """At least the number of terms, without building them."""
-        return polynomial_size(len(self.numbers), len(self.levels), degree) + len(self.added)
+    spellings: Mapping[str, list[list[str]]]  # of each category, the sets of labels that were merged or kept apart
 
     def without_fold(self, fold: int) -> Dataset:
         """The rows as a model that was fitted on the other folds sees them."""
         encoding = self.census.without_fold(self.encoding, fold)
-        return replace(self.data, load=partial(encoding.load, self.reader, False))
+        return replace(self.data, load=partial(encoding.load, self.reader, "average"))
 
 
-def learn(table: Table, settings: Options, *, survey: bool, folds: bool) -> Design:
+def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Design:
     """Without `survey` the design may rest on the first rows, and a pass over it may raise `SurpriseError`."""
-    request = Request.of(table, settings)
-    most_terms = limits.PENALISED_TERMS if settings.penalty else limits.SUMMARY_TERMS
-    limits.check_terms(len(request.features or request.candidates[request.target is None :]), most_terms)
-    reader = table.reader(request.wanted(), survey=survey)
-    profiler = Profiler(reader, request.suspects, request.insisted, request.weights)
-    profile, whole = profiler.first_rows(table)
-    _refuse_early(request, profile, settings, most_terms)
-    if not whole and (survey or not is_settled(request, reader, profile)):
-        profile, whole = profiler.all_rows(table), True
-    roles = assign(request, table, reader, profile, settings.intercept)
+    request = Request.of(table, options)
+    options = request.options
+    most_terms = limits.PENALISED_TERMS if options.penalty else limits.SUMMARY_TERMS
+    limits.check_terms(len(request.named) or len(request.candidates) - (request.target is None), most_terms)
 
-    draft = _draft(request, roles, reader, profile, settings)
-    vet = partial(_vet, table, profiler, draft)
-    data = Dataset(table, partial(draft.load, reader, not whole), (), vet=vet)
-    if settings.split or folds or settings.missing == "impute":
-        data = data.divided(settings.split, settings.seed)
-    census = _take_census(data, draft, profile if whole else None, settings)
+    own = table.reader(request.wanted(), survey=survey)
+    refuse_unreadable(request, own)
+    request = request.for_kinds(own.kinds)
+    derived = _derived(request, own.kinds)
+    reader = deriving(own, derived, {})
+    profile, whole = _profile(table, request, reader, most_terms, survey)
+    roles = assign(request, table, reader, profile, whole=whole)
 
-    variables, left_out = _variables(draft, census, request, roles, settings.intercept)
-    encoding = replace(draft, columns=tuple(map(census.taught, draft.columns)), variables=variables)
-    labels = (*(variable.column for variable in variables), roles.target, request.weights or "weights")
-    features, places = set(roles.features), {variable: place for place, variable in enumerate(variables)}
-    own = [place for variable, place in places.items() if variable.column in features and not variable.log]
-    return Design(
-        replace(data, load=partial(encoding.load, reader, not whole), labels=labels),
-        encoding,
-        reader,
-        [place for place in own if variables[place].level is None],
-        [place for place in own if variables[place].level is not None],
-        [each for term in request.added for each in _products(term, encoding, places, most_terms)],
-        roles.left_out + left_out,
-        census,
-        most_terms,
+    asked = request.terms(roles.features, own.kinds)
+    factors = list(dict.fromkeys(factor for term in (*asked, *request.added, request.absorbed) for factor in term))
+    inputs = list(dict.fromkeys(each for factor in factors for each in factor.inputs()))
+    categories = Categories.of(
+        request, {each.name: profile.labels[each.name] for each in inputs if each.name in profile.labels}
+    )
+    columns = _columns(inputs, reader.kinds, categories, options)
+    draft = Encoding(
+        columns,
+        tuple(Variable(each.name) for each in columns),
+        roles.target,
+        request.weights.name if request.weights else None,
+        options.log_target,
+        derived=derived,
+        source_kinds={name: own.kinds[name] for each in derived.values() for name in each.sources()},
     )
 
+    unseen: Unseen = "average" if whole else "surprise"
+    data = Dataset(table, partial(draft.load, reader, unseen), (), vet=_vet)
+    if options.split or folds or any(column.fill is not None for column in columns):
+        data = data.divided(options.split, options.seed)
+    splines = [each for each in factors if isinstance(each, Spline)]
+    census = _census(data, draft, splines, profile if whole else None, options)
+    columns = tuple(map(categories.with_reference, map(census.taught, columns)))
+    by_name = {column.name: column for column in columns}
+    expansion = Expansion(
+        asked,
+        request.added,
+        request.excluded,
+        request.absorbed,
+        {each: by_name[each.name].levels for each in inputs if by_name[each.name].kind == "text"},
+        {each: each.with_knots(census.distributions[each.arguments[0]]) for each in splines},
+        intercept=options.intercept,
+        degree=1 if options.degree == "auto" else options.degree,
+        most_terms=most_terms,
+    )
+    absorbed = tuple(each.name for each in request.absorbed)
+    encoding = replace(draft, columns=columns, variables=expansion.variables, absorbed=absorbed)
+    # After a census, a label that is no level can only be one without a training row.
+    data = replace(
+        data, load=partial(encoding.load, reader, "average" if data.counts.read else unseen), labels=encoding.labels
+    )
+    left_out = (*roles.left_out, *_without_terms(draft, encoding, census))
+    return Design(options, data, encoding, reader, expansion, left_out, census, categories.spellings)
 
-def _refuse_early(request: Request, profile: Profile, settings: Options, most_terms: int) -> None:
+
+def _derived(request: Request, kinds: Mapping[str, Kind]) -> dict[str, Expression]:
+    """What the reader must compute, by name. Every expression's arguments are checked on the way."""
+    beside = [each for each in (request.target, request.weights) if each]
+    inputs = [each for factor in request.factors() if factor.kind(kinds) for each in factor.inputs()]
+    derived = {each.name: each for each in (*beside, *inputs) if not isinstance(each, ColumnName)}
+    for name in derived.keys() & kinds.keys():
+        raise FitlineError(f"{quoted(name)} is both a column and a term made from others. Rename the column.")
+    return derived
+
+
+def _profile(table: Table, request: Request, reader: Reader, most_terms: int, survey: bool) -> tuple[Profile, bool]:
+    """That of as few rows as will do, and whether they are the whole table."""
+    named = {each.name for factor in request.factors() for each in factor.inputs()}.union(request.categorical)
+    most_levels = dict.fromkeys(named, most_terms + 1) | {
+        each.name: limits.ABSORBED_LEVELS for each in request.absorbed
+    }
+    profiler = Profiler(reader, request.suspects, most_levels, request.weights.name if request.weights else None)
+    profile, whole = profiler.first_rows(table)
+    _refuse_early(request, profile, most_terms)
+    if whole or (not survey and is_settled(request, profile, named & profile.labels.keys())):
+        return profile, whole
+    return profiler.all_rows(table), True
+
+
+def _refuse_early(request: Request, profile: Profile, most_terms: int) -> None:
     """The first rows are enough to refuse a degree that is far too high, before a large file is read."""
-    if settings.degree not in (1, "auto"):
-        pool = request.features or request.candidates[: None if request.target else -1]
+    options = request.options
+    if options.degree not in (1, "auto"):
+        pool = [term[0].name for term in request.named if len(term) == 1]
+        pool = pool or list(request.candidates[: None if request.target else -1])
         sure = [
             name for name in pool if name in profile.ranges and profile.varies(name) and name not in request.suspects
         ]
-        terms = polynomial_size(len(sure), 0, int(settings.degree))
+        terms = polynomial_size(len(sure), 0, int(options.degree))
         limits.check_terms(terms, most_terms)
-        if (terms > limits.SUMMARY_TERMS or settings.loss == "huber") and not settings.split:
+        if (terms > limits.SUMMARY_TERMS or options.loss == "huber") and not options.split:
             limits.check_held(min(profile.present.values()), terms, "This fit", "at least ")
 
 
-def _draft(request: Request, roles: Roles, reader: Reader, profile: Profile, settings: Options) -> Encoding:
-    """An encoding that knows every label seen, and keeps the missing values that are to be filled."""
-    impute = settings.missing == "impute"
-
-    def column(name: str) -> Column:
-        kind = reader.kinds[name]
-        if kind != "text":
-            return Column(name, "date" if kind == "date" else "number", (), float("nan") if impute else None)
-        if len(profile.labels[name]) > limits.SUMMARY_TERMS:
-            raise FitlineError(
-                f"Column {quoted(name)} has over {limits.SUMMARY_TERMS:,} levels, the limit for a model's terms. "
-                "Leave it out, or group its values."
+def _columns(
+    inputs: Sequence[Expression], kinds: Mapping[str, Kind], categories: Categories, options: Options
+) -> tuple[Column, ...]:
+    """They know every label seen, and keep the missing values that are to be filled."""
+    marked = {each.arguments[0].name for each in inputs if isinstance(each, Missing)}
+    columns = []
+    for name in (each.name for each in inputs):
+        is_filled = options.missing == "impute" or name in marked
+        if kinds[name] == "text":
+            columns.append(categories.column(name, is_filled=is_filled))
+        else:
+            columns.append(
+                Column(name, "date" if kinds[name] == "date" else "number", (), float("nan") if is_filled else None)
             )
-        levels = sorted_levels(profile.labels[name] | ({MISSING_LEVEL} if impute else set()))
-        return Column(name, "text", levels, len(levels) - 1.0 if impute else None)
-
-    names = dict.fromkeys([*roles.features, *(factor.column for term in request.added for factor in term)])
-    columns = tuple(map(column, names))
-    return Encoding(
-        columns, tuple(Variable(each.name) for each in columns), roles.target, request.weights, settings.log_target
-    )
+    return tuple(columns)
 
 
-def _take_census(data: Dataset, draft: Encoding, whole: Profile | None, settings: Options) -> Census:
-    """With as little reading as will do. `whole` is the profile of every row, if there is one."""
-    texts = [column for column in draft.columns if column.kind == "text"]
-    complete = whole is not None and all(whole.present[name] == whole.rows for name in draft.needed)
-    if settings.missing == "drop" and (not texts or (complete and not settings.split)):
-        return Census.of_labels(texts)
-    if not whole and data.split is None:
-        first = data.table.preview() or next(iter(data.table.parts()))
-        load = data.load
-        outcome: Outcome[Census] = data.table.runner(
-            [first], lambda _, payload: (0, Census.of(draft, load(payload, True)[1])), operator.add
-        )
-        if not outcome.failed and all(counts.any() for counts in outcome.unwrap().levels.values()):
-            return outcome.unwrap()
-    census: Census = data.reduce(partial(Census.of, draft), operator.add)
+def _census(
+    data: Dataset, draft: Encoding, splines: Sequence[Spline], whole: Profile | None, options: Options
+) -> Census:
+    """An empty one, where every label is sure to have a training row and nothing else is to be learned."""
+    take = partial(Census.of, draft, [each.arguments[0] for each in splines])
+    if not splines and all(column.fill is None for column in draft.columns):
+        is_complete = whole is not None and all(whole.present[name] == whole.rows for name in draft.needed)
+        if not draft.categories or (is_complete and not options.split):
+            return Census()
+        if not whole and not options.split:
+            first, load = data.table.preview() or next(iter(data.table.parts())), data.load
+            outcome = data.table.runner([first], lambda _, payload: (0, take(load(payload, True)[1])), operator.add)
+            if not outcome.failed and all(weights.all() for weights in outcome.unwrap().weights.values()):
+                return Census()
+    census: Census = data.reduce(take, operator.add)
     return census
 
 
-def _variables(
-    draft: Encoding, census: Census, request: Request, roles: Roles, intercept: bool
-) -> tuple[tuple[Variable, ...], tuple[LeftOut, ...]]:
-    variables, left_out = [], []
-    has_constant = intercept
-    for column, plain in zip(draft.columns, draft.variables, strict=True):
-        if column.kind != "text":
-            variables.append(plain)
+def _without_terms(draft: Encoding, encoding: Encoding, census: Census) -> Iterable[LeftOut]:
+    """The categories and levels that the fitted rows leave with nothing to estimate."""
+    for drafted, column in zip(draft.columns, encoding.columns, strict=True):
+        if column.kind != "text" or column.name in encoding.absorbed:
             continue
-        trained, untrained = census.levels_of(column)
-        # Without an intercept the first category keeps its reference level, as in R.
-        skipped = int(has_constant or column.name not in roles.features)
-        has_constant = has_constant or not skipped
-        variables += (Variable(column.name, level) for level in trained[skipped:])
-        if len(trained) == skipped:
-            left_out.append(LeftOut(column.name, "constant in the rows that are fitted"))
-        reason = f"no training row has this level, so it has no effect: it is scored as {quoted(trained[0])}"
-        left_out += (LeftOut(f"{column.name}={level}", reason) for level in untrained)
-    logs = dict.fromkeys(factor.column for term in request.added for factor in term if factor.log)
-    return (*variables, *(Variable(name, log=True) for name in logs)), tuple(left_out)
+        if len(column.levels) == 1 and all(variable.column != column.name for variable in encoding.variables):
+            yield LeftOut(column.name, "constant in the rows that are fitted")
+        reason = "no training row has this level, so it is scored as the average level"
+        yield from (LeftOut(f"{column.name}={level}", reason) for level in census.untrained(drafted))
 
 
-def _products(term: tuple[Factor, ...], encoding: Encoding, places: dict[Variable, int], most: int) -> list[Product]:
-    """An added term. A category in it stands for each of its levels."""
-    choices: list[list[int]] = []
-    size = 1
-    for factor in term:
-        if encoding.columns[encoding.names.index(factor.column)].kind != "text":
-            choices += [[places[Variable(factor.column, log=factor.log)]]] * factor.power
-            continue
-        if factor.log or sum(each.power for each in term if each.column == factor.column) > 1:
-            raise FitlineError(f"{quoted(factor.column)} is a category, so --add cannot take its power or logarithm.")
-        choices.append([place for variable, place in places.items() if variable.column == factor.column])
-        size *= len(choices[-1])
-    limits.check_terms(size, most)
-    return [tuple(sorted(each)) for each in product(*choices)]
-
-
-def _vet(table: Table, profiler: Profiler, encoding: Encoding, read: int, used: int) -> None:
+def _vet(counts: Counts) -> None:
     """Refuse a fit that has lost most of its rows."""
-    if 2 * used >= read:
-        return
-    profile = profiler.all_rows(table)
-    present, read = profile.present, profile.rows
-    required = [encoding.target, *(column.name for column in encoding.columns if column.fill is None)]
-    missing = sorted(((read - present[name], name) for name in required if present[name] < read), reverse=True)
-    if 2 * used < read:
-        columns = listed((f"{quoted(name)} ({count:,})" for count, name in missing), 5)
+    used = sum(counts.used)
+    if counts.incomplete > used:
         raise FitlineError(
-            f"{read - used:,} of {counted(read, 'row')} would be dropped for missing values, in {columns}. Leave such "
-            "columns out with --exclude, or fill features with --missing impute. A row with no target cannot be used."
+            f"{counts.incomplete:,} of {counted(counts.incomplete + used, 'row')} would be dropped for missing values, "
+            f"in {tallied(counts.missing)}. Leave such columns out with --exclude, or fill features with "
+            "--missing impute. A row with no target cannot be used."
         )

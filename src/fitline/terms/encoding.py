@@ -1,22 +1,25 @@
 """From a block's columns to a model's variables. The encoding is plain data, learned once and replayed."""
 
-import operator
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fitline.support.devices import AnyArray, Array, as_real, beside, namespace, where_true
-from fitline.support.errors import RowError, SurpriseError, listed, quoted
+from fitline.support.devices import AnyArray, Array, as_real, beside, namespace, to_host, where_true
+from fitline.support.errors import RowError, SurpriseError, quoted
 from fitline.tables.sources.arrays import stacked
-from fitline.tables.table import Block, Reader, Text
-from fitline.terms.rows import Coded, Rows, all_finite, checked_weights, first_cell
+from fitline.tables.table import Block, Kind, Reader, Text
+from fitline.terms.kinds.expression import Expression, evaluate
+from fitline.terms.levels import AVERAGE, UNSEEN, LevelCodes
+from fitline.terms.rows import Coded, Layout, Rows, all_finite, checked_weights, first_cell
 from fitline.terms.terms import Variable
 
-MISSING_LEVEL = "(missing)"
-_UNSEEN = -1.0
+# What a label that is no level means: that the levels were guessed from too few rows; the average level, as in a row
+# that a fit holds out; or a missing value, which a column that is filled scores as the average level.
+Unseen = Literal["surprise", "average", "missing"]
 
 
 class Column(NamedTuple):
@@ -24,6 +27,13 @@ class Column(NamedTuple):
     kind: Literal["number", "date", "text"] = "number"
     levels: tuple[str, ...] = ()  # of a category; a level's code is its place here
     fill: float | None = None  # what stands in for a missing value; with None the row is dropped
+    mean: float | None = None  # of a number in the training rows, once known
+    shares: tuple[float, ...] = ()  # each level's share of the training rows' weight, once known
+
+    def imputing(self) -> "Column":
+        """Filled with its average, where that is known."""
+        average = AVERAGE if self.shares else self.mean
+        return self._replace(fill=average) if self.fill is None else self
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +43,25 @@ class Encoding:
     target: str
     weights: str | None = None
     log_target: bool = False
+    absorbed: tuple[str, ...] = ()  # categories among the columns
+    # Those of the columns, the target and the weights that the reader computes, and the kinds of what they come from.
+    derived: Mapping[str, Expression] = field(default_factory=dict)
+    source_kinds: Mapping[str, Kind] = field(default_factory=dict)
     # Columns that no term uses, as after selection. They are not read; a constant stands in for each.
     idle: frozenset[str] = frozenset()
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.names)}
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Names for messages: those of the variables, of the target and of the weights."""
+        return (*(variable.column for variable in self.variables), self.target, self.weights or "weights")
 
     @cached_property
     def needed(self) -> tuple[str, ...]:
@@ -50,26 +73,26 @@ class Encoding:
             return self.needed
         return tuple(name for name in self.names if name not in self.idle) if self.idle else self.names
 
+    def sources(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """The table's columns that these come from."""
+        if not self.derived:
+            return names
+        each = (self.derived[name].sources() if name in self.derived else (name,) for name in names)
+        return tuple(dict.fromkeys(source for sources in each for source in sources))
+
     def needing(self, names: frozenset[str]) -> "Encoding":
-        return self if len(names) == len(self.columns) else replace(self, idle=frozenset(self.names) - names)
+        idle = frozenset(self.names).difference(names, self.absorbed)
+        return replace(self, idle=idle) if idle else self
 
-    def respelled(self, names: Mapping[str, str], target: str, weights: str | None) -> "Encoding":
-        """The same encoding for a table that spells these columns otherwise."""
-        if (target, weights) == (self.target, self.weights) and all(map(operator.eq, names, names.values())):
-            return self
-        columns = tuple(each._replace(name=names.get(each.name, each.name)) for each in self.columns)
-        variables = tuple(each._replace(column=names.get(each.column, each.column)) for each in self.variables)
-        return replace(self, columns=columns, variables=variables, target=target, weights=weights)
-
-    def load(self, reader: Reader, guessed: bool, payload: Any, screen: bool) -> tuple[int, Rows]:
+    def load(self, reader: Reader, unseen: Unseen, payload: Any, screen: bool) -> tuple[int, Rows]:
         """With its first two arguments given, a dataset's `Load`."""
         block = reader(payload, self.needed)
-        return block.rows, self.rows(block, screen=screen, guessed=guessed)
+        return block.rows, self.rows(block, screen=screen, unseen=unseen)
 
     @cached_property
-    def _categories(self) -> dict[int, dict[str, int]]:
-        texts = [(place, column) for place, column in enumerate(self.columns) if column.kind == "text"]
-        return {place: {level: code for code, level in enumerate(column.levels)} for place, column in texts}
+    def categories(self) -> dict[int, LevelCodes]:
+        """By their places among the columns."""
+        return {place: LevelCodes(each.levels) for place, each in enumerate(self.columns) if each.kind == "text"}
 
     @cached_property
     def _fills(self) -> tuple[Array, Array]:
@@ -78,60 +101,92 @@ class Encoding:
         return np.array(fills, dtype=np.float64), np.array([fill is None for fill in fills], dtype=bool)
 
     @cached_property
-    def _layout(self) -> tuple[list[int], Array, Array] | None:
-        """The columns whose logarithms are appended, then each variable's source and level. None if all are plain."""
-        if not self._categories and self.variables == tuple(map(Variable, self.names)):
+    def _computed(self) -> dict[Expression, int]:
+        """The expressions whose values follow the columns in the matrix, each with its first place there."""
+        starts, end = {}, len(self.columns)
+        for variable in self.variables:
+            if variable.expression and not variable.part:
+                starts[variable.expression], end = end, end + variable.expression.width
+        return starts
+
+    @cached_property
+    def layout(self) -> Layout | None:
+        """None where the variables are the columns as they are."""
+        if not self.categories and self.variables == tuple(map(Variable, self.names)):
             return None
-        place = {name: index for index, name in enumerate(self.names)}
-        logs = [place[variable.column] for variable in self.variables if variable.log]
-        sources = [len(place) + logs.index(place[v.column]) if v.log else place[v.column] for v in self.variables]
-        levels = [-1 if v.level is None else self._categories[place[v.column]][v.level] for v in self.variables]
-        return logs, np.array(sources, dtype=np.int64), np.array(levels, dtype=np.int64)
+        sources = [
+            self._computed[each.expression] + each.part if each.expression else self.places[each.column]
+            for each in self.variables
+        ]
+        codes = [
+            -1 if each.level is None else self.categories[source].code(each.level)
+            for each, source in zip(self.variables, sources, strict=True)
+        ]
+        columns = {place: self.columns[place] for place in self.categories}
+        shares = {
+            place: np.array(each.shares) if each.shares else np.zeros(len(each.levels))
+            for place, each in columns.items()
+        }
+        absorbed = tuple(self.places[name] for name in self.absorbed)
+        return Layout(np.array(sources, dtype=np.int64), np.array(codes, dtype=np.int64), shares, absorbed)
 
     @cached_property
     def plain(self) -> bool:
-        """Whether the variables are the columns as they are."""
-        return self._layout is None and bool(self._fills[1].all())
+        """Whether the variables are the columns as they are, and none is filled."""
+        return self.layout is None and bool(self._fills[1].all())
 
-    def rows(self, block: Block, *, target: bool = True, screen: bool = True, guessed: bool = False) -> Rows:
-        """The usable rows of a block. Without `target`, neither target nor weights are read.
-
-        With `guessed` the levels are those of the first rows only, and another one is a surprise, not an error.
-        """
-        matrix = self._matrix(block)
+    def rows(self, block: Block, *, target: bool = True, screen: bool = True, unseen: Unseen = "missing") -> Rows:
+        """The usable rows of a block. Without `target`, neither target nor weights are read."""
+        matrix, surprising = self._matrix(block, unseen)
         y = as_real(block.column(self.target))[:, None] if target else matrix[:, :0]
         weights = checked_weights(block.column(self.weights), self.weights) if target and self.weights else None
         screen = screen or not self.plain or self.log_target
         rows = Rows(matrix, y, weights, range(block.rows), screened=screen).weighed()
         if screen and not (all_finite(rows.values) and all_finite(rows.target)):
             rows = self._complete(rows)
-        self._refuse_unseen(rows, block, guessed)
+        if any(len(where_true(rows.values[:, place] == UNSEEN)) for place in surprising):
+            raise SurpriseError
         if self.log_target and target:
-            rows.target = _logarithms(rows.target, rows, [self.target], "--log-target")
+            rows.target = self._logarithms(rows)
         rows.values = self.variables_of(rows)
         return rows
 
     def variables_of(self, rows: Rows) -> AnyArray:
         """The variables of rows whose values are still the columns, with categories as codes."""
-        if self._layout is None:
+        if self.layout is None:
             return rows.values
-        (logs, sources, levels), matrix = self._layout, rows.values
-        if logs:
-            added = _logarithms(matrix[:, logs], rows, [self.names[place] for place in logs], "the log term")
-            matrix = namespace(matrix).concat([matrix, added], axis=1)
-        return Coded(matrix, sources, levels)
+        matrix, xp = rows.values, namespace(rows.values)
+        computed = []
+        for expression in self._computed:
+            if self.idle.isdisjoint(each.name for each in expression.inputs()):
+                values = self.evaluate(expression, matrix, rows.places)
+                computed.append(xp.reshape(values, (len(rows), expression.width)).T)
+            else:
+                computed.append(beside(matrix, np.zeros((expression.width, len(rows)))))
+        return Coded(xp.concat([matrix.T, *computed]).T if computed else matrix, self.layout)
 
-    def _matrix(self, block: Block) -> AnyArray:
-        if not self._categories and not self.idle:
-            return numbers(block, self.names)
-        columns = [np.ones(block.rows) if name in self.idle else block.column(name) for name in self.names]
-        for place, codes in self._categories.items():
-            if self.names[place] in self.idle:
-                continue
-            text = block.column(self.names[place])
-            lookup = np.array([*(codes.get(label, _UNSEEN) for label in text.labels), np.nan], dtype=np.float32)
-            columns[place] = lookup[text.codes]
-        return stacked(columns, block.rows)
+    def evaluate(self, expression: Expression, matrix: AnyArray, places: range | Array) -> AnyArray:
+        return evaluate(
+            expression, lambda each: matrix[:, self.places[each.name]] if each.reads_cells else None, places
+        )
+
+    def _matrix(self, block: Block, unseen: Unseen) -> tuple[AnyArray, list[int]]:
+        """The columns as numbers, and the places of the categories that may hold a surprise."""
+        if not self.categories and not self.idle:
+            return numbers(block, self.names), []
+        columns = [np.zeros(block.rows) if name in self.idle else block.column(name) for name in self.names]
+        surprising = []
+        for place, levels in self.categories.items():
+            if isinstance(text := columns[place], Text):
+                codes = levels.of_labels(text.labels, loosely=unseen != "surprise")
+                by_label = np.append(codes, np.nan).astype(np.float32)
+                if codes.min(initial=0) == UNSEEN and unseen == "surprise":
+                    surprising.append(place)
+                else:
+                    is_dropped = unseen == "missing" and self.columns[place].fill is None
+                    by_label[by_label == UNSEEN] = np.nan if is_dropped else AVERAGE
+                columns[place] = by_label.take(text.codes, mode="wrap")
+        return stacked(columns, block.rows), surprising
 
     def _complete(self, rows: Rows) -> Rows:
         """Fill or drop missing values, and refuse infinite ones."""
@@ -144,35 +199,26 @@ class Encoding:
         if not required.all():
             rows.values = xp.where(missing, beside(missing, fills), rows.values)
             missing &= beside(missing, required)
-        return rows.take(where_true(~(xp.any(missing, axis=1) | xp.any(xp.isnan(rows.target), axis=1))))
+        missing = xp.concat([missing, xp.isnan(rows.target)], axis=1)
+        dropped = xp.any(missing, axis=1)
+        counts = to_host(xp.sum(missing[dropped], axis=0)).tolist()
+        complete = rows.take(where_true(~dropped))
+        complete.incomplete = len(rows) - len(complete)
+        complete.missing = +Counter(dict(zip((*self.names, self.target), counts, strict=False)))
+        return complete
 
-    def _refuse_unseen(self, rows: Rows, block: Block, guessed: bool) -> None:
-        for place in self._categories:
-            if len(unseen := where_true(rows.values[:, place] == _UNSEEN)):
-                if guessed:
-                    raise SurpriseError
-                column, row = self.columns[place], int(rows.places[unseen[0]])
-                text: Text = block.column(column.name)
-                raise RowError(
-                    f"Column {quoted(column.name)} holds {quoted(text.labels[text.codes[row]])} in ",
-                    row,
-                    f", a level that the model was not fitted on. It knows {listed(map(quoted, column.levels))}. "
-                    "Fix the cell, or fit again on rows that have this level.",
-                )
+    def _logarithms(self, rows: Rows) -> AnyArray:
+        if cell := first_cell(rows.target <= 0):
+            raise RowError(
+                f"The logarithm of {quoted(self.target)} needs values above 0, but ",
+                int(rows.places[cell[0]]),
+                f" holds {float(rows.target[cell]):g}. Fix the value, or leave out --log-target.",
+            )
+        xp = namespace(rows.target)
+        return xp.log(xp.asarray(rows.target, dtype=xp.float64))
 
 
 def numbers(block: Block, names: tuple[str, ...]) -> AnyArray:
     """Numeric columns as one matrix."""
     matrix = block.matrix(names)
     return stacked([block.column(name) for name in names], block.rows) if matrix is None else matrix
-
-
-def _logarithms(values: AnyArray, rows: Rows, names: Sequence[str], remedy: str) -> AnyArray:
-    if cell := first_cell(values <= 0):
-        raise RowError(
-            f"The logarithm of {quoted(names[cell[1]])} needs values above 0, but ",
-            int(rows.places[cell[0]]),
-            f" holds {float(values[cell]):g}. Fix the value, or leave out {remedy}.",
-        )
-    xp = namespace(values)
-    return xp.log(xp.asarray(values, dtype=xp.float64))

@@ -1,131 +1,91 @@
 """Which column is the target, which are features, and which are left out."""
 
-import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fitline.options import Options
-from fitline.support.errors import FitlineError, LevelError, listed, quoted
-from fitline.tables.names import Names
-from fitline.tables.table import Kind, Reader, Table
-from fitline.terms import grammar
-from fitline.terms.grammar import Factor
+import numpy as np
+
+from fitline.support.errors import FitlineError, LevelError, all_faults, listed, quoted
+from fitline.tables.table import Reader, Table
 from fitline.terms.profile import MOST_LEVELS, Profile
+from fitline.terms.request import Request, sources_of
 from fitline.terms.terms import LeftOut
 
-_IDENTIFIER = re.compile(
-    r"(?i:_*(index|idx|no|nr|#|row|rownames?|(row|serial|record|case|obs|s|sl|sr)[ ._]*(no|nr|num|number)|"
-    r"unnamed: \d+|index_level_\d+|id([ ._].*)?|.*[ ._]id)[._]*)|.*[a-z](Id|ID)"
-)
-
-
-@dataclass(frozen=True)
-class Request:
-    """The columns that the options name, as the table spells them."""
-
-    target: str | None
-    weights: str | None
-    candidates: tuple[str, ...]  # for features, and for the target if none is named
-    insisted: frozenset[str]  # never left out by default
-    categorical: tuple[str, ...]
-    added: tuple[tuple[Factor, ...], ...]
-    suspects: frozenset[str]
-    features: tuple[str, ...] | None
-
-    @staticmethod
-    def of(table: Table, settings: Options) -> "Request":
-        names = Names(table.names)
-        target = None if settings.target is None else names.require(settings.target, "--target")
-        weights = None if settings.weights is None else names.require(settings.weights, "--weights")
-        features = None if settings.features is None else tuple(names.require_all(settings.features, "--features"))
-        excluded = names.require_all(settings.exclude, "--exclude")
-        categorical = tuple(names.require_all(settings.categorical, "--categorical"))
-        added = tuple(tuple(grammar.parse(term, names)) for term in settings.add)
-        in_added = [factor.column for term in added for factor in term]
-        uses = {"--features": features or (), "--exclude": excluded, "--categorical": categorical, "--add": in_added}
-        _refuse_two_roles({**uses, "--target": [target], "--weights": [weights]})
-        skipped = {*excluded, target, weights}
-        pool = features if target is not None and features is not None else table.names
-        candidates = tuple(name for name in pool if name not in skipped)
-        for name in categorical:
-            if features is not None and name not in (*features, *in_added):
-                raise FitlineError(f"--categorical names {quoted(name)}, which is not in --features. Add it there.")
-        suspects = {
-            name for name in candidates if name in table.unnamed or (table.has_header and _IDENTIFIER.fullmatch(name))
-        }
-        insisted = frozenset([*(features or ()), *categorical, *in_added])
-        return Request(target, weights, candidates, insisted, categorical, added, frozenset(suspects), features)
-
-    def wanted(self) -> dict[str, Kind | None]:
-        named = [self.target, self.weights, *(factor.column for term in self.added for factor in term)]
-        wanted: dict[str, Kind | None] = dict.fromkeys([*self.candidates, *filter(None, named)])
-        wanted.update(dict.fromkeys(self.categorical, "text"))
-        return wanted
-
-
-def _refuse_two_roles(uses: dict[str, object]) -> None:
-    clashes = [("--target", other) for other in ("--features", "--exclude", "--categorical", "--add", "--weights")]
-    clashes += [("--exclude", other) for other in ("--features", "--categorical")]
-    clashes += [("--weights", "--features"), ("--weights", "--categorical")]
-    for first, second in clashes:
-        if both := set(uses[first]).intersection(uses[second]) - {None}:  # type: ignore[call-overload]
-            raise FitlineError(f"{quoted(min(both))} is named in both {first} and {second}. Leave it out of one.")
+_FOR_GROUPS = "fit its levels with --absorb, or hold them out together with --group"
 
 
 @dataclass(frozen=True)
 class Roles:
     target: str
-    features: tuple[str, ...]
+    features: tuple[str, ...]  # the candidates that are fit to be one
     left_out: tuple[LeftOut, ...]
 
 
-def is_settled(request: Request, reader: Reader, profile: Profile) -> bool:
-    """Whether the first rows decide every column's role, so that no later row can change it without a surprise."""
+def is_settled(request: Request, profile: Profile, categories: Iterable[str]) -> bool:
+    """Whether the first rows decide every column's role, so that no later row can change it without a surprise.
+
+    `categories` are those that the options name. Where a level was seen only once, more are likely to come.
+    """
+
+    def has_shown_its_levels(name: str) -> bool:
+        seen = profile.labels[name]
+        return profile.varies(name) and not np.any(seen.counts == 1) and not seen.spellings()
 
     def settled(name: str) -> bool:
-        if name in profile.labels and name not in request.insisted and profile.distinct(name) > MOST_LEVELS:
-            return True
-        crowded = name in profile.labels and 2 * profile.distinct(name) > profile.present[name]
-        return profile.varies(name) and not crowded and (name in request.insisted or name not in request.suspects)
+        if name not in profile.labels:
+            return profile.varies(name) and (name in request.insisted or name not in request.suspects)
+        if name not in request.insisted and profile.distinct(name) > MOST_LEVELS:
+            return profile.distinct(name) == profile.present[name] or not _mostly_distinct(name, profile)
+        return has_shown_its_levels(name)
 
-    return all(map(settled, request.candidates))
+    return all(map(settled, request.candidates)) and all(map(has_shown_its_levels, categories))
 
 
-def assign(request: Request, table: Table, reader: Reader, profile: Profile, intercept: bool) -> Roles:
+def refuse_unreadable(request: Request, reader: Reader) -> None:
+    """Where a column that must be used cannot be read, name every other that would then stop the fit too."""
+    beside = sources_of([each] for each in (request.target, request.weights) if each)
+    needed = [name for name in reader.problems if name in request.insisted or name in beside]
+    features = [name for name in request.candidates if request.open_to_all and _is_unreadable(name, request, reader)]
+    if needed:
+        raise all_faults({name: reader.problems[name] for name in (*needed, *features)})
+
+
+def assign(request: Request, table: Table, reader: Reader, profile: Profile, *, whole: bool) -> Roles:
+    """`whole` says that the profile is of every row."""
+    weights = request.weights.name if request.weights else None
     if not profile.rows and profile.weightless:
-        raise FitlineError(f"The weights in {quoted(request.weights)} are all zero. Give some row a weight above 0.")
+        raise FitlineError(f"The weights in {quoted(weights)} are all zero. Give some row a weight above 0.")
     if not profile.rows:
         raise FitlineError("The table has no rows of data. Check that it is the right file, and that it was saved.")
-    target = request.target or next((name for name in request.candidates[::-1] if profile.present[name]), None)
+
+    last = next((name for name in request.candidates[::-1] if profile.present[name]), None)
+    target = request.target.name if request.target else last
     if target is None:
         raise FitlineError("No column with values is left to be the target. Name one with --target.")
     if request.target is None and target in request.insisted:
         raise FitlineError(f"{quoted(target)} is the last column, and so the target. Name another with --target.")
-    for name, role in ((target, "target"), (request.weights, "weights")):
+
+    pool = [name for name in request.candidates if name != target and request.open_to_all]
+    reasons = {name: _reason(name, request, reader, profile, whole) for name in pool}
+    features = tuple(name for name, reason in reasons.items() if not reason)
+    if faults := {name: reader.problems[name] for name in (target, *features) if name in reader.problems}:
+        raise all_faults(faults)
+    for name, role in ((target, "target"), (weights, "weights")):
         if name is not None:
             _require_numbers(name, role, table, reader, profile)
-    pool = request.candidates if request.features is None else request.features
-    reasons = {name: _reason(name, request, reader, profile, intercept) for name in pool if name != target}
-    features = tuple(name for name, reason in reasons.items() if not reason)
-    for name in (*features, *request.insisted):
-        if name in reader.problems:
-            raise reader.problems[name]
+
     left_out = tuple(LeftOut(name, reason) for name, reason in reasons.items() if reason)
-    if not features and not request.added:
+    if request.formula and not (request.formula.terms or request.options.intercept):
+        raise FitlineError("The formula has no term and no intercept. Write y ~ 1 for the mean alone.")
+    if not (features or request.named or request.added or request.absorbed or (request.formula and not pool)):
         why = "; ".join(f"{quoted(name)} is left out ({reason})" for name, reason in left_out[:6])
-        raise FitlineError(
-            f"There is no column to predict {quoted(target)} from. "
-            + (
-                f"{why}. Name a column in --features to use it anyway."
-                if why
-                else "If the file has more columns, name their --separator."
-            )
-        )
+        advice = f"{why}. Name a column in --features to use it anyway."
+        advice = advice if why else "If the file has more columns, name their --separator."
+        raise FitlineError(f"There is no column to predict {quoted(target)} from. {advice}")
     return Roles(target, features, left_out)
 
 
 def _require_numbers(name: str, role: str, table: Table, reader: Reader, profile: Profile) -> None:
-    if name in reader.problems:
-        raise reader.problems[name]
     if reader.kinds[name] == "empty":
         raise FitlineError(f"Column {quoted(name)} is empty, so it cannot be the {role}. Name another with --{role}.")
     if reader.kinds[name] == "text":
@@ -137,27 +97,52 @@ def _require_numbers(name: str, role: str, table: Table, reader: Reader, profile
             else "No column is numeric; check --separator and --decimal."
         )
         raise FitlineError(
-            f"Column {quoted(name)} holds text, such as {quoted(min(profile.labels[name], default=''))}, "
+            f"Column {quoted(name)} holds text, such as {quoted(min(profile.labels[name].occurring(), default=''))}, "
             f"so it cannot be the {role}. {choice}"
         )
 
 
-def _reason(name: str, request: Request, reader: Reader, profile: Profile, intercept: bool) -> str:
+def _is_unreadable(name: str, request: Request, reader: Reader) -> bool:
+    """One that may yet be left out as an identifier is not."""
+    problem = reader.problems.get(name)
+    return problem is not None and not isinstance(problem, LevelError) and name not in request.suspects
+
+
+def _mostly_distinct(name: str, profile: Profile) -> bool:
+    return 2 * profile.distinct(name) > profile.present[name]
+
+
+def _reason(name: str, request: Request, reader: Reader, profile: Profile, whole: bool) -> str:
     """Why the column is left out, or nothing."""
     present = profile.present[name]
-    is_unreadable = name in reader.problems and not isinstance(reader.problems[name], LevelError)
-    if name in request.insisted or (is_unreadable and name not in request.suspects):
+    if name in request.insisted or _is_unreadable(name, request, reader):
         return ""
     if not present:
         return "empty"
     # Without an intercept, a constant column is the user's own.
-    if not profile.varies(name) and (intercept or name in profile.labels or not profile.ranges[name][0]):
+    if not profile.varies(name) and (
+        request.options.intercept or name in profile.labels or not profile.ranges[name][0]
+    ):
         return "constant"
     if name in profile.labels:
-        distinct = int(profile.distinct(name))
-        if distinct > MOST_LEVELS:
-            return f"an identifier: text with over {MOST_LEVELS:,} distinct values"
-        return f"an identifier: text with {distinct:,} distinct values in {present:,} rows" * (2 * distinct > present)
-    if name in request.suspects and profile.distinct(name) >= 0.9 * present:
+        return _reason_for_text(name, profile, whole)
+    if name not in request.suspects:
+        return ""
+    if profile.distinct(name) >= 0.9 * present:
         return "an identifier: its values are nearly all distinct"
+    if name in profile.fractional or name in request.unnamed:
+        return ""
+    return f"named like an identifier, so its slope would mean nothing: {_FOR_GROUPS}"
+
+
+def _reason_for_text(name: str, profile: Profile, whole: bool) -> str:
+    distinct, present = int(profile.distinct(name)), profile.present[name]
+    if distinct > MOST_LEVELS and not _mostly_distinct(name, profile):
+        return f"text with over {MOST_LEVELS:,} levels that repeat: {_FOR_GROUPS}"
+    if distinct > MOST_LEVELS and not whole:
+        return f"text with over {MOST_LEVELS:,} distinct values. If later rows repeat them, {_FOR_GROUPS}"
+    if distinct > MOST_LEVELS:
+        return f"an identifier: text with over {MOST_LEVELS:,} distinct values"
+    if _mostly_distinct(name, profile):
+        return f"an identifier: text with {distinct:,} distinct values in {present:,} rows"
     return ""

@@ -1,13 +1,16 @@
 """Rows as numbers, ready for a model."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from fitline.passes.threads import stop_if_abandoned
 from fitline.support.devices import AnyArray, Array, as_real, beside, is_sparse, namespace, to_host, where_true
 from fitline.support.errors import RowError, quoted
+from fitline.terms.levels import AVERAGE
 from fitline.terms.splits import FOLDS, TRAIN
 
 
@@ -15,26 +18,53 @@ class NotFiniteError(Exception):
     """A step met NaN or infinity in rows that were not screened for them."""
 
 
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where each variable stands in a matrix of columns."""
+
+    sources: Array  # for each variable, its column
+    codes: Array  # for each variable, the code at which it is 1; or -1 for the column as it is
+    shares: Mapping[int, Array]  # for the column of each category, what its indicators are at the average level
+    absorbed: tuple[int, ...] = ()  # the columns of the absorbed categories
+
+    @cached_property
+    def indicators(self) -> dict[int, Array]:
+        """For the column of each category that has any, its variables."""
+        found = {column: np.flatnonzero(self.sources == column) for column in self.shares}
+        return {column: variables for column, variables in found.items() if len(variables)}
+
+    def subset(self, variables: Array) -> "Layout":
+        return Layout(self.sources[variables], self.codes[variables], self.shares, self.absorbed)
+
+
 @dataclass(frozen=True, slots=True)
 class Coded:
     """A matrix of variables in which each category is still one column of codes, whatever its number of levels."""
 
     columns: AnyArray
-    sources: Array  # for each variable, its column
-    levels: Array  # for each variable, the code at which it is 1; or -1 for the column as it is
+    layout: Layout
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.columns.shape[0], len(self.sources)
+        return self.columns.shape[0], len(self.layout.sources)
 
     def __getitem__(self, rows: slice | AnyArray) -> "Coded":
-        return Coded(self.columns[rows], self.sources, self.levels)
+        return Coded(self.columns[rows], self.layout)
+
+    def codes(self, column: int) -> Array:
+        return to_host(self.columns[:, column]).astype(np.intp)
 
     def toarray(self) -> AnyArray:
-        lines = self.columns.T[beside(self.columns, self.sources)]
-        for variable in np.flatnonzero(self.levels >= 0).tolist():
-            lines[variable] = lines[variable] == int(self.levels[variable])
-        return lines.T
+        layout, home, xp = self.layout, self.columns, namespace(self.columns)
+        variables = home.T[beside(home, layout.sources)]
+        for column, places in layout.indicators.items():
+            codes, own = self.codes(column), layout.codes[places, None]
+            indicators = own == codes
+            if codes.min(initial=0) == AVERAGE:
+                indicators = np.where(codes == AVERAGE, layout.shares[column][own], indicators)
+                variables = xp.astype(variables, xp.result_type(variables.dtype, xp.float64))
+            variables[beside(home, places)] = xp.astype(beside(home, indicators), variables.dtype)
+        return variables.T
 
 
 def dense(values: AnyArray) -> AnyArray:
@@ -57,6 +87,9 @@ class Rows:
     screened: bool = True
     start: int = 0  # the rows of the input before the block
     used_before: int = 0  # those of them that are used
+    # Of the block's rows that were dropped for missing values: how many, and how many lacked each column.
+    incomplete: int = 0
+    missing: Counter[str] | None = None
 
     def __len__(self) -> int:
         return len(self.places)

@@ -1,5 +1,6 @@
 """A model's terms, each a product of variables."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -12,6 +13,7 @@ import numpy as np
 from fitline.support import limits
 from fitline.support.devices import AnyArray, Array, beside, is_sparse
 from fitline.support.extended import Real, rounded
+from fitline.terms.kinds.expression import ATOM, Expression
 
 INTERCEPT = "(intercept)"
 
@@ -20,17 +22,23 @@ Product = tuple[int, ...]
 
 
 class Variable(NamedTuple):
-    """A number for each row: a column, its logarithm, or 1 where a category has this level."""
+    """A number for each row: a column, 1 where a category has this level, or an expression of columns."""
 
-    column: str
+    column: str  # or the expression's name
     level: str | None = None
-    log: bool = False
+    expression: Expression | None = None
+    part: int = 0  # which of the expression's values, where it has several
 
     @property
     def name(self) -> str:
         if self.level is not None:
             return f"{self.column}={self.level}"
-        return f"log({self.column})" if self.log else self.column
+        return f"{self.column}[{self.part + 1}]" if self.expression and self.expression.width > 1 else self.column
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those of the encoding that it depends on."""
+        return tuple(each.name for each in self.expression.inputs()) if self.expression else (self.column,)
 
 
 class LeftOut(NamedTuple):
@@ -100,16 +108,33 @@ class Terms:
         return allowed
 
     def names(self, variables: Sequence[Variable]) -> list[str]:
-        return [product_name(product, variables) for product in self.products]
+        """No two are the same: a column whose name reads as another term is set in backticks."""
+        names = [product_name(product, variables) for product in self.products]
+        if len({INTERCEPT, *names}) > len(names):
+            return names
+        counts = Counter([INTERCEPT, *names])
+        marked = [
+            each if each.expression or each.column.isidentifier() else each._replace(column=f"`{each.column}`")
+            for each in variables
+        ]
+        taken = {INTERCEPT} | {name for name in names if counts[name] == 1}
+        for place, product in enumerate(self.products):
+            if counts[names[place]] > 1:
+                names[place] = product_name(product, marked)
+                while names[place] in taken:
+                    names[place] += "'"
+                taken.add(names[place])
+        return names
 
     def by_column(self, variables: Sequence[Variable]) -> dict[str, list[int]]:
         """For each column, the terms that it takes part in."""
         places: dict[str, list[int]] = {}
         for place, product in enumerate(self.products):
             for variable in product:
-                own = places.setdefault(variables[variable].column, [place])
-                if own[-1] != place:
-                    own.append(place)
+                for column in variables[variable].columns:
+                    own = places.setdefault(column, [place])
+                    if own[-1] != place:
+                        own.append(place)
         return places
 
 
@@ -123,8 +148,12 @@ def product_name(product: Product, variables: Sequence[Variable]) -> str:
     if len(product) == 1:
         return variables[product[0]].name
     numbers_first = sorted(product, key=lambda variable: variables[variable].level is not None)
-    powers = [(variables[variable].name, len(list(run))) for variable, run in groupby(numbers_first)]
+    powers = [(_as_factor(variables[variable]), len(list(run))) for variable, run in groupby(numbers_first)]
     return "*".join(name if power == 1 else f"{name}^{power}" for name, power in powers)
+
+
+def _as_factor(variable: Variable) -> str:
+    return f"({variable.name})" if variable.expression and variable.expression.binding < ATOM else variable.name
 
 
 def polynomial_size(numbers: int, levels: int, degree: int) -> int:

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from fitline.solvers.least_squares import solve_roughly
+from fitline.summary.absorbing import absorb
 from fitline.summary.summarise import summarise
 from fitline.summary.summary import Precision, Summary
 from fitline.support import limits
@@ -27,6 +28,7 @@ class Summaries:
     @staticmethod
     def of(scheme: Scheme, basis: Basis) -> "Summaries":
         limits.check_terms(len(basis.terms), limits.FOLD_TERMS, " for a choice by cross-validation")
+        basis, _ = absorb(scheme.data, basis)
         summaries = _summarised(scheme, basis, Precision.DOUBLE)
         # Held-out errors come from the summaries, so these must resolve an RSS that is tiny beside the total.
         total, solution = summaries.total, solve_roughly(basis, summaries.total)

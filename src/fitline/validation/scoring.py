@@ -9,10 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from fitline.inference.metrics import Errors, Metrics
+from fitline.inference.scored import SELF_FITTED
 from fitline.solvers.equation import Equation
 from fitline.solvers.huber import Huber
 from fitline.solvers.least_squares import LeastSquares, solve_roughly
-from fitline.summary.products import block_rows
 from fitline.summary.summary import Summary
 from fitline.support.devices import AnyArray, Array, beside, namespace, to_host
 from fitline.support.extended import rounded
@@ -21,6 +21,7 @@ from fitline.terms.dataset import Key, resident
 from fitline.terms.rows import Rows, weights_of
 from fitline.validation.rounds import Summaries, held_rounds
 from fitline.validation.scheme import Scheme
+from fitline.validation.unseen_levels import averaged
 
 S = TypeVar("S", Summary, Rows)
 
@@ -63,7 +64,7 @@ def score(basis: Basis, rounds: Iterable[tuple[S, Sequence[S]]], fit: Callable[[
     """From a round's training rows, `fit` gives a column of coefficients for each candidate."""
     coefficients, squared, weights = [], [], []
     for train, tests in rounds:
-        coefficients.append(fit(train))
+        coefficients.append(averaged(fit(train), basis, train))
         for test in tests:
             errors, weight = _squared_errors(basis, test, coefficients[-1])
             squared.append(errors)
@@ -125,6 +126,10 @@ def _errors(
         places, rounds = np.nonzero(member.T)
         tested = block if len(places) == len(block) else block.take(places)
         own = residuals[beside(residuals, rounds), beside(residuals, places)]
+        if absorbed := equation.basis.absorbed:
+            # The levels' effects come from all the folds. This takes a row's own part in them back out.
+            leverage = absorbed.with_leverage(tested, weights_of(tested) / absorbed.weights[0].sum())
+            own = own / np.where(leverage < SELF_FITTED, 1 - leverage, np.nan)
         total += Errors.of(tested, own, None if smearing is None else beside(own, smearing[rounds]))
     return total
 
@@ -133,8 +138,8 @@ def _by_round(
     equation: Equation, segments: Key, chosen: list[tuple[int, ...]], rows: Rows
 ) -> Iterator[tuple[Rows, AnyArray, Array]]:
     """Blocks, each with two arrays of rounds × rows: the residuals, and whether the row is in a chosen segment."""
-    for block in rows.blocks(block_rows(rows, len(equation.basis.terms) + 1, copies=6)):
+    for block in equation.blocks(rows, copies=6):
         keys, inverse = np.unique(segments(block), return_inverse=True)
         member = np.array([[key in each for key in keys.tolist()] for each in chosen], dtype=bool)
-        shifted = block.target[:, 0] - beside(block.target, equation.basis.target_shifts)
+        shifted = block.target[:, 0] - equation.target_shifts(block)[0]
         yield block, shifted - equation.combine(equation.expand(block.values)), member[:, inverse]

@@ -36,6 +36,7 @@ WORDS = frozenset({"NA", "na", "NAN", "null", "Null", "NULL"})
 # The two ways in which the cells of each kind can be read.
 WAYS: dict[Kind, tuple[str, str]] = {"number": MARKS, "date": ORDERS}
 
+_EXACT_DIGITS = 2.0**53
 _BOOLEANS = {"true": "True", "false": "False"}
 _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00(:00(\.0+)?)?$")
 _MAY_BE_RESPELLED = r"(?s:[-+0-9].*|(?i:true|false)|.*[^\x00-\x7f].*)"
@@ -106,7 +107,8 @@ class Strings:
     def __init__(self, array: Any, markers: Markers) -> None:
         self.source = array
         self.is_category = pa.types.is_dictionary(array.type) or pa.types.is_boolean(array.type)
-        encoded = to_strings(array).dictionary_encode()
+        self.is_ordered = pa.types.is_dictionary(array.type) and array.type.ordered
+        encoded = _encoded(array)
         cells = pc.utf8_trim_whitespace(encoded.dictionary)
         kept = ~to_mask(pc.is_in(cells, value_set=from_strings(markers.texts)))
         if markers.numbers:
@@ -153,10 +155,40 @@ class Strings:
         for index in np.flatnonzero(matching(self.cells, _MAY_BE_RESPELLED)).tolist():
             labels[index] = label(labels[index])
         if len(set(labels)) == len(labels):
-            return Text(self.codes, labels)
+            return Text(self.codes, labels, self.is_ordered)
         places: dict[str, int] = {}
         merged = [places.setdefault(each, len(places)) for each in labels]
-        return Text(np.array([*merged, -1], np.int32)[self.codes], list(places))
+        return Text(np.array([*merged, -1], np.int32)[self.codes], list(places), self.is_ordered)
+
+
+def _encoded(array: Any) -> Any:
+    """As a dictionary of distinct strings. One that has a declared order keeps it, and its unused labels."""
+    if not pa.types.is_dictionary(array.type) or not array.type.ordered:
+        return to_strings(array).dictionary_encode()
+    labels = to_strings(array.dictionary).dictionary_encode()
+    return pa.DictionaryArray.from_arrays(labels.indices.take(array.indices), labels.dictionary)
+
+
+def number_levels(values: NDArray[Any]) -> Text:
+    """Numbers as levels, in their order. Whole numbers in a modest range are coded by their distance from the least."""
+    present = values == values
+    known = values if present.all() else values[present]
+    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, np.inf)
+    is_modest = high - low < 4 * len(values) and max(-low, high) < _EXACT_DIGITS
+    if not is_modest or (known.dtype.kind == "f" and (known != np.rint(known)).any()):
+        distinct, inverse = np.unique(known, return_inverse=True)
+        labels = Strings(to_strings(distinct), Markers((), ())).text()[inverse]
+    else:
+        distances = known.astype(np.intp) - int(low)
+        occurs = np.zeros(int(high - low) + 1, dtype=bool)
+        occurs[distances] = True
+        places = np.cumsum(occurs, dtype=np.int32) - 1
+        labels = Text(places.take(distances), to_strings(np.flatnonzero(occurs) + int(low)).to_pylist())
+    if known is values:
+        return labels
+    codes = np.full(len(values), -1, np.int32)
+    codes[present] = labels.codes
+    return Text(codes, labels.labels)
 
 
 def cells_of(column: Any, markers: Markers) -> Values | Strings:
@@ -184,5 +216,9 @@ def as_text(cells: Values | Strings, markers: Markers, words: Set[str]) -> Text:
     """The cells as levels. Those of the markers that are among `words` are levels too."""
     if isinstance(cells, Strings) and words.isdisjoint(cells.marked):
         return cells.text()
+    if isinstance(cells, Values) and cells.kind == "number" and isinstance(cells.source, np.ndarray):
+        return number_levels(cells.values)
     others = tuple(text for text in markers.texts if text not in words)
-    return Strings(to_strings(cells.source), replace(markers, texts=others)).text()
+    return Strings(
+        cells.source if isinstance(cells, Strings) else to_strings(cells.source), replace(markers, texts=others)
+    ).text()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -14,7 +15,9 @@ from fitline.support.errors import FitlineError, quoted
 from fitline.tables.arrow import ArrowTable, Load
 from fitline.tables.sources.arrays import numeric, row_ranges
 from fitline.tables.sources.series import as_written, cells, index_fields, pandas_types
-from fitline.tables.table import PREVIEW_ROWS, spread
+from fitline.tables.table import PREVIEW_ROWS, Block, Kind, Reader, Text, spread
+
+_EARLY_ROWS = 20_000
 
 
 def names_of(labels: Sequence[Any]) -> tuple[str, ...]:
@@ -102,6 +105,22 @@ def _has_rows(column: Any) -> bool:
     return hasattr(column, "__len__") and not isinstance(column, str | bytes) and getattr(column, "ndim", 1) > 0
 
 
+class _CodedOnce(Reader):
+    """Each category is coded as a whole, so every pass and every part shares one list of its labels."""
+
+    def __init__(self, reader: Reader, texts: Mapping[str, Text]) -> None:
+        self.reader, self.texts = reader, texts
+        self.kinds, self.problems, self.habits = reader.kinds, reader.problems, reader.habits
+
+    def __call__(self, payload: slice, names: Sequence[str]) -> Block:
+        columns = {name: self.texts[name][payload] for name in names if name in self.texts}
+        others = [name for name in names if name not in columns]
+        if columns and not others:
+            return Block(len(columns[names[0]].codes), columns)
+        block = self.reader(payload, others)
+        return Block(block.rows, {**block.columns, **columns})
+
+
 class FrameTable(ArrowTable):
     """A payload is a slice of the rows. A column is converted when it is first read, so an unused one never is."""
 
@@ -127,6 +146,17 @@ class FrameTable(ArrowTable):
     def preview(self, rows: int = PREVIEW_ROWS) -> Part | None:
         # The reader of a table with one part holds that part, whatever it is asked for.
         return Part(spread(self.rows, rows)) if len(list(self.parts())) > 1 else None
+
+    def reader(self, wanted: Mapping[str, Kind | None], *, survey: bool) -> Reader:
+        reader = super().reader(wanted, survey=survey)
+        texts = {}
+        for name in (name for name in wanted if reader.kinds[name] == "text" and self.preview()):
+            early = None if wanted[name] else reader(slice(0, _EARLY_ROWS), [name]).column(name)
+            # The labels of an identifier are as many as the rows, so they are never all held.
+            if early is None or len(early.labels) < 0.99 * len(early.codes) or early.ordered:
+                text = reader(slice(0, self.rows), [name]).column(name)
+                texts[name] = replace(text, ordered=True) if isinstance(self.column(name), np.ndarray) else text
+        return _CodedOnce(reader, texts) if texts else reader
 
     def loader(self) -> Load:
         return lambda rows, names: {name: self.column(name)[rows] for name in names}

@@ -1,0 +1,41 @@
+"""From each earlier format of a saved model to the present one."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fitline.inference.predictor import Predictor
+from fitline.support.extended import rounded
+from fitline.terms.averages import with_averages
+from fitline.terms.kinds.expression import ColumnName
+from fitline.terms.kinds.function import Function
+from fitline.terms.kinds.registry import to_json
+
+
+def from_format_1(body: dict[str, Any]) -> None:
+    """Its only expression is a column's logarithm, which a variable marks with `log`."""
+    predictor = body["predictor"]
+    for variable in predictor["variables"]:
+        logarithm = Function("log", arguments=(ColumnName(variable["column"]),))
+        is_logarithm = variable.pop("log")
+        variable["column"] = logarithm.name if is_logarithm else variable["column"]
+        variable["expression"] = to_json(logarithm) if is_logarithm else None
+    predictor.update(derived={}, source_kinds={}, absorbed=None)
+    if predictor["uncertainty"]:
+        predictor["uncertainty"]["copies"] = 1.0
+    body["result"]["weights"] = predictor["weights"]
+
+
+def with_recovered_averages(predictor: Predictor) -> Predictor:
+    """Format 1 holds no means or shares. With an intercept they are the first row of the cross-products, whose inverse
+    the whitener gives; a model with no whitener goes without."""
+    basis, uncertainty = predictor.equation.basis, predictor.uncertainty
+    if uncertainty is None or not basis.intercept:
+        return predictor
+    whitener = rounded(uncertainty.whitener)
+    kept = whitener.any(axis=1)
+    sums = np.full(len(kept), np.nan)
+    sums[kept] = np.linalg.solve(whitener[kept].T, np.linalg.solve(whitener[kept], np.eye(kept.sum())[0]))
+    encoding = with_averages(predictor.encoding, basis, sums[1:] / sums[0])
+    return replace(predictor, encoding=encoding, equation=predictor.equation.laid_out(encoding.layout))

@@ -1,0 +1,112 @@
+"""Why some new rows have no prediction, or one that should not be trusted."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.support.devices import Array, to_host
+from fitline.support.errors import counted, listed, quoted
+from fitline.tables.table import Block, Text
+from fitline.terms.encoding import Column, Encoding
+from fitline.terms.levels import AVERAGE, UNSEEN, LevelCodes
+from fitline.terms.rows import Rows
+
+EMPTY, AVERAGED = "The prediction is empty", "The prediction is that of the average level"
+_NAMED_ROWS = 5
+
+
+class Cause(NamedTuple):
+    outcome: str
+    reason: str
+    is_expected: bool = False  # a missing value is, so Python gives no warning of it
+
+
+@dataclass(frozen=True)
+class Note:
+    """On some rows of a block."""
+
+    cause: Cause
+    places: Array
+    detail: Callable[[int], str] | None = None  # what the row at a place holds
+
+    def reason_at(self, place: int) -> str:
+        return f"{self.cause.reason} ({self.detail(place)})" if self.detail else self.cause.reason
+
+
+def on_cells(encoding: Encoding, block: Block, rows: Rows) -> Iterator[Note]:
+    """Missing values, and levels that the model was not fitted on. `rows` are those of the block that it can use."""
+    for place, column in enumerate(encoding.columns) if encoding.categories or len(rows) < block.rows else ():
+        if column.name in encoding.idle:
+            continue
+        if column.kind == "text":
+            yield from _on_levels(column, encoding.categories[place], block.column(column.name))
+        elif rows.missing and column.name in rows.missing:
+            missing = np.flatnonzero(np.isnan(to_host(block.column(column.name))))
+            yield Note(Cause(EMPTY, f"{quoted(column.name)} is missing", True), missing)
+
+
+def _on_levels(column: Column, levels: LevelCodes, text: Text) -> Iterator[Note]:
+    outcome = EMPTY if column.fill is None else AVERAGED
+    if column.fill in (None, AVERAGE):
+        yield Note(Cause(outcome, f"{quoted(column.name)} is missing", True), np.flatnonzero(text.codes < 0))
+    is_unseen = levels.of_labels(text.labels, loosely=True) == UNSEEN
+    if is_unseen.any():
+        cause = Cause(outcome, f"{quoted(column.name)} has a level that the model was not fitted on")
+        places = np.flatnonzero(np.append(is_unseen, False)[text.codes])
+        yield Note(cause, places, lambda place: quoted(text.labels[text.codes[place]]))
+
+
+def by_row(notes: Sequence[Note], rows: int) -> list[str]:
+    """A text for each row, empty where all is well."""
+    texts = [""] * rows
+    for note in notes:
+        for place in note.places.tolist():
+            texts[place] = f"{texts[place]} {note.cause.outcome}: {note.reason_at(place)}.".lstrip()
+    return texts
+
+
+class _Tally(NamedTuple):
+    rows: int
+    first: list[int]  # the first few rows' numbers
+    reason: str  # of the very first
+
+
+@dataclass(frozen=True)
+class Digest:
+    """The notes on consecutive rows, by cause, in bounded memory."""
+
+    rows: int = 0
+    causes: dict[Cause, _Tally] = field(default_factory=dict)
+
+    @staticmethod
+    def of(notes: Sequence[Note], rows: int) -> "Digest":
+        tallies = {
+            note.cause: _Tally(
+                len(note.places), (1 + note.places[:_NAMED_ROWS]).tolist(), note.reason_at(note.places[0])
+            )
+            for note in notes
+        }
+        return Digest(rows, tallies)
+
+    def __add__(self, later: "Digest") -> "Digest":
+        causes = dict(self.causes)
+        for cause, tally in later.causes.items():
+            rows, first, reason = causes.get(cause, _Tally(0, [], tally.reason))
+            first = [*first, *(self.rows + number for number in tally.first)][:_NAMED_ROWS]
+            causes[cause] = _Tally(rows + tally.rows, first, reason)
+        return Digest(self.rows + later.rows, causes)
+
+    def sentences(self, *, expected_too: bool, remedy: str) -> list[str]:
+        """`remedy` is the option that would fill the empty rows, as the caller would write it, if it is not in use."""
+        found = []
+        for cause, (rows, first, reason) in self.causes.items():
+            if expected_too or not cause.is_expected:
+                numbers = listed([*map(str, first), *([f"{rows - len(first):,} more"] if rows > len(first) else [])])
+                found.append(
+                    f"{cause.outcome} in {counted(rows, 'row')} ({'rows' if rows > 1 else 'row'} {numbers}): {reason}."
+                )
+        if remedy and any(cause.outcome == EMPTY and not cause.is_expected for cause in self.causes):
+            found.append(f"To score a new level as the average one, use {remedy}.")
+        return found

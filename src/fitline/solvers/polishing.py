@@ -1,0 +1,71 @@
+"""Least squares on very many indicators: factorise in float64, and polish the answer against an extended summary.
+
+Elimination in extended precision costs the cube of the terms many times over. Indicators are rarely close to dependent
+without being so, so float64 finds the same rank, and each dependency is then verified as a target that fits exactly.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.solvers import cholesky, elimination
+from fitline.solvers.solution import Solution
+from fitline.summary.summary import Precision, Summary
+from fitline.support.devices import Array, column_dots
+from fitline.support.extended import Extended, rounded, scaled_product, unit_scales
+from fitline.terms.basis import Basis
+
+LEAST_TERMS = 100  # below this, extended elimination is quick enough
+_WORST_ERROR = 2e-9  # a bound on that of a standard error, which is not polished
+_ROUNDS, _ROWS = 3, 128
+
+
+def solve(basis: Basis, summary: Summary, candidates: Array, noise: Array | None) -> Solution | None:
+    """None where the terms are too nearly dependent for float64 to tell which are."""
+    plain = replace(summary, sums=rounded(summary.sums), precision=Precision.DOUBLE)
+    rough = cholesky.solve(basis, plain, candidates)
+    if rough is None or not _is_sound(rough) or (noise is not None and _is_blurred(rough, noise)):
+        rough = elimination.solve(basis, plain, candidates, noise)
+    if not _is_sound(rough):
+        return None
+
+    size, null = summary.size, np.zeros((summary.size, 0)) if rough.null is None else rough.null
+    count, used = null.shape[1], null != 0
+    vectors = np.zeros((size + summary.targets, count + summary.targets))
+    vectors[:size, :count], vectors[:size, count:], vectors[size:, count:] = (
+        null,
+        -rough.coefficients,
+        np.eye(summary.targets),
+    )
+    whitener = rounded(rough.whitener)
+    for _ in range(_ROUNDS):
+        vectors[:size] -= whitener @ (whitener.T @ _times(summary, vectors).high[:size])
+    addends = _times(summary, vectors) * vectors
+    squares = (np.ones((1, len(vectors))) @ addends).high[0]
+    reach = np.sum((vectors * summary.norms[:, None]) ** 2, axis=0)
+    blurs = 0.0 if noise is None else column_dots(noise @ vectors[:size, :count], vectors[:size, :count])
+    if (squares[:count] > np.maximum(elimination.UNRESOLVED[Precision.EXTENDED] * reach[:count], blurs)).any():
+        return None
+    rss = np.where(squares > summary.error_factor * summary.precision * reach, squares, 0.0)[count:]
+    return replace(
+        rough, summary=summary, coefficients=-vectors[:size, count:], rss=rss, null=vectors[:size, :count] * used
+    )
+
+
+def _is_sound(solution: Solution) -> bool:
+    whitener, norms = rounded(solution.whitener), solution.summary.norms[: solution.summary.size]
+    return bool(Precision.DOUBLE * (norms**2 @ np.vecdot(whitener, whitener)) <= _WORST_ERROR)
+
+
+def _is_blurred(solution: Solution, noise: Array) -> bool:
+    """Whether the data's own rounding could explain some term's residual on the others."""
+    whitener = rounded(solution.whitener)
+    return bool((column_dots(noise @ whitener, whitener) >= 1).any())
+
+
+def _times(summary: Summary, vectors: Array) -> Extended:
+    """A few rows at a time, since an extended product makes several copies of its factors."""
+    product, units = Extended.of(np.zeros(vectors.shape)), unit_scales(summary.norms)
+    for start in range(0, len(vectors), _ROWS):
+        product[start : start + _ROWS] = scaled_product(summary.gram[start : start + _ROWS], vectors, units)
+    return product

@@ -1,0 +1,36 @@
+"""`a+b`, `a-b`, `a*b`, `a/b` and `a^b`."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+from fitline.support.errors import quoted
+from fitline.terms.kinds.expression import ATOM, POWER, PRODUCT, SUM, Expression
+
+_OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "^": operator.pow}
+BINDINGS = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "^": POWER}
+
+
+@dataclass(frozen=True)
+class Arithmetic(Expression):
+    sign: str
+
+    @property
+    def binding(self) -> int:
+        return BINDINGS[self.sign]
+
+    @property
+    def name(self) -> str:
+        left, right = self.arguments
+        binding = ATOM if self.sign == "^" else self.binding
+        return left.bracketed(binding) + self.sign + right.bracketed(self.binding + 1)
+
+    @property
+    def requirement(self) -> tuple[str, Expression]:
+        if self.sign != "/":
+            return super().requirement
+        divisor = self.arguments[1]
+        return f"A ratio needs {quoted(divisor.name)} to differ from 0", divisor
+
+    def compute(self, *arguments: Any) -> Any:
+        return _OPERATIONS[self.sign](*arguments)

@@ -1,0 +1,38 @@
+"""`log(a)`, `sqrt(a)` and the other functions of one number."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fitline.support.devices import namespace
+from fitline.support.errors import quoted
+from fitline.terms.kinds.expression import Expression
+
+_NOT_MONOTONE = ("abs", "sin", "cos")
+# Each is the array libraries' function of that name. Beside it stands what it asks of its argument.
+FUNCTIONS = {
+    **dict.fromkeys(("log", "log2", "log10"), "The logarithm of {} needs values above 0"),
+    "log1p": "The logarithm of 1 plus {} needs values above -1",
+    "sqrt": "The square root of {} needs values that are not negative",
+    "exp": "The exponential of {} needs values below 709",
+    **dict.fromkeys(_NOT_MONOTONE, "The values of {} must be finite"),
+}
+
+
+@dataclass(frozen=True)
+class Function(Expression):
+    function: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.function}({self.arguments[0].name})"
+
+    @property
+    def is_increasing(self) -> bool:
+        return self.function not in _NOT_MONOTONE and self.arguments[0].is_increasing
+
+    @property
+    def requirement(self) -> tuple[str, Expression]:
+        return FUNCTIONS[self.function].format(quoted(self.arguments[0].name)), self.arguments[0]
+
+    def compute(self, *arguments: Any) -> Any:
+        return getattr(namespace(arguments[0]), self.function)(arguments[0])
