@@ -7,7 +7,18 @@ import sys
 
 from threadpoolctl import threadpool_info
 
-NAMES = ["solve", "interfaces", "selection", "checks", "files", "cluster", "devices", "accuracy", "verdicts"]
+NAMES = [
+    "solve",
+    "interfaces",
+    "categories",
+    "selection",
+    "checks",
+    "files",
+    "cluster",
+    "devices",
+    "accuracy",
+    "verdicts",
+]
 
 if __name__ == "__main__":
     asked = NAMES if sys.argv[1:] == ["all"] else sys.argv[1:] or NAMES[:1]

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.summary.keyed import KeyedSums, PairWeights, block_length
+from fitline.summary.keyed import KeyedSums, block_length, pair_weights
 from fitline.summary.summarise import Summariser, summarise
 from fitline.summary.summary import Precision, Summary
 from fitline.support import limits
@@ -33,7 +33,7 @@ _BLOCK_CELLS = 2**22
 @dataclass(frozen=True)
 class _LevelSums:
     sums: list[KeyedSums]  # of the constant, the terms and the target, for each category
-    pairs: list[PairWeights]  # for each two of them
+    pairs: list[Any]  # for each two of them
     squares: Array  # of the terms and the target over all rows
 
     @staticmethod
@@ -50,7 +50,7 @@ class _LevelSums:
         length = min(block_length(max(sizes.values())), max(_BLOCK_CELLS // width, 1024))
         squares, *sums = reduce(_added, map(of_block, rows.blocks(length)))
         pairs = [
-            PairWeights.of(rows.values.codes(a), rows.values.codes(b), weights_of(rows), (sizes[a], sizes[b]))
+            pair_weights(rows.values.codes(a), rows.values.codes(b), weights_of(rows), (sizes[a], sizes[b]))
             for a, b in combinations(sizes, 2)
         ]
         return _LevelSums(sums, pairs, squares)

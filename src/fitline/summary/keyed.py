@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from fitline.summary import compiled
 from fitline.support.devices import Array
 from fitline.support.extended import Extended, Real, Slices
 
 # A table with this many keys for each row is mostly zeros, and would cost more to merge than the rows to add.
 _SPARSE = 2
+_COMPILED_VALUES = 50_000
+_DENSE_PAIRS = 2**22
 
 
 def block_length(keys: int) -> int:
     """Rows to sum at a time: enough to repay a table of these keys, and so few that a long sum rounds little."""
-    return max(8192, 4 * keys)
+    return max(8000, 4 * keys)
 
 
 @dataclass
@@ -23,7 +26,7 @@ class KeyedSums:
 
     size: int
     width: int
-    table: Real | None = None  # width × size
+    table: Real | None = None  # size × width
     waiting: list[tuple[Array, Array]] = field(default_factory=list)  # keys and values that are not in the table
 
     @staticmethod
@@ -57,36 +60,61 @@ class KeyedSums:
             keys, values = zip(*self.waiting, strict=True)
             table = _summed(np.concatenate(keys), np.concatenate(values, axis=1), self.size)
             self.table, self.waiting = table if self.table is None else self.table + table, []
-        return np.zeros((self.size, self.width)) if self.table is None else self.table.T
+        return np.zeros((self.size, self.width)) if self.table is None else self.table
 
 
 def _summed(keys: Array, values: Array, size: int) -> Array:
-    table = np.empty((len(values), size))
-    for sums, row in zip(table, values, strict=True):
-        sums[:] = np.bincount(keys, row, size)
+    """Both ways add in the same order, so the loop is used whenever a large input has loaded its compiler."""
+    table = np.zeros((size, len(values)))
+    if values.size >= _COMPILED_VALUES and compiled.is_loaded():
+        from fitline.summary.compiled.keyed import add_by_key
+
+        add_by_key(keys, values, table)
+    else:
+        for sums, row in zip(table.T, values, strict=True):
+            sums[:] = np.bincount(keys, row, size)
     return table
 
 
+def pair_weights(first: Array, second: Array, weights: Array, shape: tuple[int, int]) -> "DensePairs | SparsePairs":
+    """The weight at each pair of two categories' levels."""
+    if shape[0] * shape[1] <= _DENSE_PAIRS:
+        return DensePairs(KeyedSums.of(first * shape[1] + second, weights[None], shape[0] * shape[1]), shape)
+    from scipy.sparse import csr_array
+
+    return SparsePairs((csr_array((weights, (first.astype(np.int32), second.astype(np.int32))), shape=shape),))
+
+
 @dataclass(frozen=True)
-class PairWeights:
-    """The weight at each pair of levels that occurs, as sparse matrices that add up to the whole.
+class DensePairs:
+    weights: KeyedSums
+    shape: tuple[int, int]
+
+    def __add__(self, later: "DensePairs") -> "DensePairs":
+        return DensePairs(self.weights + later.weights, self.shape)
+
+    def matrix(self) -> Any:
+        """Sparse after all, if few pairs occur."""
+        from scipy.sparse import csr_array
+
+        table = self.weights.sums().reshape(self.shape)
+        return table if np.count_nonzero(table) > table.size / 10 else csr_array(table)
+
+
+@dataclass(frozen=True)
+class SparsePairs:
+    """Sparse matrices that add up to the whole.
 
     Matrices of like size are added as they come, so each entry is copied only a logarithmic number of times.
     """
 
     matrices: tuple[Any, ...]
 
-    @staticmethod
-    def of(first: Array, second: Array, weights: Array, shape: tuple[int, int]) -> "PairWeights":
-        from scipy.sparse import csr_array
-
-        return PairWeights((csr_array((weights, (first.astype(np.int32), second.astype(np.int32))), shape=shape),))
-
-    def __add__(self, later: "PairWeights") -> "PairWeights":
+    def __add__(self, later: "SparsePairs") -> "SparsePairs":
         matrices = [*self.matrices, *later.matrices]
         while len(matrices) > 1 and matrices[-2].nnz < 1.5 * matrices[-1].nnz + 1:
             matrices[-2:] = [matrices[-2] + matrices[-1]]
-        return PairWeights(tuple(matrices))
+        return SparsePairs(tuple(matrices))
 
     def matrix(self) -> Any:
         return sum(reversed(self.matrices[:-1]), self.matrices[-1])

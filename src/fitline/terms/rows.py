@@ -33,6 +33,12 @@ class Layout:
         found = {column: np.flatnonzero(self.sources == column) for column in self.shares}
         return {column: variables for column, variables in found.items() if len(variables)}
 
+    @cached_property
+    def run(self) -> slice | None:
+        """The columns, if the variables are just those, side by side."""
+        is_run = len(self.sources) and not self.indicators and (np.diff(self.sources) == 1).all()
+        return slice(int(self.sources[0]), int(self.sources[-1]) + 1) if is_run else None
+
     def subset(self, variables: Array) -> "Layout":
         return Layout(self.sources[variables], self.codes[variables], self.shares, self.absorbed)
 
@@ -56,6 +62,8 @@ class Coded:
 
     def toarray(self) -> AnyArray:
         layout, home, xp = self.layout, self.columns, namespace(self.columns)
+        if layout.run is not None:
+            return home[:, layout.run]
         variables = home.T[beside(home, layout.sources)]
         for column, places in layout.indicators.items():
             codes, own = self.codes(column), layout.codes[places, None]
