@@ -18,6 +18,7 @@ NAMES = [
     "devices",
     "accuracy",
     "verdicts",
+    "intervals",
 ]
 
 if __name__ == "__main__":

@@ -282,7 +282,8 @@ def test_huber_errors_and_intervals_take_a_weight_as_copies(random, tmp_path):
         assert each.result.statistics.df_residual == peer.df_resid
     assert_allclose(column(model, "low"), column(repeated, "low"), rtol=1e-6)
     model.save(tmp_path / "m.json")
-    assert_allclose(fitline.load(tmp_path / "m.json").predict_interval(X), repeated.predict_interval(X), rtol=1e-6)
+    loaded = fitline.load(tmp_path / "m.json")
+    assert_allclose(*(each.predict_interval(X, method="classical") for each in (loaded, repeated)), rtol=1e-6)
 
 
 def test_huber_influence_does_not_depend_on_the_unit_of_the_weights(random):

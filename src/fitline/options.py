@@ -205,6 +205,7 @@ _ALLOWED = {name: declared.allowed for name, declared in declarations(Options).i
     "jobs": Allowed("a whole number other than 0", lambda value: isinstance(value, Integral) and value != 0),
     "level": number("a number between 0 and 1, such as 0.95", 1e-9, 1 - 1e-15),
     "interval": one_of("prediction", "confidence"),
+    "method": one_of("auto", "classical", "calibrated"),
 }
 
 

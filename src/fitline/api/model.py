@@ -60,14 +60,26 @@ class Model:
         return self._outputs(rows, missing, reading, lambda each: [predictor.predict(each)], 1)[0]
 
     def predict_interval(
-        self, rows: Any, kind: str = "prediction", level: float = 0.95, *, missing: str | None = None, **reading: Any
+        self,
+        rows: Any,
+        kind: str = "prediction",
+        level: float = 0.95,
+        *,
+        method: str = "auto",
+        missing: str | None = None,
+        **reading: Any,
     ) -> tuple[Any, Any]:
-        """The ends of an interval: for a new row's value ("prediction"), or for its mean ("confidence")."""
+        """The ends of an interval: for a new row's value ("prediction"), or for its mean ("confidence").
+
+        The `method` "classical" assumes normal errors of one spread, and "calibrated" learns theirs from held-out rows.
+        "auto" is the one that `result.intervals` names.
+        """
         check_value("interval", kind, "kind")
         check_value("level", level, "level")
+        check_value("method", method, "method")
         predictor = self._fitted.predictor
-        predictor.require_uncertainty("intervals")
-        low, high = self._outputs(rows, missing, reading, lambda each: predictor.interval(each, kind, level), 2)
+        method = predictor.interval_method(kind, method)
+        low, high = self._outputs(rows, missing, reading, lambda each: predictor.interval(each, kind, level, method), 2)
         return low, high
 
     def notes(self, rows: Any, *, missing: str | None = None, **reading: Any) -> list[str]:

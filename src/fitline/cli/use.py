@@ -24,6 +24,9 @@ def predict(
     files: shared.Files,
     interval: Annotated[str | None, option(OUTPUT, "prediction|confidence", "Add the columns low and high.")] = None,
     level: Annotated[float | None, option(OUTPUT, "L", "The interval's level. Default: 0.95.")] = None,
+    method: Annotated[
+        str | None, option(OUTPUT, "auto|classical|calibrated", "calibrated learns from held-out errors.")
+    ] = None,
     missing: Annotated[
         str | None, option(OUTPUT, "drop|impute", "impute fills a missing value or a new level.")
     ] = None,
@@ -40,17 +43,19 @@ def predict(
         check_writable(output, [model, *files])
     if missing is not None:
         check_value("missing", missing, "--missing")
-    if level is not None and interval is None:
-        raise FitlineError("--level applies only with --interval. Add that, or leave --level out.")
+    for name, value in (("--level", level), ("--method", method)):
+        if value is not None and interval is None:
+            raise FitlineError(f"{name} applies only with --interval. Add that, or leave {name} out.")
     fitted, level = storage.load(model), 0.95 if level is None else level
-    predictor = fitted.predictor
+    predictor, method = fitted.predictor, "auto" if method is None else method
     if interval is not None:
         check_value("interval", interval, "--interval")
         check_value("level", level, "--level")
-        predictor.require_uncertainty("intervals")
+        check_value("method", method, "--method")
+        predictor.interval_method(interval, method)
 
     def compute(rows: Any) -> list[Any]:
-        return [predictor.predict(rows), *(predictor.interval(rows, interval, level) if interval else ())]
+        return [predictor.predict(rows), *(predictor.interval(rows, interval, level, method) if interval else ())]
 
     added = ("prediction", "low", "high")[: 3 if interval else 1]
     # Rows go to a draft first, so an error in the last one leaves no partial output.

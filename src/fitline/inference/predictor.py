@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fitline.inference.calibration import LEAST_ROWS, Calibration
 from fitline.inference.covariances import classical, huber
 from fitline.inference.uncertainty import Uncertainty
 from fitline.solvers.equation import Equation
@@ -29,6 +30,8 @@ class Predictor:
     equation: Equation
     uncertainty: Uncertainty | None  # None where the fit is not one of least squares or Huber's
     smearing: float = 1.0  # for a log target, the mean of the residuals' exponentials (Duan, 1983)
+    calibration: Calibration | None = None
+    prefers_calibration: bool = False  # for prediction intervals, unless a method is named
 
     @staticmethod
     def of(encoding: Encoding, solution: Solution) -> "Predictor":
@@ -47,8 +50,36 @@ class Predictor:
         fitted = self.equation.predict(rows)[:, 0]
         return self._in_own_units(fitted, self.smearing)
 
-    def interval(self, rows: Rows, kind: str, level: float) -> tuple[AnyArray, AnyArray]:
+    def default_method(self, kind: str = "prediction") -> str | None:
+        """That of this kind of interval. None where the model has none."""
+        is_classical = self.uncertainty is not None and self.uncertainty.df >= 1
+        if kind == "prediction" and self.calibration and (self.prefers_calibration or not is_classical):
+            return "calibrated"
+        return "classical" if is_classical else None
+
+    def interval_method(self, kind: str, method: str) -> str:
+        """The method that `method`, which may be "auto", stands for. Raises if the model has no such interval."""
+        if method == "auto":
+            is_held_out = kind == "prediction" and self.uncertainty is None
+            method = self.default_method(kind) or ("calibrated" if is_held_out else "classical")
+        if method == "classical":
+            self.require_uncertainty("confidence intervals" if kind == "confidence" else "classical intervals")
+        elif kind == "confidence":
+            raise FitlineError(
+                "Only a prediction interval can be calibrated: held-out rows show where new values fall, and not "
+                "where their mean is. Ask for a prediction interval, or leave the method out."
+            )
+        elif self.calibration is None:
+            raise FitlineError(
+                f"This model has no calibrated intervals: they need the errors of at least {LEAST_ROWS} held-out "
+                "rows, and it holds none. Fit it again, on enough rows and without --no-checks."
+            )
+        return method
+
+    def interval(self, rows: Rows, kind: str, level: float, method: str = "auto") -> tuple[AnyArray, AnyArray]:
         """A prediction interval is for a row of weight 1."""
+        if self.interval_method(kind, method) == "calibrated":
+            return self._calibrated_interval(rows, level)
         uncertainty, xp = self.require_uncertainty("intervals"), namespace(rows.target)
         variances = xp.concat([self._variances(block) for block in self.equation.blocks(rows)])
         variances = variances + beside(variances, self._between_levels(rows))
@@ -60,6 +91,28 @@ class Predictor:
         factor = 1.0 if kind == "prediction" else self.smearing
         return self._in_own_units(fitted - margin, factor), self._in_own_units(fitted + margin, factor)
 
+    def _calibrated_interval(self, rows: Rows, level: float) -> tuple[AnyArray, AnyArray]:
+        """As a classical one does, it widens with the row's leverage, and for a row at the average level."""
+        from scipy.special import ndtri
+
+        assert self.calibration is not None
+        fitted = self.equation.predict(rows)[:, 0]
+        predicted = to_host(fitted).astype(np.float64, copy=False)
+        middle, below, above = self.calibration.reach(predicted, level)
+        inflation = 1 + self.distances(rows) if self.uncertainty else 1.0
+        between = ndtri((1 - level) / 2) ** 2 * self._between_levels(rows)
+        low = predicted + middle - np.sqrt(below**2 * inflation + between)
+        high = predicted + middle + np.sqrt(above**2 * inflation + between)
+        return self._in_own_units(beside(fitted, low), 1.0), self._in_own_units(beside(fitted, high), 1.0)
+
+    def distances(self, rows: Rows) -> Array:
+        """The leverage that each new row would have at weight 1. It has no upper limit."""
+        found = [
+            to_host(self._squared_norms(self.equation.expand(block.values))) for block in self.equation.blocks(rows)
+        ]
+        absorbed = self.equation.basis.absorbed
+        return np.asarray(np.concatenate(found) + (absorbed.variances_of(rows.values) if absorbed else 0.0))
+
     def whitened(self, rows: Rows) -> Iterator[tuple[slice, AnyArray]]:
         """A block at a time: its place among the rows, and its terms in the training rows' orthonormal basis."""
         assert self.uncertainty is not None
@@ -70,15 +123,18 @@ class Predictor:
 
     def leverage(self, rows: Rows, expanded: Real) -> AnyArray:
         """Of rows that were fitted, from their `expanded` terms."""
-        assert self.uncertainty is not None
-        if isinstance(expanded, Slotted):
-            leverage = self._slotted_leverage(expanded)
-        else:
-            whitened = self.uncertainty.whitened(expanded)
-            leverage = namespace(whitened).einsum("ij,ij->j", whitened, whitened)
+        leverage = self._squared_norms(expanded)
         leverage = leverage if rows.weights is None else leverage * rows.weights
         absorbed = self.equation.basis.absorbed
         return leverage if absorbed is None else absorbed.with_leverage(rows, leverage)
+
+    def _squared_norms(self, expanded: Real) -> AnyArray:
+        """In the training rows' orthonormal basis."""
+        assert self.uncertainty is not None
+        if isinstance(expanded, Slotted):
+            return self._slotted_leverage(expanded)
+        whitened = self.uncertainty.whitened(expanded)
+        return namespace(whitened).einsum("ij,ij->j", whitened, whitened)
 
     @property
     def rank(self) -> int:

@@ -21,9 +21,10 @@ def from_format_1(body: dict[str, Any]) -> None:
         is_logarithm = variable.pop("log")
         variable["column"] = logarithm.name if is_logarithm else variable["column"]
         variable["expression"] = to_json(logarithm) if is_logarithm else None
-    predictor.update(derived={}, source_kinds={}, absorbed=None)
+    predictor.update(derived={}, source_kinds={}, absorbed=None, calibration=None, prefers_calibration=False)
     if predictor["uncertainty"]:
         predictor["uncertainty"]["copies"] = 1.0
+        body["result"]["intervals"] = "classical" if predictor["uncertainty"]["df"] >= 1 else None
     body["result"]["weights"] = predictor["weights"]
 
 

@@ -44,6 +44,7 @@ class Result:
     weights: str | None = None
     absorbed: dict[str, int] = field(default_factory=dict)  # each category's number of levels
     missing: dict[str, int] = field(default_factory=dict)  # for each column, the dropped rows that lack it
+    intervals: str | None = None  # the default method of prediction intervals: "classical" or "calibrated"
 
     def named_rows(self) -> tuple[int, ...]:
         return tuple(row for finding in self.checks for row in finding.rows)

@@ -4,13 +4,14 @@ import hashlib
 import json
 import os
 import types
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from fitline.inference.calibration import Calibration
 from fitline.inference.predictor import Predictor
 from fitline.inference.uncertainty import Uncertainty
 from fitline.model import migrations
@@ -94,6 +95,8 @@ def _written(predictor: Predictor) -> dict[str, Any]:
         "absorbed": basis.absorbed and _written_absorbed(basis.absorbed),
         "coefficients": _parts(predictor.equation.coefficients),
         "arithmetic": predictor.equation.arithmetic,
+        "calibration": predictor.calibration and _written_arrays(predictor.calibration),
+        "prefers_calibration": predictor.prefers_calibration,
         "uncertainty": uncertainty
         and {
             "whitener": _parts(uncertainty.whitener),
@@ -138,7 +141,17 @@ def _read(saved: dict[str, Any]) -> Predictor:
             spread["copies"],
         ),
         saved["smearing"],
+        saved["calibration"] and Calibration(**_read_arrays(saved["calibration"])),
+        saved["prefers_calibration"],
     )
+
+
+def _written_arrays(record: Any) -> dict[str, Any]:
+    return {each.name: getattr(record, each.name).tolist() for each in fields(record)}
+
+
+def _read_arrays(saved: dict[str, Any]) -> dict[str, Array]:
+    return {name: _floats(values) for name, values in saved.items()}
 
 
 def _written_absorbed(absorbed: Absorbed) -> dict[str, Any]:

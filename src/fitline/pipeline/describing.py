@@ -76,6 +76,8 @@ def notes(design: Design, fitted: Fitted, options: Options) -> Iterator[str]:
         )
     if options.solver == "gd" and fitted.predictor.uncertainty is None:
         yield "Importance is that of the optimum, which descent did not reach."
+    if fitted.result.intervals == "calibrated":
+        yield "Prediction intervals come from the errors on held-out rows."
     if options.robust_errors:
         yield "Standard errors, t, p and confidence intervals are robust (HC3); F is classical."
     if (options.select or options.degree == "auto") and not options.penalty:

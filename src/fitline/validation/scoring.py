@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from fitline.inference.held_out import CALIBRATION_ROWS, HeldOut
 from fitline.inference.metrics import Errors, Metrics
 from fitline.inference.scored import SELF_FITTED
 from fitline.solvers.equation import Equation
@@ -19,6 +20,7 @@ from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Key, resident
 from fitline.terms.rows import Rows, weights_of
+from fitline.terms.splits import scrambled
 from fitline.validation.rounds import Summaries, held_rounds
 from fitline.validation.scheme import Scheme
 from fitline.validation.unseen_levels import averaged
@@ -94,18 +96,34 @@ def score_huber(scheme: Scheme, basis: Basis) -> Scores:
     return score(basis, held_rounds(scheme, basis.terms, "--loss huber"), fit)
 
 
+@dataclass(frozen=True)
+class _Tested:
+    errors: Errors
+    sample: list[HeldOut]
+
+    def __add__(self, later: "_Tested") -> "_Tested":
+        return _Tested(self.errors + later.errors, self.sample + later.sample)
+
+
 def held_out_metrics(scheme: Scheme, scores: Scores, log_target: bool) -> Metrics:
-    """The first candidate's errors in the target's own units. This takes a pass, and for a log target two."""
-    total, done = Errors(), 0
+    return held_out_errors(scheme, scores, log_target)[0]
+
+
+def held_out_errors(scheme: Scheme, scores: Scores, log_target: bool) -> tuple[Metrics, list[HeldOut]]:
+    """The first candidate's errors in the target's own units, and a bounded sample of its residuals.
+
+    This takes a pass, and for a log target two.
+    """
+    total, done, share = _Tested(Errors(), []), 0, CALIBRATION_ROWS / scheme.data.training_rows()
     for data, rounds in scheme.passes():
         equation = Equation(scores.basis, scores.coefficients[done : done + len(rounds), :, 0].T, "shifted")
         smearing = None
         if log_target:
             trains = partial(_exponentials, equation, scheme.segments, [each.train for each in rounds])
             smearing = np.divide(*data.reduce(trains, operator.add))
-        tests = partial(_errors, equation, scheme.segments, [each.test for each in rounds], smearing)
+        tests = partial(_errors, equation, scheme.segments, [each.test for each in rounds], smearing, share)
         total, done = total + data.reduce(tests, operator.add), done + len(rounds)
-    return replace(total.metrics(), method=scheme.name)
+    return replace(total.errors.metrics(), method=scheme.name), total.sample
 
 
 def _exponentials(equation: Equation, segments: Key, trains: list[tuple[int, ...]], rows: Rows) -> Array:
@@ -119,9 +137,10 @@ def _exponentials(equation: Equation, segments: Key, trains: list[tuple[int, ...
 
 
 def _errors(
-    equation: Equation, segments: Key, tests: list[tuple[int, ...]], smearing: Array | None, rows: Rows
-) -> Errors:
-    total = Errors()
+    equation: Equation, segments: Key, tests: list[tuple[int, ...]], smearing: Array | None, share: float, rows: Rows
+) -> _Tested:
+    """`share` of the rows join the sample."""
+    total = _Tested(Errors(), [])
     for block, residuals, member in _by_round(equation, segments, tests, rows):
         places, rounds = np.nonzero(member.T)
         tested = block if len(places) == len(block) else block.take(places)
@@ -130,7 +149,9 @@ def _errors(
             # The levels' effects come from all the folds. This takes a row's own part in them back out.
             leverage = absorbed.with_leverage(tested, weights_of(tested) / absorbed.weights[0].sum())
             own = own / np.where(leverage < SELF_FITTED, 1 - leverage, np.nan)
-        total += Errors.of(tested, own, None if smearing is None else beside(own, smearing[rounds]))
+        errors = Errors.of(tested, own, None if smearing is None else beside(own, smearing[rounds]))
+        sampled = np.flatnonzero(scrambled(tested.numbers, 0) < share * 2.0**64)
+        total += _Tested(errors, [HeldOut.of(tested, own, sampled)])
     return total
 
 

@@ -97,10 +97,13 @@ def fit(fitted: Fitted, detail: Detail) -> Chart:
     varied: list[int | None] = [*shown] or [None]
     panels = tuple(_fit_panel(fitted, cloud, typical, place, partial) for place in varied)
 
-    band = ", 95% inside the pale band" * _has_bands(fitted)
+    method = predictor.default_method()
+    band = ", 95% inside the pale band" if method else ""
     healthy = f"When healthy: the points scatter evenly around the line{band}."
     notes = [*_cut(len(shown), len(places), "most important"), *cloud.notes]
-    if not _has_bands(fitted):
+    if method == "calibrated":
+        notes.insert(0, "The prediction band comes from the errors on held-out rows.")
+    if not method:
         notes.insert(0, "This fit has no intervals, so there are no bands.")
     elif encoding.weights:
         notes.insert(0, "The prediction band is for a row of weight 1.")
@@ -156,15 +159,11 @@ def _fit_panel(fitted: Fitted, cloud: Cloud, typical: Array, place: int | None, 
     else:
         points = cloud.target(encoding.log_target)
     layers = [*cloud.dots(feature.scattered, points), feature.layer("line", "fit", predictor.predict(grid))]
-    if _has_bands(fitted):
+    if predictor.default_method("confidence"):
         layers.append(feature.layer("inner", "95% for the mean", *predictor.interval(grid, "confidence", 0.95)))
+    if predictor.default_method("prediction"):
         layers.append(feature.layer("outer", "95% for a new row", *predictor.interval(grid, "prediction", 0.95)))
     return Panel(feature.axis, Axis(encoding.target), tuple(layers))
-
-
-def _has_bands(fitted: Fitted) -> bool:
-    uncertainty = fitted.predictor.uncertainty
-    return uncertainty is not None and uncertainty.df >= 1
 
 
 def _typical_row(encoding: Encoding, rows: Rows) -> Array:

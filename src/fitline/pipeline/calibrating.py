@@ -1,0 +1,78 @@
+"""Choosing the held-out residuals that calibrate a model's prediction intervals, and whether they are its default."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.checks import normality, variance
+from fitline.inference.calibration import Calibration
+from fitline.inference.held_out import CALIBRATION_ROWS, HeldOut, joined_held_out
+from fitline.inference.residuals import Sampler, Watcher
+from fitline.inference.scored import SELF_FITTED, Scored
+from fitline.model.result import Fitted
+from fitline.search.choice import Choice, scheme_for
+from fitline.solvers.solution import Solution
+from fitline.support.devices import Array
+from fitline.terms.design import Design
+from fitline.terms.splits import FOLDS
+from fitline.validation.scoring import held_out_errors
+
+# With so many rows for each coefficient, training residuals are within about 5% of held-out ones.
+_ROWS_PER_COEFFICIENT = 20
+
+
+def has_closed_form(solution: Solution) -> bool:
+    """Whether the training residuals tell the held-out ones: by their leverage, or because that must be small."""
+    return solution.inference != "none" or solution.summary.rows >= _ROWS_PER_COEFFICIENT * solution.rank
+
+
+def _left_out_singly(solution: Solution, scored: Scored, places: Array) -> HeldOut:
+    """Of the training rows at these places, where `has_closed_form`."""
+    if solution.inference == "none":
+        return HeldOut.of(scored.rows, scored.residuals / (1 - solution.rank / solution.summary.rows), places)
+    return HeldOut.of(scored.rows, scored.residuals, places, scored.leverage)
+
+
+def watcher(solution: Solution, seed: int) -> Watcher:
+    """Gathers a list of `HeldOut`: by the closed form, or else from the rows that a split holds out."""
+    sampler = Sampler(solution.summary.rows / CALIBRATION_ROWS, seed)
+
+    def singly(scored: Scored, _: Scored) -> list[HeldOut]:
+        return [_left_out_singly(solution, scored, sampler.chosen(scored.rows))]
+
+    def of_split(scored: Scored, _: Scored) -> list[HeldOut]:
+        groups = np.zeros(0) if scored.rows.groups is None else scored.rows.groups
+        return [HeldOut.of(scored.rows, scored.residuals, np.flatnonzero(groups >= FOLDS))]
+
+    return singly if has_closed_form(solution) else of_split
+
+
+def by_choice(design: Design, choice: Choice) -> list[HeldOut]:
+    """From the folds that chose the model, if any did. This takes a pass."""
+    if choice.scores is None:
+        return []
+    return held_out_errors(scheme_for(design, design.options), choice.scores, log_target=False)[1]
+
+
+def without_pass(design: Design, choice: Choice, solution: Solution, sample: Scored | None) -> list[HeldOut]:
+    """For a fit that does not go over its residuals: from its sample, unless the rows are few for the terms."""
+    if not has_closed_form(solution):
+        return by_choice(design, choice)
+    return [] if sample is None else [_left_out_singly(solution, sample, np.arange(len(sample)))]
+
+
+def calibrated(fitted: Fitted, solution: Solution, pieces: Sequence[HeldOut]) -> Fitted:
+    """The model with intervals from these residuals, whichever scheme held their rows out."""
+    calibration = None
+    if pieces:
+        held_out = joined_held_out(pieces)
+        # A row that fits itself is like one with a new level, whose interval is widened on its own account.
+        held_out = held_out.take(np.isfinite(held_out.residuals) & (held_out.leverage < SELF_FITTED))
+        if solution.inference == "huber":
+            held_out = held_out.as_copies()
+        calibration = Calibration.of(held_out)
+    warned = {each.name for each in fitted.result.checks if each.status == "warn"}
+    is_preferred = solution.inference != "classical" or bool(warned & {variance.NAME, normality.NAME})
+    predictor = replace(fitted.predictor, calibration=calibration, prefers_calibration=is_preferred)
+    return replace(fitted, predictor=predictor, result=replace(fitted.result, intervals=predictor.default_method()))
