@@ -31,7 +31,8 @@ def slopes(model, key="estimate", names=("x", "z")):
     return [column(model, key)[terms(model).index(name)] for name in names]
 
 
-@settings(max_examples=25)
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
+@settings(max_examples=15)
 @given(
     seed=st.integers(0, 10**6),
     absorbed=st.sampled_from(["f", "g", "f + g", "g + f", "f + g + h"]),

@@ -234,7 +234,10 @@ def test_the_checks_see_a_curve_beside_a_large_category(random):
     assert found.fix == {"add": ["x^2"]}
 
 
-def test_one_hot_columns_with_every_level_give_the_least_norm(random):
+@pytest.mark.parametrize("loops", [False, True])
+def test_one_hot_columns_with_every_level_give_the_least_norm(request, random, loops):
+    if loops:
+        request.getfixturevalue("compiled")
     codes = random.integers(0, 70, (3000, 2)) + np.array([0, 70])
     X = sparse.csr_array((np.ones(6000), codes.ravel(), np.arange(0, 6001, 2)))
     y = np.sin(codes).sum(axis=1) + random.normal(size=3000)

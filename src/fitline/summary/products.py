@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.summary.sparse import sparse_gram
+from fitline.summary.sparse import has_exact_products, sparse_gram, whole_number_gram
 from fitline.summary.summary import Precision, merged
 from fitline.support.devices import Array, is_a, namespace, on_device
 from fitline.support.extended import Real, Slices, moved_to_host, roots
@@ -37,6 +37,8 @@ def cross_products(basis: Basis, rows: Rows, precision: Precision, compiled: boo
             from fitline.summary.compiled.sparse import sparse_products
 
             return sparse_products(rows.values, rows.target - basis.target_shifts, rows.weights)
+        if compiled and has_exact_products(rows):
+            return whole_number_gram(basis, rows)
         # SciPy sums each entry in one run, so long runs would lose digits.
         return _total(sparse_gram(basis, block, precise) for block in rows.blocks(max(2048, width**2 // 8)))
     if precision is Precision.SINGLE:

@@ -1,4 +1,4 @@
-"""Cross-products of sparse rows through SciPy, in either precision."""
+"""Cross-products of sparse rows in either precision: through SciPy, or by the compiled loop where that is exact."""
 
 from typing import Any
 
@@ -35,3 +35,24 @@ def sparse_gram(basis: Basis, rows: Rows, precise: bool) -> Real:
     if not precise:
         return product(values, values)
     return Slices.of(values, lambda data: np.sqrt(np.bincount(joint.indices, data * data))[joint.indices]).gram(product)
+
+
+def has_exact_products(rows: Rows) -> bool:
+    """Whether the values are small whole numbers, as indicators are, so that float64 sums their products exactly."""
+    values = rows.values.data.astype(np.float64, copy=False)
+    is_whole = bool((values == np.rint(values)).all()) and values @ values < 2.0**50
+    return is_whole and rows.weights is None and rows.target.shape[1] == 1
+
+
+def whole_number_gram(basis: Basis, rows: Rows) -> Extended:
+    """In extended precision. Only the target needs it, and goes in as three slices, two of which are summed exactly."""
+    from fitline.summary.compiled.sparse import sparse_products
+
+    slices = Slices.of_rows(Extended.of(rows.target.T) - basis.target_shifts[:, None])
+    sums = Extended.of(
+        sparse_products(rows.values, np.vstack([slices.first, slices.second, slices.after_second]).T, None)
+    )
+    end = len(basis.terms) + 1
+    sums[end] = sums[end] + sums[end + 1] + sums[end + 2]
+    sums[:, end] = sums[:, end] + sums[:, end + 1] + sums[:, end + 2]
+    return sums[: end + 1, : end + 1]
