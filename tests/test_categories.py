@@ -227,6 +227,13 @@ def test_levels_are_never_expanded(random):
     assert warnings_of(model) == set()
 
 
+def test_a_large_category_is_as_important_as_a_refit_says(random):
+    frame = stores(random, 900, 150)
+    loss = smf.ols("y ~ x + g", frame).fit().rsquared - smf.ols("y ~ x", frame).fit().rsquared
+    found = {each.column: each.r2_loss for each in fitline.fit(frame, "y ~ x + g", checks=False).result.importance}
+    assert found["g"] == pytest.approx(loss)
+
+
 def test_the_checks_see_a_curve_beside_a_large_category(random):
     frame = stores(random, 30_000, 5000)
     frame["y"] += frame.x**2

@@ -1,18 +1,23 @@
 """Which columns matter: the R² lost by refitting without a column and all its terms. No refit reads the rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fitline.inference.metrics import defined
 from fitline.inference.statistics import total_squares
+from fitline.solvers.least_squares import solve_roughly
 from fitline.solvers.problem import Problem, SummaryProblem
 from fitline.solvers.solution import Solution
 from fitline.solvers.sweep import Sweep
+from fitline.summary.summary import Precision
 from fitline.support.devices import Array
 from fitline.support.extended import rounded
 from fitline.terms.terms import Variable
+
+_LARGE_GROUP = 100  # terms
 
 
 class Importance(NamedTuple):
@@ -38,8 +43,7 @@ def importance(solution: Solution, variables: Sequence[Variable]) -> tuple[Impor
     if not groups:
         costs = np.empty(0)
     elif problem is None:
-        sweep = Sweep(rounded(solution.whitener)[1:], rounded(solution.projections)[:, 0])
-        costs = sweep.costs(list(groups.values()))
+        costs = _costs(solution, list(groups.values()))
     else:
         l2 = penalty.strengths(problem.weight)[1] if penalty else 0.0
         costs = _penalised_costs(problem, slopes * problem.scales, l2, list(groups.values()))
@@ -66,14 +70,30 @@ def importance(solution: Solution, variables: Sequence[Variable]) -> tuple[Impor
     return tuple(sorted(found, key=lambda each: -(each.r2_loss or 0.0)))
 
 
+def _costs(solution: Solution, groups: list[list[int]]) -> Array:
+    """The rise in the RSS without each group. For a large category it is quicker to solve for the other terms."""
+    summary, costs = solution.summary, np.full(len(groups), np.nan)
+    for place, group in enumerate(groups):
+        if len(group) > max(_LARGE_GROUP, summary.size / 3):
+            others = solution.kept[1:].copy()
+            others[group] = False
+            plain = replace(summary.subset(others), precision=Precision.DOUBLE, rounding=None)
+            costs[place] = max(solve_roughly(solution.basis.subset(others), plain).rss[0] - solution.rss[0], 0.0)
+    if len(small := np.flatnonzero(np.isnan(costs))):
+        sweep = Sweep(rounded(solution.whitener)[1:], rounded(solution.projections)[:, 0])
+        costs[small] = sweep.costs([groups[place] for place in small])
+    return costs
+
+
 def _correlations(solution: Solution, problem: Problem | None) -> Array:
     with np.errstate(all="ignore"):
         if problem is not None and not solution.summarised:
             cosines: Array = problem.correlations / np.sqrt(problem.diagonal * problem.total)
             return cosines if solution.basis.intercept else np.full_like(cosines, np.nan)
-        cross = solution.summary.centred()
-        spreads = np.sqrt(cross.diagonal())
-        return np.asarray((cross[:-1, -1] / spreads[:-1] / spreads[-1]).clip(-1, 1))
+        summary = solution.summary
+        sums, spreads = summary.gram[0], np.sqrt(summary.centred_squares())
+        with_target = rounded(summary.gram[-1] - sums * summary.mean_of_target)
+        return np.asarray((with_target / spreads / spreads[-1])[1:-1].clip(-1, 1))
 
 
 def _penalised_costs(problem: Problem, slopes: Array, l2: float, groups: list[list[int]]) -> Array:

@@ -9,8 +9,8 @@ class Sweep:
     """Coefficients are `whitener @ projections`. Holding some at 0 projects their rows of the whitener away."""
 
     def __init__(self, whitener: Array, projections: Array) -> None:
-        self.whitener = whitener.copy()
-        self.projections = projections.copy()
+        self.whitener = whitener
+        self.projections = projections
 
     @property
     def coefficients(self) -> Array:
@@ -28,8 +28,8 @@ class Sweep:
 
     def remove(self, group: list[int]) -> None:
         span = self._span(group)
-        self.projections -= span @ (self.projections @ span)
-        self.whitener -= (self.whitener @ span) @ span.T
+        self.projections = self.projections - span @ (self.projections @ span)
+        self.whitener = self.whitener - (self.whitener @ span) @ span.T
         self.whitener[group] = 0.0
 
     def _span(self, group: list[int]) -> Array:

@@ -24,6 +24,7 @@ from fitline.terms.splits import TRAIN
 # Sums of squares outside this range leave extended precision no room for its second float.
 LARGEST, SMALLEST = 1e290, 1e-260
 _OVERFLOW = "that their squares or powers overflow. Give them in a larger unit, or lower --degree."
+_SPARSE_COST = 4  # of an entry without the compiled loops, in dense cells
 # Rows × terms from which the compiled loops are loaded: for rows in memory, and for rows that must be read.
 COMPILED_CELLS, COMPILED_CELLS_READ = 2_000_000, 100_000_000
 
@@ -103,7 +104,7 @@ class Summariser:
 
     def _of_all_terms(self, rows: Rows) -> Summary:
         sparse = self.basis.terms.stay_sparse(rows.values)
-        width = rows.values.nnz / max(len(rows), 1) if sparse else len(self.basis.terms)
+        width = _SPARSE_COST * rows.values.nnz / max(len(rows), 1) if sparse else len(self.basis.terms)
         least = self.compiled_width or COMPILED_CELLS / 4 / max(len(rows), 1)
         compiled = width + 2 >= least and available()
         with np.errstate(all="ignore"):

@@ -100,6 +100,11 @@ class Summary:
         gram = self.gram
         return gram[0, 0].reciprocal() if isinstance(gram, Extended) else 1 / gram[0, 0]
 
+    @property
+    def mean_of_target(self) -> Real:
+        """Of the last one, less its shift, at the summary's precision."""
+        return self.gram[0, -1] * self._share
+
     def total_squares(self) -> float:
         """Of the first target about its mean."""
         return float(self.centred_squares()[self.size])
