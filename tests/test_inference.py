@@ -123,7 +123,7 @@ def test_a_row_of_leverage_one_is_counted_and_nothing_else_is_undefined(random):
     X, y = linear_data(random, 50)
     model = fitline.fit({"x": X[:, 0], "g": ["a"] * 30 + ["b"] * 19 + ["c"], "y": y}, robust_errors=True)
     unseen = model.to_dict()["metrics"]["cross_validated"]
-    assert (unseen["rows"], unseen["left_out"]) == (49, 1)
+    assert (unseen["rows"], unseen["left_out"]) == (50, 0)
     assert np.isfinite(column(model, "p")).all()
     assert 50 in finding(model, "outliers")["rows"]
 

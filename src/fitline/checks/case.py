@@ -1,18 +1,18 @@
 """Everything that the checks look at. No check reads the input: they share one pass and a bounded sample."""
 
 import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fitline.checks import large_categories
-from fitline.checks.finding import TOO_FEW_ROWS, Fix, NotApplicableError
+from fitline.checks.finding import TOO_FEW_ROWS, Finding, NotApplicableError
 from fitline.checks.large_categories import Levels
 from fitline.checks.refit import Refit
-from fitline.inference.metrics import Metrics
+from fitline.inference.metrics import Metrics, in_own_units
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored
 from fitline.options import Options
@@ -22,6 +22,7 @@ from fitline.support.errors import FitlineError
 from fitline.terms.dataset import resident
 from fitline.terms.encoding import Encoding
 from fitline.terms.rows import Coded, columns_of, dense
+from fitline.validation import leave_one_out
 from fitline.validation.folds import by_folds
 from fitline.validation.scheme import Scheme
 from fitline.validation.scoring import Scores, held_out_metrics
@@ -38,6 +39,7 @@ class Case:
     metrics: Mapping[str, Metrics]
     watched: Mapping[str, Any]  # what each check's watcher gathered from every row
     labels: tuple[str, ...]
+    findings: dict[str, Finding] = field(default_factory=dict)  # those of the checks that have run
 
     @property
     def encoding(self) -> Encoding:
@@ -136,6 +138,18 @@ class Case:
         return len(self.sample) >= int(self.small_terms.sum()) + levels + 3
 
     @cached_property
+    def held_out_residuals(self) -> Array:
+        """The sample's, by leave-one-out, on the fitted scale."""
+        return np.asarray(leave_one_out.residuals(self.predictor, self.sample, self.solution.summary.weight))
+
+    @cached_property
+    def _held_out_errors(self) -> Array:
+        if not self.encoding.log_target:
+            return self.held_out_residuals
+        logarithms = self.sample.rows.target[:, 0]
+        return np.asarray(in_own_units(logarithms, self.held_out_residuals, self.predictor.smearing))
+
+    @cached_property
     def refit(self) -> Refit:
         if not self.can_refit:
             raise NotApplicableError(TOO_FEW_ROWS)
@@ -143,14 +157,13 @@ class Case:
             vectors = np.hstack([each for _, each in self.predictor.whitened(self.sample.rows)])
         else:
             vectors = np.vstack([self.expanded, *self.large_effects.values()])
-        return Refit.of(self.sample, vectors, self.encoding.log_target, self.levels)
+        return Refit.of(self.sample, vectors, self.encoding.log_target, self.levels, self._held_out_errors)
 
     def refit_on(self, keep: Array) -> Refit:
         """With only those of the `small_terms` that are in this mask of the coefficients."""
         vectors = np.vstack([self.expanded[keep[self.small_terms]], *self.large_effects.values()])
-        return Refit.of(
-            self.sample, vectors, self.encoding.log_target, self.levels, self.solution.basis.target_shifts[0]
-        )
+        shift = self.solution.basis.target_shifts[0]
+        return Refit.of(self.sample, vectors, self.encoding.log_target, self.levels, self._held_out_errors, shift)
 
     @cached_property
     def folds(self) -> Scheme:
@@ -167,12 +180,6 @@ class Case:
             return replace(self.options, **changes) != self.options
         except FitlineError:
             return False
-
-    def without(self, names: Sequence[str]) -> Fix:
-        """The fix that leaves these columns out."""
-        if self.options.features:
-            return {"features": [name for name in self.options.features if name not in names]}
-        return {"exclude": [*self.options.exclude, *names]}
 
     def gain(self, before: float, after: float) -> str:
         """Of a refit, which is by least squares whatever the model's own method."""

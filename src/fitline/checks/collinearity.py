@@ -3,9 +3,11 @@
 import numpy as np
 from scipy.special import fdtrc
 
-from fitline.checks.case import Case, typed
+from fitline.checks import linearity
+from fitline.checks.case import Case
 from fitline.checks.finding import LEVEL, TOO_FEW_ROWS, Finding, Fix, NotApplicableError, evidence
 from fitline.checks.overlap import Overlap
+from fitline.checks.removal import without
 from fitline.support.errors import listed, quoted
 
 NAME = "collinearity"
@@ -41,7 +43,10 @@ def check(case: Case) -> Finding:
     # Few rows inflate every factor by chance alone.
     high = [name for name in names if factors[name] * (rows - others - 1) / (rows - 1) >= _INFLATION]
     if not high or p >= LEVEL:
-        return Finding(NAME, "ok", "The columns are distinct enough to tell their effects apart.", evidence=found)
+        clear = f"No column's variance inflation factor reaches {_INFLATION:g}. Powers and products were not looked at."
+        if factors[worst] >= _INFLATION:
+            clear = f"{quoted(worst)} has a VIF of {factors[worst]:.3g}, which so few rows can give by chance."
+        return Finding(NAME, "ok", clear, evidence=found)
 
     high.sort(key=lambda name: -factors[name])
     partial = np.abs(inverse[overlap.groups[worst]]) / np.sqrt(
@@ -67,11 +72,19 @@ def check(case: Case) -> Finding:
     )
 
 
+def _can_go(case: Case, name: str) -> bool:
+    """Not if an earlier check advises a term of it, or if another column, as a part of a date, would go with it."""
+    encoding = case.encoding
+    needed = [column for each in case.findings.values() if each.name == linearity.NAME for column in each.columns]
+    others = encoding.sources(tuple(each for each in encoding.names if each != name))
+    return name in case.linear_terms and name not in needed and set(encoding.sources((name,))).isdisjoint(others)
+
+
 def _advice(case: Case, suspects: list[str]) -> tuple[str, Fix]:
     """Try leaving out each suspect, the most inflated first."""
     by_column, solution = case.solution.basis.terms.by_column(case.encoding.variables), case.solution
     before, tried = case.refit.held_out_rmse(), ""
-    for name in [each for each in suspects if each in case.linear_terms and not case.options.add]:
+    for name in [each for each in suspects if _can_go(case, each)]:
         places = 1 + np.array(by_column[name])
         # Another column that was left out for depending on this one would only take its place.
         if (
@@ -82,7 +95,6 @@ def _advice(case: Case, suspects: list[str]) -> tuple[str, Fix]:
         stays = ~np.isin(np.arange(len(solution.kept)), places)
         after, tried = case.refit_on(stays).held_out_rmse(), " (Leaving one out was tried: held-out error got worse.)"
         if after <= 1.001 * before + 1e-9 * case.target.std():
-            option = typed("--exclude", name)
-            action = f"Take {quoted(name)} out of --features" if case.options.features else f"Use {option}"
-            return f"{action}: held-out error is no worse without it.", case.without([name])
+            action, fix = without(case, [name])
+            return f"{action[0].upper()}{action[1:]}: held-out error is no worse without it.", fix
     return f"Keep them for prediction, and read their coefficients together.{tried}", {}

@@ -39,7 +39,10 @@ def check(case: Case) -> Finding:
     test = "binomial test of the rows at an end value against those at the commonest of the next five"
     found = evidence(test, ends[int(np.argmin(chances))][2], min(chances))
     if not piles:
-        return Finding(NAME, "ok", "The target varies smoothly, with no floor or cap.", evidence=found)
+        clear = (
+            f"The target takes {counted(len(values), 'distinct value')} in {rows:,} rows, with no clear floor or cap."
+        )
+        return Finding(NAME, "ok", clear, evidence=found)
     return Finding(
         NAME,
         "warn",

@@ -1,11 +1,13 @@
-"""Do one or a few columns reproduce the target almost exactly?"""
+"""Do one or a few columns reproduce the target almost exactly, or is one a monotone function of it?"""
 
 import numpy as np
 from scipy.special import fdtrc
 
-from fitline.checks.case import Case, typed
-from fitline.checks.finding import LEVEL, TOO_FEW_ROWS, Finding, NotApplicableError, evidence
+from fitline.checks.case import Case
+from fitline.checks.finding import LEVEL, TOO_FEW_ROWS, Evidence, Finding, NotApplicableError, evidence
+from fitline.checks.monotone import functions_of_target
 from fitline.checks.overlap import Overlap
+from fitline.checks.removal import without
 from fitline.solvers.sweep import Sweep
 from fitline.support.errors import listed, quoted
 
@@ -30,22 +32,39 @@ def check(case: Case) -> Finding:
         "R² of the target on the fewest columns that reproduce it, with the F test's adjusted p", 1 - unexplained, p
     )
     limit = _ON_THEIR_OWN if len(names) == len(overlap.groups) else _AMONG_OTHERS
-    if len(names) > _FEW or unexplained * (rows - 1) / df > limit or p >= LEVEL:
-        return Finding(NAME, "ok", "No few columns reproduce the target.", evidence=found)
-    how = "exactly" if unexplained < 1e-12 else f"almost exactly (R² {1 - max(unexplained, 1e-6):.6f})"
-    others = len(names) < len(overlap.groups)
-    them, are = ("them", "they are") if len(names) > 1 else ("it", "it is")
-    action = f"take {them} out of --features" if case.options.features else f"use {typed('--exclude', ','.join(names))}"
+    reproduces = len(names) <= _FEW and unexplained * (rows - 1) / df <= limit and p < LEVEL
+    functions = {name: figures for name, *figures in functions_of_target(case) if not (reproduces and name in names)}
+    seen = []
+    if reproduces:
+        how = "exactly" if unexplained < 1e-12 else f"almost exactly (R² {1 - max(unexplained, 1e-6):.6f})"
+        seen.append(f"{listed(map(quoted, names))} {'reproduce' if len(names) > 1 else 'reproduces'} the target {how}.")
+    elif functions:
+        correlation, p = next(iter(functions.values()))
+        names, found = [], evidence("Spearman's rank correlation of a column with the target", correlation, p)
+    else:
+        clear = (
+            "No few columns reproduce the target, and none was found to be a monotone function of it. "
+            "A column that gives away only part of it would not show."
+        )
+        return Finding(NAME, "ok", clear, evidence=found)
+    if functions:
+        verb = "are monotone functions" if len(functions) > 1 else "is a monotone function"
+        seen.append(f"{listed(map(quoted, functions))} {verb} of the target, as its logarithm or bands of it would be.")
+    return _warning(case, [*names, *functions], " ".join(seen), found)
+
+
+def _warning(case: Case, names: list[str], seen: str, found: Evidence) -> Finding:
+    are = "they are" if len(names) > 1 else "it is"
+    action, fix = without(case, names) if len(names) < len(case.used_columns) else ("find other columns", {})
     return Finding(
         NAME,
         "warn",
-        f"{listed(map(quoted, names))} {'reproduce' if len(names) > 1 else 'reproduces'} the target "
-        f"{how}. If {are} derived "
-        "from it or known only after it, the model looks perfect and will be of no use.",
-        f"Unless {are} truly known beforehand, {action if others else 'find other columns'}.",
+        f"{seen} If {are} derived from the target or known only after it, the model looks far better than it is, "
+        "and will be of no use.",
+        f"Unless {are} truly known beforehand, {action}.",
         tuple(names),
         evidence=found,
-        fix=case.without(names) if others else {},
+        fix=fix,
     )
 
 

@@ -56,7 +56,9 @@ def check(case: Case) -> Finding:
     test = f"F test of the best added term, with p adjusted for {search.tests} candidates"
     if not steps or error > (1 - WORTHWHILE) * before:
         found = evidence(test, strongest.f, strongest.p)
-        return Finding(NAME, "ok", "No curve, interaction or category would fit clearly better.", evidence=found)
+        return Finding(
+            NAME, "ok", "No curve, interaction or category that was tried fits clearly better.", evidence=found
+        )
 
     added = [(step.candidate.option, value) for step in steps for value in step.candidate.values]
     given = {"add": case.options.add, "categorical": case.options.categorical}

@@ -39,17 +39,23 @@ def check(case: Case) -> Finding:
         test = ("Anscombe and Glynn's test of heavy tails", z_tails, p_tails)
     found = evidence(*test, skewness=skew, excess_kurtosis=kurtosis)
     if not skewed and not heavy:
-        return Finding(NAME, "ok", "The residuals are near enough to normal for the intervals.", evidence=found)
+        clear = "No skew or heavy tails were found that would mislead the intervals."
+        if abs(skew) >= _SKEW or kurtosis >= _KURTOSIS:
+            clear = (
+                f"The residuals have skewness {skew:.1f} and excess kurtosis {kurtosis:.1f}, "
+                "but so few rows can show that by chance."
+            )
+        return Finding(NAME, "ok", clear, evidence=found)
     if skewed:
         shape = f"skewed to the {'right' if skew > 0 else 'left'} (skewness {skew:.1f})"
         above, below = np.mean(scaled > 1.96), np.mean(scaled < -1.96)
-        cost = f"a 95% prediction interval misses {above:.1%} of rows above and {below:.1%} below, not 2.5% each"
+        cost = f"a classical 95% interval misses {above:.1%} of rows above and {below:.1%} below, not 2.5% each"
     else:
         shape = f"heavy-tailed (excess kurtosis {kurtosis:.1f})"
         missed = np.mean(squares > 2.576**2)
-        cost = f"prediction intervals are too wide for most rows, yet a 99% one misses {missed:.1%}"
+        cost = f"classical intervals are too wide for most rows, yet a 99% one misses {missed:.1%}"
     share, on_logs = case.log_trial
-    fallback = f"Treat prediction intervals as rough; the coefficients suffer little. {on_logs}".strip()
+    fallback = f"Keep the default, calibrated intervals; the coefficients suffer little. {on_logs}".strip()
     advice, fix = (on_logs, {"log_target": True}) if share else (fallback, {})
     return Finding(NAME, "warn", f"The residuals are {shape}, so {cost}.", advice, evidence=found, fix=fix)
 

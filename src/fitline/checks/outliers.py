@@ -97,7 +97,10 @@ def check(case: Case) -> Finding:
     )
     numbers = scored.rows.numbers
     if not (far | influential | lone).any():
-        return Finding(NAME, "ok", "No row lies far from the fit or pulls it on its own.", evidence=found)
+        clear = "No row is further from the fit than chance allows among so many."
+        if (cooks > 1).any() and case.options.loss != "huber":
+            clear += f" Row {numbers[cooks.argmax()]} sways the coefficients, but is not shown to be wrong."
+        return Finding(NAME, "ok", clear, evidence=found)
 
     size = "over 100" if t > 100 else f"{t:.1f}"
     far_off = f"far from the fit ({size} SDs{' at most' if far.sum() > 1 else ''}), which widens the intervals"

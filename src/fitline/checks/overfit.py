@@ -1,31 +1,52 @@
-"""Is the error on held-out rows clearly worse than in training?"""
+"""Is the error on held-out rows clearly worse than in training, or than that of the mean alone?"""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import fdtrc
 
 from fitline.checks.case import WORTHWHILE, Case, gain
 from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
+from fitline.inference.held_out import CALIBRATION_ROWS, HeldOut, joined_held_out, thinned
+from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Watcher, error_watchers
+from fitline.inference.scored import Scored
 from fitline.search.alpha import choose_alpha, summaries_unless_wide
 from fitline.solvers.problem import Penalty
 from fitline.solvers.solution import raw_basis
+from fitline.support.devices import Array
+from fitline.support.extended import rounded
 from fitline.terms.dataset import Dataset
-from fitline.terms.splits import FOLDS
+from fitline.terms.rows import weights_of
+from fitline.terms.splits import FOLDS, PART_NAMES, TEST, VALIDATION
+from fitline.validation.scoring import score_least_squares
 
 NAME = "overfit"
 _RATIO = 1.25  # of the two RMSEs
+_WORST_SHARE = 0.01  # of the rows, and at least one, that may be outliers
+_ROWS_TO_BEAT_MEAN = 60  # on fewer, a useful model too often does worse than the mean by chance
 _HELD_OUT = {"test": "the test rows", "validation": "the validation rows", "cross_validated": "held-out rows"}
 
 
 def watchers(data: Dataset, predictor: Predictor) -> dict[str, Watcher]:
     """A log target's errors have such heavy tails in its own units that the test is made on the logarithms."""
-    if not predictor.encoding.log_target:
-        return {}
-    on_logs = replace(predictor, encoding=replace(predictor.encoding, log_target=False))
-    return {f"log {name}": watcher for name, watcher in error_watchers(data, on_logs).items()}
+    sizes = data.split.sizes if data.split else (0, 0, 0)
+    found: dict[str, Watcher] = {
+        f"{PART_NAMES[part]} sample": partial(_sample_of, part, CALIBRATION_ROWS / sizes[part])
+        for part in (VALIDATION, TEST)
+        if sizes[part]
+    }
+    if predictor.encoding.log_target:
+        on_logs = replace(predictor, encoding=replace(predictor.encoding, log_target=False))
+        found |= {f"log {name}": watcher for name, watcher in error_watchers(data, on_logs).items()}
+    return found
+
+
+def _sample_of(part: int, share: float, scored: Scored, _: Scored) -> list[HeldOut]:
+    places = np.flatnonzero(np.asarray(scored.rows.groups) // FOLDS == part)
+    return [HeldOut.of(scored.rows, scored.residuals, thinned(scored.rows, share, places))]
 
 
 def check(case: Case) -> Finding:
@@ -46,48 +67,88 @@ def check(case: Case) -> Finding:
     if (held.rmse or 0.0) <= 1e-11 * size:
         raise NotApplicableError("The fit is exact, on held-out rows too.")
     ratio = (held.mse or 0.0) / max(train.mse or 0.0, (1e-15 * size) ** 2)
-    tested = ratio
+    tested, as_fitted = ratio, held
     if f"log {part}" in case.watched:
-        tested = case.watched[f"log {part}"].metrics().mse / max(case.watched["log train"].metrics().mse, 1e-30)
+        as_fitted = case.watched[f"log {part}"].metrics()
+        tested = (as_fitted.mse or 0.0) / max(case.watched["log train"].metrics().mse, 1e-30)
     p = fdtrc(held.rows, train.rows, tested)
     found = evidence(f"F test of the MSE on {_HELD_OUT[part]} over that in training, on the fitted scale", tested, p)
-    if p >= LEVEL or min(ratio, tested) < _RATIO**2:
-        return Finding(
-            NAME, "ok", f"The error on {_HELD_OUT[part]} is not clearly worse than in training.", evidence=found
-        )
-    advice, fix = _advice(case)
     times = "over 100" if ratio > 1e4 else f"{ratio**0.5:.1f}"
-    return Finding(
-        NAME,
-        "warn",
-        f"The error on {_HELD_OUT[part]} is {times} times that in training (RMSE {held.rmse:.4g} against "
-        f"{train.rmse:.4g}): the model has learned noise, and R² flatters it.",
-        advice,
-        evidence=found,
-        fix=fix,
-    )
+    figures = f"RMSE {held.rmse:.4g} against {train.rmse:.4g}"
+    gap = f"The error on {_HELD_OUT[part]} is {times} times that in training ({figures})"
+    is_wide = min(ratio, tested) >= _RATIO**2
+    is_overfit = is_wide and p < LEVEL and _ratio_without_worst(case, part) >= _RATIO**2
+    is_useless = is_worse_than_mean(held, case.predictor) and is_worse_than_mean(as_fitted, case.predictor)
+    useless = f"On {_HELD_OUT[part]} the model does worse than the mean alone: its R² there is below 0."
+    also = f" {useless}" if is_useless else ""
+    if is_overfit:
+        message = f"{gap}: the model has learned noise, and R² flatters it." + also
+    elif is_wide and p < LEVEL:
+        message = f"{gap}, but a few rows make all the gap, so it is not put down to overfitting.{also}"
+        return Finding(NAME, "ok", message, evidence=found)
+    elif is_useless and held.rows >= _ROWS_TO_BEAT_MEAN:
+        message = useless
+        found = evidence(f"R² on {_HELD_OUT[part]}", held.r2 or 0.0, None)
+    elif is_wide:
+        return Finding(NAME, "ok", f"{gap}, but so few rows can show that by chance.{also}", evidence=found)
+    else:
+        message = f"The error on {_HELD_OUT[part]} is not clearly worse than in training.{also}"
+        return Finding(NAME, "ok", message, evidence=found)
+    trust = "Trust the held-out figure. More rows would narrow the gap."
+    advice, fix = _advice(case, trust if is_overfit else "Predict the mean, or find columns that tell more.")
+    return Finding(NAME, "warn", message, advice, evidence=found, fix=fix)
 
 
-def _advice(case: Case) -> tuple[str, Fix]:
-    fallback = "Trust the held-out figure. More rows or fewer columns would narrow the gap."
+def is_worse_than_mean(held: Metrics, predictor: Predictor) -> bool:
+    """A model with no slope and no absorbed level is the mean itself."""
+    equation = predictor.equation
+    has_effects = equation.basis.absorbed is not None or bool(rounded(equation.coefficients)[1:].any())
+    return has_effects and held.r2 is not None and held.r2 < 0
+
+
+def _ratio_without_worst(case: Case, part: str) -> float:
+    """Held-out MSE over training MSE, each without its worst few rows. An outlier widens the gap only with those."""
+    if case.metrics[part].method == "leave-one-out":
+        squares = case.held_out_residuals**2 * weights_of(case.sample.rows)
+    else:
+        held_out = joined_held_out(case.watched.get(f"{part} sample") or case.watched["held out"])
+        squares = held_out.residuals**2 * held_out.weights
+    share = min(max(1 / len(squares), _WORST_SHARE), 0.5)
+
+    def trimmed_mean(values: Array) -> float:
+        return float(np.sort(values)[: len(values) - round(share * len(values))].mean())
+
+    return trimmed_mean(squares) / max(trimmed_mean(case.sample.weighted**2), 1e-300)
+
+
+def _advice(case: Case, fallback: str) -> tuple[str, Fix]:
+    """Each fix and the model itself are scored on the same rows and folds."""
     if case.options.penalty or len(case.sample) < FOLDS or not case.can_refit:
         return fallback, {}
     errors: dict[tuple[str, int | str], float] = {}  # by an option and its value
     basis, ridge = case.solution.basis, ("penalty", "ridge")
     degrees = np.append(0, (basis.terms.factors >= 0).sum(axis=1))
     is_polynomial = case.options.degree != 1 and not case.options.add
+    by_folds = case.allows(penalty="ridge") and not case.levels
+
+    def error(degree: int) -> float:
+        if not by_folds:
+            return case.refit_on(degrees <= degree).held_out_rmse()
+        smaller = basis.subset((degrees <= degree)[1:])
+        return case.held_out(score_least_squares(case.folds, smaller)).rmse or np.inf
+
     for degree in range(1, degrees[case.small_terms].max(initial=0) if is_polynomial else 0):
-        errors["degree", degree] = case.refit_on(degrees <= degree).held_out_rmse()
-    if case.allows(penalty="ridge") and not case.levels:
+        errors["degree", degree] = error(degree)
+    if by_folds:
         raw = raw_basis(basis.terms, case.folds.data.preview, basis.intercept)
         _, scores = choose_alpha(case.folds, raw, summaries_unless_wide(case.folds, raw), Penalty(0.0), automatic=True)
         errors[ridge] = case.held_out(scores).rmse or np.inf
-    before = case.refit.held_out_rmse()
+    before, measure = error(degrees.max()), f"RMSE over {FOLDS} folds" if by_folds else "RMSE"
     better = sorted((each for each in errors if errors[each] < (1 - WORTHWHILE) * before), key=errors.__getitem__)
     if not better:
         return fallback + (" (--penalty ridge was tried: held-out error was no better.)" if ridge in errors else ""), {}
     option, value = better[0]
-    advice = f"Use --{option} {value}: {gain(before, errors[better[0]])}."
+    advice = f"Use --{option} {value}: {gain(before, errors[better[0]], measure)}."
     if ridge in better[1:]:
-        advice += f" Or use --penalty ridge: {gain(before, errors[ridge])}."
+        advice += f" Or use --penalty ridge: {gain(before, errors[ridge], measure)}."
     return advice, {option: value}

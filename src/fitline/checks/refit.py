@@ -38,10 +38,16 @@ class Refit:
     rows: Rows  # with the target on the scale that is fitted
     log_target: bool
     levels: Levels | None  # of a category that is fitted too, without a vector for each
+    fallback: Array  # the model's own held-out errors, in the target's units, for rows that fit themselves here
 
     @staticmethod
     def of(
-        sample: Scored, vectors: Array, log_target: bool, levels: Levels | None, shift: float | None = None
+        sample: Scored,
+        vectors: Array,
+        log_target: bool,
+        levels: Levels | None,
+        fallback: Array,
+        shift: float | None = None,
     ) -> "Refit":
         """Give the target's `shift` unless the vectors span the fitted model, whose small residuals then stand in."""
         roots = np.sqrt(weights_of(sample.rows))
@@ -53,7 +59,7 @@ class Refit:
         if levels:
             # The other large categories have a leverage too, which only the whole fit knows.
             leverage = np.maximum(leverage + levels.leverage, sample.leverage)
-        return Refit(span, start - (span @ start) @ span, leverage, roots, sample.rows, log_target, levels)
+        return Refit(span, start - (span @ start) @ span, leverage, roots, sample.rows, log_target, levels, fallback)
 
     @property
     def df(self) -> int:
@@ -81,12 +87,12 @@ class Refit:
         return replace(self, residuals=residuals, rows=rows, log_target=True)
 
     def held_out_rmse(self) -> float:
-        """In the target's own units. A row that fits itself cannot be held out."""
+        """In the target's own units. Every refit is scored on the same rows, so that any two can be compared."""
         fitted = Scored(self.rows, self.residuals / self.roots, self.leverage)
         errors = fitted.residuals / fitted.slack
         if self.log_target:
             errors = in_own_units(
                 self.rows.target[:, 0], errors, smearing_factors(fitted, self.orthonormal / self.roots)
             )
-        known = ~np.isnan(errors)
+        known, errors = ~np.isnan(self.fallback), np.where(np.isnan(fitted.slack), self.fallback, errors)
         return float(np.linalg.norm((errors * self.roots)[known]) / np.linalg.norm(self.roots[known]))

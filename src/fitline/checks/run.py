@@ -1,7 +1,6 @@
 """Running all the checks."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from fitline.checks import (
     overfit,
     variance,
 )
+from fitline.checks.agreement import agreed
 from fitline.checks.case import Case
 from fitline.checks.finding import Finding, NotApplicableError
 from fitline.checks.lowest import Lowest
@@ -40,11 +40,9 @@ def watchers(data: Dataset, solution: Solution, predictor: Predictor) -> dict[st
 
 def run(case: Case) -> tuple[Finding, ...]:
     with np.errstate(all="ignore"):
-        findings = [_guarded(module.NAME, module.check, case) for module in _CHECKS]
-    if any("robust_errors" in each.fix for each in findings):
-        clash = " It does not go with --robust-errors; choose one."
-        findings = [replace(each, advice=each.advice + clash) if "loss" in each.fix else each for each in findings]
-    return tuple(findings)
+        for module in _CHECKS:
+            case.findings[module.NAME] = _guarded(module.NAME, module.check, case)
+    return agreed(case, list(case.findings.values()))
 
 
 def _guarded(name: str, check: Callable[[Case], Finding], case: Case) -> Finding:

@@ -12,6 +12,7 @@ from fitline.support.errors import quoted
 
 NAME = "variance"
 _RATIO = 1.5  # the least ratio of the widest spread to the narrowest that matters
+_SUGGESTIVE = 0.05  # an all-clear names a trend whose own p is lower
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,14 @@ def check(case: Case) -> Finding:
             if overall
             else evidence(_test(strongest), strongest.statistic, chance[strongest])
         )
-        return Finding(NAME, "ok", "The errors' spread is about even.", evidence=found)
+        clear = "No clear change was found in the errors' spread, along the prediction or any column."
+        if strongest.p < _SUGGESTIVE and max(strongest.ratio, 1 / strongest.ratio) >= _RATIO:
+            clear = f"{_sentence(strongest)}, but so few rows can show that by chance."
+        return Finding(NAME, "ok", clear, evidence=found)
 
     worst = min(faults, key=lambda each: (each.p, -each.statistic))
     more = {"breusch_pagan": overall[0], "breusch_pagan_p": overall[1]} if overall else {}
-    misleading = "prediction intervals" if case.options.robust_errors else "the standard errors and intervals"
+    misleading = "classical intervals" if case.options.robust_errors else "standard errors and classical intervals"
     advice, fix = _advice(case)
     of_columns = sorted((each for each in faults if each.column), key=lambda each: -each.statistic)
     return Finding(
@@ -148,5 +152,6 @@ def _advice(case: Case) -> tuple[str, Fix]:
     fix = {"robust_errors": True} if robust else {}
     if share:
         return f"{on_logs} {robust}".strip(), {"log_target": True} | fix
-    first = robust or "If you know each row's precision, give it as --weights."
+    weights = "Check that the weights are" if case.encoding.weights else "If you know it, give as --weights"
+    first = robust or f"{weights} each row's precision."
     return f"{first} {on_logs}".strip(), fix

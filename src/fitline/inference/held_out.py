@@ -7,6 +7,7 @@ import numpy as np
 
 from fitline.support.devices import AnyArray, Array, beside, to_host
 from fitline.terms.rows import Rows
+from fitline.terms.splits import scrambled
 
 # A sample of so many puts the coverage in a fifth of the predictions within about half a point of its level.
 CALIBRATION_ROWS = 20_000
@@ -44,6 +45,11 @@ class HeldOut:
         """Where a weight counts copies of a row, and says nothing of its error: as many rows, drawn by weight."""
         marks = (np.arange(len(self)) + 0.5) * self.weights.sum() / max(len(self), 1)
         return replace(self.take(np.searchsorted(np.cumsum(self.weights), marks)), weights=np.ones(len(self)))
+
+
+def thinned(rows: Rows, share: float, places: Array) -> Array:
+    """About this share of the places, by a hash of their rows' numbers, so that parts make no difference."""
+    return places if share >= 1 else places[scrambled(rows.numbers[places], 0) < share * 2.0**64]
 
 
 def joined_held_out(pieces: Sequence[HeldOut]) -> HeldOut:

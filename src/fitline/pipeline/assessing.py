@@ -64,7 +64,7 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     watchers = residuals.error_watchers(data, predictor) | {"sample": _sampler(predictor, rows, size, options.seed)}
     watchers["held out"] = calibrating.watcher(solution, options.seed)
     if closed_form:
-        watchers["leave-one-out"] = leave_one_out.watcher(predictor, smearing)
+        watchers["leave-one-out"] = leave_one_out.watcher(predictor, smearing, solution.summary.weight)
     if options.robust_errors and predictor.uncertainty and predictor.uncertainty.df > 0:
         watchers["hc3"] = partial(hc3.filling, predictor)
     if options.checks:
@@ -86,6 +86,7 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
         metrics[name] = replace(metrics[name], made_choice=makes_choice(options))
     result = replace(describe(solution, predictor, sum(data.counts.read)), metrics=metrics)
     if options.checks:
+        watched["held out"] = held_out
         findings = checks.run(Case(options, solution, predictor, sample, metrics, watched, data.labels))
         result, suspects = replace(result, checks=findings), watched["outliers"].scored
         named = np.setdiff1d(result.named_rows(), sample.rows.numbers)

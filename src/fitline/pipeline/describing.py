@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fitline.checks.overfit import is_worse_than_mean
 from fitline.inference.importance import importance
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
@@ -82,5 +83,8 @@ def notes(design: Design, fitted: Fitted, options: Options) -> Iterator[str]:
         yield "Standard errors, t, p and confidence intervals are robust (HC3); F is classical."
     if (options.select or options.degree == "auto") and not options.penalty:
         yield "The terms were chosen on these rows, so their p-values are optimistic."
+    unseen_errors = (each for name, each in fitted.result.metrics.items() if name != "train")
+    if any(is_worse_than_mean(each, fitted.predictor) for each in unseen_errors):
+        yield "On unseen rows the model does worse than the mean alone: its R² there is below 0."
     if (unseen := fitted.result.metrics.get("cross_validated")) and unseen.left_out:
         yield f"Leave-one-out omits {counted(unseen.left_out, 'row')} of leverage 1, which the others cannot predict."

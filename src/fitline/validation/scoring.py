@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fitline.inference.held_out import CALIBRATION_ROWS, HeldOut
+from fitline.inference.held_out import CALIBRATION_ROWS, HeldOut, thinned
 from fitline.inference.metrics import Errors, Metrics
 from fitline.inference.scored import SELF_FITTED
 from fitline.solvers.equation import Equation
@@ -20,7 +20,7 @@ from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Key, resident
 from fitline.terms.rows import Rows, weights_of
-from fitline.terms.splits import scrambled
+from fitline.validation.lone_rows import errors_of_absorbed
 from fitline.validation.rounds import Summaries, held_rounds
 from fitline.validation.scheme import Scheme
 from fitline.validation.unseen_levels import averaged
@@ -149,8 +149,11 @@ def _errors(
             # The levels' effects come from all the folds. This takes a row's own part in them back out.
             leverage = absorbed.with_leverage(tested, weights_of(tested) / absorbed.weights[0].sum())
             own = own / np.where(leverage < SELF_FITTED, 1 - leverage, np.nan)
+            if len(lone := np.flatnonzero(leverage >= SELF_FITTED)):
+                as_new = errors_of_absorbed(equation, tested.take(lone), absorbed.weights[0].sum())
+                own[lone] = as_new[np.arange(len(lone)), rounds[lone]]
         errors = Errors.of(tested, own, None if smearing is None else beside(own, smearing[rounds]))
-        sampled = np.flatnonzero(scrambled(tested.numbers, 0) < share * 2.0**64)
+        sampled = thinned(tested, share, np.arange(len(tested)))
         total += _Tested(errors, [HeldOut.of(tested, own, sampled)])
     return total
 
