@@ -11,7 +11,7 @@ from math import prod
 import numpy as np
 
 from fitline.support.devices import Array
-from fitline.support.extended import Real, each_part
+from fitline.support.extended import Real, each_part, rounded
 from fitline.terms.levels import AVERAGE
 from fitline.terms.rows import Coded, Layout
 from fitline.terms.terms import Product, Terms
@@ -65,6 +65,8 @@ class Slot:
 
     def by_term(self, sums: Real) -> Real:
         """From a row of sums for each cell to one for each of its terms."""
+        if not rounded(sums[self.blended]).any():
+            return sums[self.cells]
         return each_part(sums, lambda part: part[self.cells] + self.blend @ part[self.blended])
 
 
