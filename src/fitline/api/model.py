@@ -7,8 +7,10 @@ import numpy as np
 
 from fitline.inference.scored import Scored
 from fitline.model import storage
+from fitline.model.notes import Digest
+from fitline.model.quick import quick_predictions
 from fitline.model.result import Fitted, Result
-from fitline.model.scoring import Compute, NewRows, quick_predictions
+from fitline.model.scoring import Compute, NewRows
 from fitline.options import ReadOptions, check_value
 from fitline.pipeline.assessing import sample_size
 from fitline.render.terminal import summary
@@ -26,6 +28,11 @@ def _checked(missing: str | None) -> str | None:
     if missing is not None:
         check_value("missing", missing, "missing")
     return missing
+
+
+def _warn(digest: Digest, missing: str | None, stacklevel: int) -> None:
+    if sentences := digest.sentences(expected_too=False, remedy='missing="impute"' if missing is None else ""):
+        warnings.warn(" ".join(sentences), FitlineWarning, stacklevel=stacklevel)
 
 
 class Model:
@@ -56,8 +63,9 @@ class Model:
         """
         predictor = self._fitted.predictor
         if not reading and missing is None and (quick := quick_predictions(self._fitted, rows)) is not None:
-            return quick
-        return self._outputs(rows, missing, reading, lambda each: [predictor.predict(each)], 1)[0]
+            _warn(quick[1], missing, stacklevel=3)
+            return quick[0]
+        return self._outputs(rows, missing, reading, lambda each: [predictor.predict(each)], None, 1)[0]
 
     def predict_interval(
         self,
@@ -79,7 +87,9 @@ class Model:
         check_value("method", method, "method")
         predictor = self._fitted.predictor
         method = predictor.interval_method(kind, method)
-        low, high = self._outputs(rows, missing, reading, lambda each: predictor.interval(each, kind, level, method), 2)
+        low, high = self._outputs(
+            rows, missing, reading, lambda _: [], lambda each: predictor.interval(each, kind, level, method), 2
+        )
         return low, high
 
     def notes(self, rows: Any, *, missing: str | None = None, **reading: Any) -> list[str]:
@@ -138,7 +148,13 @@ class Model:
         return fragment(self.result)
 
     def _outputs(
-        self, rows: Any, missing: str | None, reading: dict[str, Any], compute: Compute, count: int
+        self,
+        rows: Any,
+        missing: str | None,
+        reading: dict[str, Any],
+        compute: Compute,
+        ends: Compute | None,
+        count: int,
     ) -> list[Any]:
         """`count` arrays for the rows, of their own kind: lazy for Dask, and on the device for a device."""
         options, missing = ReadOptions.of(reading), _checked(missing)
@@ -146,16 +162,15 @@ class Model:
             from fitline.tables.sources.distributed import lazily
 
             def of_partition(partition: Any) -> Any:
-                found = self._outputs(partition, missing, reading, compute, count)
+                found = self._outputs(partition, missing, reading, compute, ends, count)
                 return found[0] if count == 1 else np.column_stack(found)
 
             if count == 1:
                 return [lazily(of_partition, rows, None)]
             lazy = lazily(of_partition, rows, count)
             return [lazy[place] if hasattr(lazy, "columns") else lazy[:, place] for place in range(count)]
-        found, digest = NewRows.open(self._fitted, rows, options, missing=missing).each_row(compute)
-        if sentences := digest.sentences(expected_too=False, remedy='missing="impute"' if missing is None else ""):
-            warnings.warn(" ".join(sentences), FitlineWarning, stacklevel=3)
+        found, digest = NewRows.open(self._fitted, rows, options, missing=missing).each_row(compute, ends)
+        _warn(digest, missing, stacklevel=4)
         return list(map(as_mlx, found)) if is_mlx(rows) else found
 
     def _open(self, rows: Any, y: Any, reading: dict[str, Any], *, as_fitted: bool = True) -> NewRows:

@@ -188,7 +188,7 @@ class Case:
 
     def is_positive(self, column: int) -> bool:
         """On every used row, so that advice to take a logarithm cannot fail. Column -1 is the target."""
-        return bool(self.watched["lowest"].values[column] > 0)
+        return bool(self.watched.get("used ranges", self.watched["ranges"]).low[column] > 0)
 
     @cached_property
     def log_trial(self) -> tuple[float, str]:

@@ -18,8 +18,8 @@ from fitline.checks import (
 from fitline.checks.agreement import agreed
 from fitline.checks.case import Case
 from fitline.checks.finding import Finding, NotApplicableError
-from fitline.checks.lowest import Lowest
 from fitline.inference.predictor import Predictor
+from fitline.inference.ranges import Ranges
 from fitline.inference.residuals import Watcher
 from fitline.solvers.solution import Solution
 from fitline.support.errors import FitlineError, printable
@@ -33,7 +33,7 @@ def watchers(data: Dataset, solution: Solution, predictor: Predictor) -> dict[st
     return {
         outliers.NAME: outliers.Scale.of(solution).suspects,
         independence.NAME: independence.Neighbours.of,
-        "lowest": Lowest.of,
+        **({"used ranges": lambda scored, _: Ranges.of(scored.rows)} if data.split else {}),
         **overfit.watchers(data, predictor),
     }
 

@@ -15,7 +15,7 @@ from fitline.support.files import check_writable, replacing
 
 if TYPE_CHECKING:
     from fitline.model.notes import Digest
-    from fitline.model.scoring import Compute, NewRows
+    from fitline.model.scoring import NewRows, Scorer
 
 
 @shared.taking(shared.READ_OPTIONS)
@@ -54,14 +54,14 @@ def predict(
         check_value("method", method, "--method")
         predictor.interval_method(interval, method)
 
-    def compute(rows: Any) -> list[Any]:
-        return [predictor.predict(rows), *(predictor.interval(rows, interval, level, method) if interval else ())]
+    def ends(rows: Any) -> Sequence[Any]:
+        return predictor.interval(rows, interval, level, method) if interval else ()
 
     added = ("prediction", "low", "high")[: 3 if interval else 1]
     # Rows go to a draft first, so an error in the last one leaves no partial output.
     with progress_bar(), tempfile.TemporaryFile() as draft:
         new = NewRows.open(fitted, files, ReadOptions.of(reading), missing=missing)
-        digest = _write(new, compute, added, draft, with_notes=notes)
+        digest = _write(new, new.scorer(lambda rows: [predictor.predict(rows)], ends), added, draft, with_notes=notes)
         draft.seek(0)
         if output is None:
             shutil.copyfileobj(draft, sys.stdout.buffer, 2**20)
@@ -72,7 +72,7 @@ def predict(
         note(sentence)
 
 
-def _write(new: "NewRows", compute: "Compute", added: Sequence[str], draft: BinaryIO, *, with_notes: bool) -> "Digest":
+def _write(new: "NewRows", scorer: "Scorer", added: Sequence[str], draft: BinaryIO, *, with_notes: bool) -> "Digest":
     from fitline.model.notes import Digest, by_row
     from fitline.tables.output import write_csv
 
@@ -80,7 +80,7 @@ def _write(new: "NewRows", compute: "Compute", added: Sequence[str], draft: Bina
         digests: dict[int, Digest] = {}
 
         def columns(index: int, block: Any) -> list[Any]:
-            found, notes = new.for_block(compute, block)
+            found, notes = scorer(block)
             digests[index] = Digest.of(notes, block.rows)
             return [*found, by_row(notes, block.rows)] if with_notes else found
 

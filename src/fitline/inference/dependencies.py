@@ -30,7 +30,7 @@ def dependent_terms(solution: Solution, encoding: Encoding) -> tuple[LeftOut, ..
         shares = np.abs(combination) * sizes
         involved = np.flatnonzero(shares > 1e-12 * shares.max()).tolist()
         others = [each for each in involved if each not in (0, place)]
-        absorbed = _absorbed_in(solution, working, encoding)
+        absorbed = absorbed_in(solution, working, encoding)
         categories = list(dict.fromkeys([*absorbed, *(owners[each] for each in others)]))
         if categories and all(categories) and owners[place] not in categories and (absorbed or len(categories) == 1):
             found.append(LeftOut(names[place], _within_levels(categories)))
@@ -50,7 +50,7 @@ def _category_of(product: Product, variables: Sequence[Variable]) -> str:
     return variables[product[0]].column if len(product) == 1 and variables[product[0]].level is not None else ""
 
 
-def _absorbed_in(solution: Solution, dependency: Array, encoding: Encoding) -> list[str]:
+def absorbed_in(solution: Solution, dependency: Array, encoding: Encoding) -> list[str]:
     """The absorbed categories that take part in a dependency."""
     if (absorbed := solution.basis.absorbed) is None:
         return []

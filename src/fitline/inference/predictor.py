@@ -1,13 +1,14 @@
 """All that a fitted model needs to score new rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from fitline.inference.calibration import LEAST_ROWS, Calibration
 from fitline.inference.covariances import classical, huber
+from fitline.inference.extent import Extent
 from fitline.inference.uncertainty import Uncertainty
 from fitline.solvers.equation import Equation
 from fitline.solvers.solution import Solution
@@ -32,6 +33,7 @@ class Predictor:
     smearing: float = 1.0  # for a log target, the mean of the residuals' exponentials (Duan, 1983)
     calibration: Calibration | None = None
     prefers_calibration: bool = False  # for prediction intervals, unless a method is named
+    extent: Extent = field(default_factory=Extent)
 
     @staticmethod
     def of(encoding: Encoding, solution: Solution) -> "Predictor":

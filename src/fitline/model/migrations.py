@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.inference.extent import Extent
 from fitline.inference.predictor import Predictor
 from fitline.support.extended import rounded
 from fitline.terms.averages import with_averages
@@ -22,21 +23,23 @@ def from_format_1(body: dict[str, Any]) -> None:
         variable["column"] = logarithm.name if is_logarithm else variable["column"]
         variable["expression"] = to_json(logarithm) if is_logarithm else None
     predictor.update(derived={}, source_kinds={}, absorbed=None, calibration=None, prefers_calibration=False)
+    predictor["extent"] = {"limits": None, "mixes": None, "identities": []}
     if predictor["uncertainty"]:
         predictor["uncertainty"]["copies"] = 1.0
         body["result"]["intervals"] = "classical" if predictor["uncertainty"]["df"] >= 1 else None
     body["result"]["weights"] = predictor["weights"]
 
 
-def with_recovered_averages(predictor: Predictor) -> Predictor:
-    """Format 1 holds no means or shares. With an intercept they are the first row of the cross-products, whose inverse
-    the whitener gives; a model with no whitener goes without."""
+def with_recovered_moments(predictor: Predictor, rows: int) -> Predictor:
+    """Format 1 holds no means, shares or ranges. With an intercept, the moments are in the cross-products, whose
+    inverse the whitener gives; a model with no whitener goes without."""
     basis, uncertainty = predictor.equation.basis, predictor.uncertainty
     if uncertainty is None or not basis.intercept:
         return predictor
     whitener = rounded(uncertainty.whitener)
     kept = whitener.any(axis=1)
-    sums = np.full(len(kept), np.nan)
-    sums[kept] = np.linalg.solve(whitener[kept].T, np.linalg.solve(whitener[kept], np.eye(kept.sum())[0]))
-    encoding = with_averages(predictor.encoding, basis, sums[1:] / sums[0])
-    return replace(predictor, encoding=encoding, equation=predictor.equation.laid_out(encoding.layout))
+    sums, inverse = np.full((len(kept), len(kept)), np.nan), np.linalg.inv(whitener[kept])
+    sums[np.ix_(kept, kept)] = inverse.T @ inverse
+    encoding = with_averages(predictor.encoding, basis, sums[0, 1:] / sums[0, 0])
+    equation, extent = predictor.equation.laid_out(encoding.layout), Extent.of_sums(encoding, basis, sums, rows)
+    return replace(predictor, encoding=encoding, equation=equation, extent=extent)

@@ -14,7 +14,8 @@ from fitline.terms.levels import AVERAGE, UNSEEN, LevelCodes
 from fitline.terms.rows import Rows
 
 EMPTY, AVERAGED = "The prediction is empty", "The prediction is that of the average level"
-_NAMED_ROWS = 5
+UNDETERMINED = "The prediction is arbitrary and has no interval"
+_NAMED_ROWS, _NAMED_CAUSES = 5, 10
 
 
 class Cause(NamedTuple):
@@ -35,10 +36,10 @@ class Note:
         return f"{self.cause.reason} ({self.detail(place)})" if self.detail else self.cause.reason
 
 
-def on_cells(encoding: Encoding, block: Block, rows: Rows) -> Iterator[Note]:
+def on_cells(encoding: Encoding, block: Block, rows: Rows, optional: frozenset[str]) -> Iterator[Note]:
     """Missing values, and levels that the model was not fitted on. `rows` are those of the block that it can use."""
     for place, column in enumerate(encoding.columns) if encoding.categories or len(rows) < block.rows else ():
-        if column.name in encoding.idle:
+        if column.name in encoding.idle or column.name in optional:
             continue
         if column.kind == "text":
             yield from _on_levels(column, encoding.categories[place], block.column(column.name))
@@ -60,10 +61,13 @@ def _on_levels(column: Column, levels: LevelCodes, text: Text) -> Iterator[Note]
 
 def by_row(notes: Sequence[Note], rows: int) -> list[str]:
     """A text for each row, empty where all is well."""
-    texts = [""] * rows
+    reasons: dict[int, dict[str, list[str]]] = {}
     for note in notes:
         for place in note.places.tolist():
-            texts[place] = f"{texts[place]} {note.cause.outcome}: {note.reason_at(place)}.".lstrip()
+            reasons.setdefault(place, {}).setdefault(note.cause.outcome, []).append(note.reason_at(place))
+    texts = [""] * rows
+    for place, by_outcome in reasons.items():
+        texts[place] = " ".join(f"{outcome}: {'; '.join(each)}." for outcome, each in by_outcome.items())
     return texts
 
 
@@ -107,6 +111,8 @@ class Digest:
                 found.append(
                     f"{cause.outcome} in {counted(rows, 'row')} ({'rows' if rows > 1 else 'row'} {numbers}): {reason}."
                 )
+        if len(found) > _NAMED_CAUSES + 1:
+            found[_NAMED_CAUSES:] = [f"The rows' notes give {len(found) - _NAMED_CAUSES:,} more causes."]
         if remedy and any(cause.outcome == EMPTY and not cause.is_expected for cause in self.causes):
             found.append(f"To score a new level as the average one, use {remedy}.")
         return found

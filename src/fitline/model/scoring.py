@@ -8,14 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fitline.inference.metrics import Metrics
+from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Sampler, errors_of, watch
 from fitline.inference.scored import joined_scores
-from fitline.model.notes import Digest, Note, by_row, on_cells
+from fitline.model import outside
+from fitline.model.notes import UNDETERMINED, Digest, Note, by_row, on_cells
 from fitline.model.result import Fitted
 from fitline.options import ReadOptions
 from fitline.passes.threads import limited
-from fitline.solvers import linear
-from fitline.support.devices import AnyArray, Array, beside, is_a, namespace
+from fitline.support.devices import AnyArray, beside, is_a, namespace
 from fitline.support.errors import FitlineError, all_faults, counted, listed, quoted, tallied
 from fitline.support.extended import rounded
 from fitline.tables.names import Names
@@ -24,11 +25,13 @@ from fitline.tables.sources.arrays import numbered, numeric
 from fitline.tables.table import Block, Kind, Reader, Table
 from fitline.terms.dataset import Counts, Dataset
 from fitline.terms.derived import deriving
-from fitline.terms.encoding import Encoding
+from fitline.terms.encoding import Column, Encoding
+from fitline.terms.levels import AVERAGE
 from fitline.terms.rows import Rows
 
 R = TypeVar("R")
 Compute = Callable[[Rows], Sequence[AnyArray]]
+Scorer = Callable[[Block], tuple[list[AnyArray], list[Note]]]
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class NewRows:
     spellings: dict[str, str]  # from the model's name for each column that is read to the table's
     with_target: bool
     threads: int | None
+    optional: frozenset[str]  # columns that are read only to see whether a row keeps a dependency
 
     @staticmethod
     def open(
@@ -76,6 +80,8 @@ class NewRows:
             encoding = replace(encoding, idle=frozenset())
         if encoding.weights and not (with_target and all(map(names.find, encoding.sources((encoding.weights,))))):
             encoding = replace(encoding, weights=None)
+        optional = frozenset() if with_target else _optional(fitted, encoding, names)
+        encoding = replace(encoding, idle=encoding.idle - optional) if optional else encoding
         spellings = names.require_all(encoding.sources(encoding.needed_for(target=False)), "the model needs it")
         if with_target:
             spellings |= names.require_all(encoding.sources(encoding.needed), "the model's target")
@@ -84,9 +90,14 @@ class NewRows:
                 each.imputing() if missing == "impute" else each._replace(fill=None) for each in encoding.columns
             )
             encoding = replace(encoding, columns=tuple(columns))
+        if optional:
+            encoding = replace(
+                encoding,
+                columns=tuple(_never_missing(each) if each.name in optional else each for each in encoding.columns),
+            )
         texts = (column for column in encoding.columns if column.kind == "text" and column.name in spellings)
         table.known_levels = {spellings[column.name]: column.levels for column in texts}
-        return NewRows(fitted, table, encoding, spellings, with_target, options.threads)
+        return NewRows(fitted, table, encoding, spellings, with_target, options.threads, optional)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -111,12 +122,13 @@ class NewRows:
         with limited(self.threads):
             return surveying_if_surprised(attempt)
 
-    def for_block(self, compute: Compute, block: Block) -> tuple[list[AnyArray], list[Note]]:
-        return _for_block(self.encoding, self.with_target, compute, block)
+    def scorer(self, compute: Compute, ends: Compute | None = None) -> Scorer:
+        """Gives a block's arrays and notes. Those of `ends` come last, and are NaN for a row that has no interval."""
+        return partial(_for_block, self.fitted.predictor, self.encoding, self.optional, self.with_target, compute, ends)
 
-    def each_row(self, compute: Compute) -> tuple[list[AnyArray], Digest]:
+    def each_row(self, compute: Compute, ends: Compute | None = None) -> tuple[list[AnyArray], Digest]:
         """Arrays with a value for every row of the table, NaN where a row cannot be used; and the notes on them."""
-        scored = partial(_for_block, self.encoding, self.with_target, compute)
+        scored = self.scorer(compute, ends)
 
         def of_block(block: Block) -> list[tuple[list[AnyArray], Digest]]:
             arrays, notes = scored(block)
@@ -127,7 +139,7 @@ class NewRows:
         return arrays, sum(digests[1:], digests[0])
 
     def notes(self) -> list[str]:
-        scored = partial(_for_block, self.encoding, self.with_target, lambda _: [])
+        scored = self.scorer(lambda _: [])
         return self._each_block(lambda block: by_row(scored(block)[1], block.rows))
 
     def metrics(self) -> tuple[Metrics, Counts]:
@@ -174,35 +186,34 @@ class NewRows:
 
 
 def _for_block(
-    encoding: Encoding, with_target: bool, compute: Compute, block: Block
+    predictor: Predictor,
+    encoding: Encoding,
+    optional: frozenset[str],
+    with_target: bool,
+    compute: Compute,
+    ends: Compute | None,
+    block: Block,
 ) -> tuple[list[AnyArray], list[Note]]:
     rows = encoding.rows(block, target=with_target)
-    notes = [note for note in on_cells(encoding, block, rows) if len(note.places)]
+    notes = [note for note in on_cells(encoding, block, rows, optional) if len(note.places)]
     with np.errstate(over="ignore", invalid="ignore"):
-        found = list(compute(rows))
+        notes += () if with_target else outside.on_rows(predictor, encoding, rows, block)
+        values, limits = (_for_all(block, rows, list(each(rows) if each else ())) for each in (compute, ends))
+    for note in notes:
+        for array in limits if note.cause.outcome == UNDETERMINED else ():
+            array[beside(array, note.places)] = np.nan
+    return values + limits, notes
+
+
+def _for_all(block: Block, rows: Rows, found: list[AnyArray]) -> list[AnyArray]:
+    """From arrays for a block's usable rows, to those for all its rows."""
     if len(rows) == block.rows:
-        return found, notes
+        return found
     xp = namespace(rows.target)
     whole = [xp.full(block.rows, np.nan, dtype=xp.float64, device=rows.target.device) for _ in found]
     for array, values in zip(whole, found, strict=True):
         array[beside(array, np.asarray(rows.places, dtype=np.int64))] = values
-    return whole, notes
-
-
-def quick_predictions(fitted: Fitted, rows: Any) -> Array | None:
-    """For a plain matrix and a plain model. None where the general way is needed."""
-    encoding, equation = fitted.predictor.encoding, fitted.predictor.equation
-    if (
-        equation.arithmetic != "raw"
-        or not encoding.plain
-        or encoding.log_target
-        or encoding.derived
-        or fitted.inputs.na
-    ):
-        return None
-    if fitted.inputs.array_columns and encoding.names != numbered(fitted.inputs.array_columns):
-        return None
-    return linear.predictions(rows, equation.estimates[1:, 0], equation.estimates[0, 0])
+    return whole
 
 
 def _trimmed(fitted: Fitted) -> Encoding:
@@ -214,6 +225,18 @@ def _trimmed(fitted: Fitted) -> Encoding:
     estimated = np.isin(terms.names(encoding.variables), [each.term for each in fitted.result.coefficients])
     kept = estimated | (rounded(equation.coefficients)[1:, 0] != 0)
     return encoding.needing(frozenset(terms.subset(kept).by_column(encoding.variables)))
+
+
+def _optional(fitted: Fitted, encoding: Encoding, names: Names) -> frozenset[str]:
+    """The columns that the model does without since they depend on others, if the table has them."""
+    identities = fitted.predictor.extent.identities
+    dependent = encoding.idle.intersection(name for each in identities for columns in each.columns for name in columns)
+    return frozenset(name for name in dependent if all(map(names.find, encoding.sources((name,)))))
+
+
+def _never_missing(column: Column) -> Column:
+    """The fill is never used, but it keeps the row."""
+    return column._replace(fill=AVERAGE if column.kind == "text" else column.mean or 1.0)
 
 
 def _row_or_column(series: Any, names: tuple[str, ...]) -> Any:

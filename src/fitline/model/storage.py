@@ -12,6 +12,10 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 
 from fitline.inference.calibration import Calibration
+from fitline.inference.extent import Extent
+from fitline.inference.identities import Identities
+from fitline.inference.limits import Limits
+from fitline.inference.mixes import Mixes
 from fitline.inference.predictor import Predictor
 from fitline.inference.uncertainty import Uncertainty
 from fitline.model import migrations
@@ -21,7 +25,7 @@ from fitline.support.devices import Array
 from fitline.support.errors import FitlineError, quoted
 from fitline.support.extended import Extended, Real
 from fitline.support.files import PathLike, replacing
-from fitline.terms.absorbed import Absorbed, LevelVariances
+from fitline.terms.absorbed import Absorbed, LevelSets, LevelVariances
 from fitline.terms.basis import Basis
 from fitline.terms.encoding import Column, Encoding
 from fitline.terms.kinds.registry import from_json, to_json
@@ -64,7 +68,8 @@ def load(path: PathLike) -> Fitted:
         if version == 1:
             migrations.from_format_1(body)
         predictor = _read(body["predictor"])
-        predictor = migrations.with_recovered_averages(predictor) if version == 1 else predictor
+        if version == 1:
+            predictor = migrations.with_recovered_moments(predictor, body["result"]["metrics"]["train"]["rows"])
         return Fitted(_built(Result, body["result"]), predictor, _built(Inputs, body["inputs"]))
     except (AttributeError, LookupError, TypeError, ValueError):
         raise FitlineError(f"The model file {quoted(path)} is damaged, or was edited. {again}") from None
@@ -87,16 +92,12 @@ def _written(predictor: Predictor) -> dict[str, Any]:
         "variables": [
             each._asdict() | {"expression": each.expression and to_json(each.expression)} for each in encoding.variables
         ],
-        "terms": plain(basis.terms.products),
-        "intercept": bool(basis.intercept),
-        "shifts": basis.shifts.tolist(),
-        "offsets": basis.offsets.tolist(),
-        "target_shift": float(basis.target_shifts[0]),
-        "absorbed": basis.absorbed and _written_absorbed(basis.absorbed),
+        **_written_basis(basis),
         "coefficients": _parts(predictor.equation.coefficients),
         "arithmetic": predictor.equation.arithmetic,
         "calibration": predictor.calibration and _written_arrays(predictor.calibration),
         "prefers_calibration": predictor.prefers_calibration,
+        "extent": _written_extent(predictor.extent, basis),
         "uncertainty": uncertainty
         and {
             "whitener": _parts(uncertainty.whitener),
@@ -114,20 +115,18 @@ def _read(saved: dict[str, Any]) -> Predictor:
         Variable(**each | {"expression": each["expression"] and from_json(each["expression"])})
         for each in saved["variables"]
     )
-    absorbed = saved["absorbed"] and _read_absorbed(saved["absorbed"])
+    absorbed = saved["absorbed"]["columns"] if saved["absorbed"] else ()
     encoding = Encoding(
         columns,
         variables,
         saved["target"],
         saved["weights"],
         saved["log_target"],
-        tuple(columns[place].name for place in absorbed.columns) if absorbed else (),
+        tuple(columns[place].name for place in absorbed),
         {name: from_json(each) for name, each in saved["derived"].items()},
         saved["source_kinds"],
     )
-    shifts, offsets, target_shifts = map(_floats, (saved["shifts"], saved["offsets"], [saved["target_shift"]]))
-    terms = Terms.of(len(variables), map(tuple, saved["terms"]))
-    basis = Basis(terms, saved["intercept"], shifts, offsets, target_shifts, encoding.layout, absorbed)
+    basis = _read_basis(saved, encoding)
     spread = saved["uncertainty"]
     return Predictor(
         encoding,
@@ -143,7 +142,49 @@ def _read(saved: dict[str, Any]) -> Predictor:
         saved["smearing"],
         saved["calibration"] and Calibration(**_read_arrays(saved["calibration"])),
         saved["prefers_calibration"],
+        _read_extent(saved["extent"], encoding, basis),
     )
+
+
+def _written_basis(basis: Basis) -> dict[str, Any]:
+    return {
+        "terms": plain(basis.terms.products),
+        "intercept": bool(basis.intercept),
+        "shifts": basis.shifts.tolist(),
+        "offsets": basis.offsets.tolist(),
+        "target_shift": float(basis.target_shifts[0]),
+        "absorbed": basis.absorbed and _written_absorbed(basis.absorbed),
+    }
+
+
+def _read_basis(saved: dict[str, Any], encoding: Encoding) -> Basis:
+    shifts, offsets, target_shifts = map(_floats, (saved["shifts"], saved["offsets"], [saved["target_shift"]]))
+    terms = Terms.of(len(encoding.variables), map(tuple, saved["terms"]))
+    absorbed = saved["absorbed"] and _read_absorbed(saved["absorbed"])
+    return Basis(terms, saved["intercept"], shifts, offsets, target_shifts, encoding.layout, absorbed)
+
+
+def _written_extent(extent: Extent, basis: Basis) -> dict[str, Any]:
+    identities = [
+        {
+            "basis": None if each.equation.basis.terms is basis.terms else _written_basis(each.equation.basis),
+            "coefficients": each.equation.coefficients.tolist(),
+            "columns": plain(each.columns),
+        }
+        for each in extent.identities
+    ]
+    limits, mixes = (each and _written_arrays(each) for each in (extent.limits, extent.mixes))
+    return {"limits": limits, "mixes": mixes, "identities": identities}
+
+
+def _read_extent(saved: dict[str, Any], encoding: Encoding, basis: Basis) -> Extent:
+    identities = []
+    for each in saved["identities"]:
+        own = _read_basis(each["basis"], encoding) if each["basis"] else basis
+        equation = Equation(own, _floats(each["coefficients"]), "shifted")
+        identities.append(Identities(equation, tuple(map(tuple, each["columns"]))))
+    limits = saved["limits"] and Limits(**_read_arrays(saved["limits"]))
+    return Extent(limits, saved["mixes"] and Mixes(**_read_arrays(saved["mixes"])), tuple(identities))
 
 
 def _written_arrays(record: Any) -> dict[str, Any]:
@@ -151,7 +192,7 @@ def _written_arrays(record: Any) -> dict[str, Any]:
 
 
 def _read_arrays(saved: dict[str, Any]) -> dict[str, Array]:
-    return {name: _floats(values) for name, values in saved.items()}
+    return {name: np.array(values) for name, values in saved.items()}
 
 
 def _written_absorbed(absorbed: Absorbed) -> dict[str, Any]:
@@ -163,6 +204,7 @@ def _written_absorbed(absorbed: Absorbed) -> dict[str, Any]:
         "rank": int(absorbed.rank),
         "means": absorbed.means.tolist(),
         "norms": absorbed.norms.tolist(),
+        "sets": list(map(_written_arrays, absorbed.sets)),
         "largest": variances.largest,
         "own": variances.own.tolist(),
         **{name: [each.tolist() for each in getattr(variances, name)] for name in _VARIANCE_TABLES},
@@ -174,7 +216,8 @@ def _read_absorbed(saved: dict[str, Any]) -> Absorbed:
     variances = LevelVariances(saved["largest"], _floats(saved["own"]), *tables)
     effects, weights = list(map(_whole, saved["effects"])), list(map(_floats, saved["weights"]))
     means, norms = _floats(saved["means"]), _floats(saved["norms"])
-    return Absorbed(tuple(saved["columns"]), effects, weights, saved["rank"], variances, means, norms)
+    sets = tuple(LevelSets(**_read_arrays(each)) for each in saved["sets"])
+    return Absorbed(tuple(saved["columns"]), effects, weights, saved["rank"], variances, means, norms, sets)
 
 
 def _floats(values: list[Any]) -> Array:

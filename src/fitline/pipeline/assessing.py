@@ -10,9 +10,11 @@ from fitline.checks.case import Case
 from fitline.checks.large_categories import large_columns, terms_of
 from fitline.inference import residuals
 from fitline.inference.covariances import hc3
+from fitline.inference.extent import Extent
 from fitline.inference.held_out import HeldOut
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
+from fitline.inference.ranges import Ranges
 from fitline.inference.scored import Scored, joined_scores
 from fitline.inference.smearing import Smearing
 from fitline.model.result import Fitted
@@ -53,6 +55,10 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     predictor = Predictor.of(design.encoding, solution)
     if not (options.checks or options.split or options.robust_errors or options.log_target):
         few = None if data.table.distant else Scored.of(predictor, data.sample(size // 4))
+        if few is None:
+            predictor = replace(predictor, extent=Extent.of_summary(design.encoding, solution))
+        else:
+            predictor = replace(predictor, extent=Extent.of(design.encoding, solution, few.rows, None))
         held_out = calibrating.without_pass(design, choice, solution, few)
         fitted = Fitted(describe(solution, predictor, sum(data.counts.read)), predictor, sample=few, sampled_from=rows)
         return calibrating.calibrated(fitted, solution, held_out)
@@ -63,6 +69,7 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
 
     watchers = residuals.error_watchers(data, predictor) | {"sample": _sampler(predictor, rows, size, options.seed)}
     watchers["held out"] = calibrating.watcher(solution, options.seed)
+    watchers["ranges"] = lambda _, fitted: Ranges.of(fitted.rows)
     if closed_form:
         watchers["leave-one-out"] = leave_one_out.watcher(predictor, smearing, solution.summary.weight)
     if options.robust_errors and predictor.uncertainty and predictor.uncertainty.df > 0:
@@ -74,6 +81,7 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     if "hc3" in watched:
         predictor = hc3.applied(predictor, watched["hc3"])
     sample = joined_scores(watched["sample"])
+    predictor = replace(predictor, extent=Extent.of(design.encoding, solution, sample.rows, watched["ranges"]))
     metrics = {name: watched[name].metrics() for name in PART_NAMES if name in watched}
     held_out = watched["held out"]
     if closed_form:

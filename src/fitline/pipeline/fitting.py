@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from fitline.inference.dependencies import dependent_terms
+from fitline.inference.identities import Identities
 from fitline.inference.residuals import Sampler
 from fitline.model.result import Fitted, Inputs, RowCounts
 from fitline.options import Options
@@ -33,7 +34,7 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
     design = learn(table, options, survey=survey, folds=makes_choice(options))
     options = design.options
     choice = choose(design, options)
-    solution, dependent = _solve(design, choice)
+    solution, dependent, identities = _solve(design, choice)
     design = replace(design, encoding=_with_averages(design, solution))
     fitted = assess(design, choice, solution, options)
 
@@ -49,17 +50,19 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
         source=table.description,
         notes=tuple(notes(design, fitted, options)),
     )
-    return replace(fitted, result=result, inputs=replace(inputs, habits=dict(design.reader.habits)))
+    predictor = replace(fitted.predictor, extent=replace(fitted.predictor.extent, identities=identities))
+    inputs = replace(inputs, habits=dict(design.reader.habits))
+    return replace(fitted, result=result, predictor=predictor, inputs=inputs)
 
 
-def _solve(design: Design, choice: Choice) -> tuple[Solution, tuple[LeftOut, ...]]:
-    """The solution, and the terms that it leaves out for depending on others."""
+def _solve(design: Design, choice: Choice) -> tuple[Solution, tuple[LeftOut, ...], tuple[Identities, ...]]:
+    """The solution, the terms that it leaves out for depending on others, and how they depend."""
     basis = choice.basis
     solution = choice.solver.solve(design.data, basis, choice.summary)
     if solution.penalty or solution.kept[1:].all():
-        return solution, ()
+        return solution, (), ()
     dependent, kept = dependent_terms(solution, design.encoding), solution.kept[1:]
-    products = basis.terms.products
+    identities, products = Identities.of(solution, design.encoding), basis.terms.products
     gone = {products[place] for place in np.flatnonzero(~kept)}
     # Undoing a shift moves part of a term's coefficient to its divisors, so a kept term needs those kept too.
     if any(
@@ -69,9 +72,9 @@ def _solve(design: Design, choice: Choice) -> tuple[Solution, tuple[LeftOut, ...
     ):
         smaller = choice.solver.basis(basis.terms.subset(kept), design.data.preview, basis.intercept)
         smaller, summary = absorb(design.data, smaller)
-        solution, more = _solve(design, replace(choice, basis=smaller, summary=summary))
-        dependent += more
-    return solution, dependent
+        solution, more, further = _solve(design, replace(choice, basis=smaller, summary=summary))
+        dependent, identities = dependent + more, identities + further
+    return solution, dependent, identities
 
 
 def _with_averages(design: Design, solution: Solution) -> Encoding:

@@ -14,12 +14,20 @@ from fitline.tables.sources.arrays import row_ranges
 _COMPILED_CELLS = 10_000_000
 
 
+def suits(X: Any, slopes: Array) -> bool:
+    return type(X) is np.ndarray and X.dtype == np.float64 and X.shape[1:] == slopes.shape[:1] and len(X) > 0
+
+
+def is_worth_compiling(X: Array, slopes: Array) -> bool:
+    is_large = X.size >= _COMPILED_CELLS and slopes.ndim == 1
+    return is_large and X.flags.c_contiguous and X.flags.aligned and compiled.available()
+
+
 def predictions(X: Any, slopes: Array, intercept: Any) -> Array | None:
     """None unless X is such a matrix, of the right width and finite. NaN reaches the result, so X is never scanned."""
-    if type(X) is not np.ndarray or X.dtype != np.float64 or X.shape[1:] != slopes.shape[:1] or not len(X):
+    if not suits(X, slopes):
         return None
-    worth_compiling = X.size >= _COMPILED_CELLS and slopes.ndim == 1 and X.flags.c_contiguous and X.flags.aligned
-    if worth_compiling and compiled.available():
+    if is_worth_compiling(X, slopes):
         return _compiled(X, slopes, float(intercept))
     with np.errstate(all="ignore"):
         found: Array = X.dot(slopes) if X.flags.forc else X @ slopes

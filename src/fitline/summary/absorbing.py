@@ -18,7 +18,7 @@ from fitline.summary.summary import Precision, Summary
 from fitline.support import limits
 from fitline.support.devices import Array
 from fitline.support.extended import Extended
-from fitline.terms.absorbed import Absorbed, LevelVariances
+from fitline.terms.absorbed import Absorbed, LevelSets, LevelVariances
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import Rows, weights_of
@@ -112,6 +112,7 @@ def _fitted(level_sums: _LevelSums, columns: tuple[int, ...]) -> tuple[Absorbed,
     total = weights[0].sum()
     means = tables[0][:, 1:].sum(axis=0) / total
     sums = [table[:, 1:] - own[:, None] * means for table, own in zip(tables, weights, strict=True)]
+    sets: tuple[LevelSets, ...] = ()
     if len(sums) == 1:
         effects, rank = [sums[0] / weights[0][:, None]], len(weights[0])
         explained = sums[0].T @ effects[0]
@@ -122,10 +123,10 @@ def _fitted(level_sums: _LevelSums, columns: tuple[int, ...]) -> tuple[Absorbed,
         pairs = dict(zip(combinations(range(len(sums)), 2), (each.matrix() for each in level_sums.pairs), strict=True))
         equations = LevelEquations(weights, pairs)
         effects, explained = equations.effects(sums, level_sums.squares)
-        rank, variances = equations.rank, equations.variances()
+        rank, variances, sets = equations.rank, equations.variances(), equations.sets()
     centred = []
     for each, own in zip(effects, weights, strict=True):
         centred.append(np.zeros((len(own) + 1, each.shape[1])))
         np.subtract(each, own @ each / total, out=centred[-1][:-1])
     norms = np.sqrt(np.append(total, level_sums.squares))
-    return Absorbed(columns, centred, weights, rank - 1, variances, means, norms), (explained + explained.T) / 2
+    return Absorbed(columns, centred, weights, rank - 1, variances, means, norms, sets), (explained + explained.T) / 2

@@ -16,10 +16,10 @@ from scipy import sparse
 
 from fitline.passes.outcome import Part
 from fitline.passes.threads import Threads
-from fitline.summary.level_graphs import connected_sets, factorised
+from fitline.summary.level_graphs import connected_sets, factorised, set_of_each
 from fitline.support.devices import Array, column_dots
 from fitline.support.errors import FitlineError
-from fitline.terms.absorbed import LevelVariances
+from fitline.terms.absorbed import LevelSets, LevelVariances
 
 DENSE_LEVELS = 500  # of the other categories together, up to which the complement is inverted outright
 _DENSE_CELLS = 500_000  # the largest category's levels times those, up to which the variances are exact
@@ -81,6 +81,13 @@ class LevelEquations:
             max(connected_sets(self._pair(earlier, order[at])) for earlier in order[:at]) for at in range(1, len(order))
         ]
         return len(self.main) + len(self.diagonal) - sum(lost)
+
+    def sets(self) -> tuple[LevelSets, ...]:
+        """For each two categories whose levels are not all connected."""
+        if self.rank == len(self.main) + len(self.diagonal) - len(self.others):
+            return ()
+        found = (LevelSets(np.array(both), *set_of_each(pairs)) for both, pairs in self.pairs.items())
+        return tuple(each for each in found if each.second.any())
 
     def variances(self) -> LevelVariances:
         total = self.main.sum()

@@ -34,6 +34,18 @@ def connected_sets(pairs: Any) -> int:
     return int(sets)
 
 
+def set_of_each(pairs: Any) -> tuple[Array, Array]:
+    """The connected set of each level of the first category, and of the second."""
+    from scipy.sparse.csgraph import connected_components
+
+    pairs = sparse.csr_array(pairs)
+    firsts = pairs.indices[pairs.indptr[:-1]]
+    edges = (np.repeat(firsts, np.diff(pairs.indptr)), pairs.indices)
+    graph = sparse.coo_array((np.ones(len(pairs.indices)), edges), (pairs.shape[1], pairs.shape[1]))
+    labels = connected_components(graph, False)[1]
+    return labels[firsts], labels
+
+
 def factorised(matrix: Any, diagonal: Array) -> Callable[[Array], Array] | None:
     """Solves with a symmetric matrix, made definite by a trace of `diagonal`. None if its factors would be too full."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee

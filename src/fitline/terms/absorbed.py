@@ -43,6 +43,15 @@ class LevelVariances:
         return np.asarray(total)
 
 
+@dataclass(frozen=True, eq=False)
+class LevelSets:
+    """For two categories whose levels fall into sets that share no row. Effects in different sets cannot be added."""
+
+    categories: Array  # their places among the absorbed ones
+    first: Array  # each level's set
+    second: Array
+
+
 def _taken(effects: Real, places: slice, codes: Array) -> Real:
     return each_part(effects, lambda part: part.take(codes, axis=0, mode="wrap")[:, places].T)
 
@@ -58,6 +67,7 @@ class Absorbed:
     variances: LevelVariances
     means: Array  # of the terms and the target
     norms: Array  # of the constant, the terms and the target before the effects are taken away
+    sets: tuple[LevelSets, ...] = ()
 
     def subset(self, keep: Array) -> "Absorbed":
         effects = [each[:, np.append(keep, True)] for each in self.effects]
