@@ -19,6 +19,7 @@ NAMES = [
     "accuracy",
     "verdicts",
     "intervals",
+    "dependent",
 ]
 
 if __name__ == "__main__":

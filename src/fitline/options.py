@@ -80,7 +80,7 @@ class ReadOptions:
             raise FitlineError(f"{min(both)!r} is named in both --na and --not-na. Leave it out of one.")
 
 
-_GD = "--solver gd"
+_GD, _HAC = "--solver gd", "--errors hac"
 _DEGREE = whole(1, limits.DEGREE)
 
 
@@ -137,7 +137,16 @@ class Options(ReadOptions):
         None, SHARES, JUDGING, "80:20|70:20:10", "Shares of train, (validation,) test."
     )
     seed: int = _option(0, whole(0, 2**32 - 1), JUDGING, "N", "Seeds the split, folds and --init random. Default: 0.")
-    robust_errors: bool = _flag(JUDGING, "HC3 standard errors.")
+    time: str | None = _option(None, TEXT, JUDGING, "NAME", "A column that orders the rows: judge by later ones.")
+    group: tuple[str, ...] = _option((), TEXTS, JUDGING, "A[,B]", "Rows that belong together: judge by new groups.")
+    errors: str | None = _choice(
+        None,
+        "classical|hc0|hc1|hc2|hc3|cr1|cr3|hac",
+        JUDGING,
+        "The kind of standard errors. Default: as the rows need.",
+    )
+    lags: int | None = _option(None, whole(0, 10**9), JUDGING, "N", "Of HAC errors. Default: 1.3 √times.", _HAC)
+    robust_errors: bool = _flag(JUDGING, "The same as --errors hc3.")
     checks: bool = _flag(JUDGING, "Skip the checks and cross-validation.", default=True)
     scheduler: str | None = _option(None, TEXT, READING, "ADDRESS", "Have a Dask cluster read the files.")
 
@@ -150,6 +159,21 @@ class Options(ReadOptions):
         for first, second, reason in _CLASHES:
             if _IN_USE[first](self) and _IN_USE[second](self):
                 raise FitlineError(f"{first} cannot be used with {second}: {reason}. Leave one of them out.")
+        if self.errors in ("cr1", "cr3") and not self.group:
+            raise FitlineError(f"--errors {self.errors} clusters the rows by their groups. Name the column in --group.")
+        if len(self.group) > 2:
+            raise FitlineError(f"--group takes one column or two, but it names {len(self.group)}. Leave some out.")
+
+    @property
+    def makes_choice(self) -> bool:
+        return self.degree == "auto" or self.select or (self.penalty is not None and self.alpha is None)
+
+    @property
+    def kind_of_errors(self) -> str:
+        """As `errors`, or else as the other options imply. "clustered" is cr1 or cr3, by the number of groups."""
+        if self.errors or self.robust_errors:
+            return self.errors or "hc3"
+        return "clustered" if self.group else "hac" if self.time else "classical"
 
     @property
     def l1_share(self) -> float:
@@ -166,6 +190,12 @@ _IN_USE: dict[str, Callable[[Options], bool]] = {
     "--select": lambda options: options.select,
     "--degree auto": lambda options: options.degree == "auto",
     "--robust-errors": lambda options: options.robust_errors,
+    "--errors": lambda options: options.errors is not None,
+    "another kind of --errors": lambda options: options.errors not in (None, "hc3"),
+    "--errors hc0 to hc3": lambda options: (options.errors or "").startswith("hc"),
+    "--errors cr3": lambda options: options.errors == "cr3",
+    _HAC: lambda options: options.kind_of_errors == "hac",
+    "--lags": lambda options: options.lags is not None,
     "--target": lambda options: options.target is not None,
     "--features": lambda options: options.features is not None,
     "--formula": lambda options: options.formula is not None,
@@ -181,6 +211,11 @@ _CLASHES = (
     ("--penalty", "--loss huber", "the penalties apply to squared error only"),
     ("--penalty", "--select", "both choose columns (--penalty lasso drops terms by itself)"),
     ("--penalty", "--robust-errors", "a penalised fit has no standard errors"),
+    ("--penalty", "--errors", "a penalised fit has no standard errors"),
+    ("--penalty", "--lags", "a penalised fit has no standard errors"),
+    ("--robust-errors", "another kind of --errors", "it is the same as --errors hc3"),
+    ("--loss huber", "--errors hc0 to hc3", "those are defined for least squares"),
+    ("--loss huber", "--errors cr3", "the jackknife is defined for least squares"),
     ("--loss huber", "--select", "columns are chosen by squared error"),
     ("--loss huber", "--degree auto", "the degree is chosen by squared error"),
     ("--loss huber", "--robust-errors", "HC3 is defined for least squares"),

@@ -70,7 +70,18 @@ def opened(data: Any, target: Any = None, weights: Any = None, **keywords: Any) 
     if options.scheduler is not None and (not paths_in(data) or "-" in paths_in(data)):
         raise FitlineError("--scheduler has the workers read files. For a Dask collection, open a client first.")
     formula = options.formula or (names[0] if names[0] and "~" in names[0] else "")
-    expected = [name for name in (*names, *(options.features or ()), *options.absorb, *words_in(formula)) if name]
+    expected = [
+        name
+        for name in (
+            *names,
+            *(options.features or ()),
+            *options.absorb,
+            *options.group,
+            options.time,
+            *words_in(formula),
+        )
+        if name
+    ]
     has_levels = bool(options.absorb) or "|" in formula or "C(" in formula
     with limited(options.threads), ExitStack() as stack:
         if options.scheduler is None:

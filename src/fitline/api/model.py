@@ -1,12 +1,13 @@
 """The public face of a fitted model."""
 
 import warnings
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fitline.inference.scored import Scored
-from fitline.model import storage
+from fitline.model import storage, testing
 from fitline.model.notes import Digest
 from fitline.model.quick import quick_predictions
 from fitline.model.result import Fitted, Result
@@ -118,6 +119,18 @@ class Model:
 
         found = map(to_host, self._open(rows, y, reading).each_row(measures)[0])
         return dict(zip(("leverage", "studentised_residual", "cooks_distance"), found, strict=True))
+
+    def covariance(self) -> Array:
+        """Of the coefficients, in their order, under the fit's kind of standard errors."""
+        return testing.covariance(self._fitted)
+
+    def test(self, hypothesis: str | Iterable[str]) -> dict[str, float]:
+        """`f`, `df1`, `df2` and `p` of a joint test, under the fit's kind of standard errors.
+
+        `["a", "b"]` says that these terms are all 0, and `"a = 2*b"` is an equation. A list may hold both. A category's
+        name stands for all its terms.
+        """
+        return testing.joint_test(self._fitted, hypothesis)._asdict()
 
     def plot(self, kind: str = "fit", rows: Any = None, y: Any = None, **reading: Any) -> "Figure":
         """A matplotlib figure. A loaded model has no rows of its own, so most kinds then need `rows`."""

@@ -10,20 +10,26 @@ import numpy as np
 
 from fitline.checks import large_categories
 from fitline.checks.finding import TOO_FEW_ROWS, Finding, NotApplicableError
+from fitline.checks.keyed_trial import KeyedTrial
 from fitline.checks.large_categories import Levels
 from fitline.checks.refit import Refit
 from fitline.inference.metrics import Metrics, in_own_units
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored
+from fitline.inference.walks import wanders
 from fitline.options import Options
 from fitline.solvers.solution import Solution
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 from fitline.terms.dataset import resident
+from fitline.terms.dependence import Dependence
 from fitline.terms.encoding import Encoding
 from fitline.terms.rows import Coded, columns_of, dense
+from fitline.terms.splits import PART_NAMES
 from fitline.validation import leave_one_out
 from fitline.validation.folds import by_folds
+from fitline.validation.later import by_time
+from fitline.validation.new_groups import by_groups
 from fitline.validation.scheme import Scheme
 from fitline.validation.scoring import Scores, held_out_metrics
 
@@ -39,6 +45,7 @@ class Case:
     metrics: Mapping[str, Metrics]
     watched: Mapping[str, Any]  # what each check's watcher gathered from every row
     labels: tuple[str, ...]
+    dependence: Dependence
     findings: dict[str, Finding] = field(default_factory=dict)  # those of the checks that have run
 
     @property
@@ -105,8 +112,7 @@ class Case:
 
     def require_residuals(self, least: int = 3) -> None:
         summary = self.solution.summary
-        size = summary.norms[-1] + abs(self.solution.basis.target_shifts[0]) * summary.norms[0]
-        if self.solution.rss[0] ** 0.5 <= 1e-14 * size:
+        if self.solution.is_exact:
             raise NotApplicableError("The fit is exact, so its residuals are only rounding.")
         if not summary.total_squares() + self.solution.absorbed_squares:
             raise NotApplicableError("The target is constant.")
@@ -157,18 +163,52 @@ class Case:
             vectors = np.hstack([each for _, each in self.predictor.whitened(self.sample.rows)])
         else:
             vectors = np.vstack([self.expanded, *self.large_effects.values()])
-        return Refit.of(self.sample, vectors, self.encoding.log_target, self.levels, self._held_out_errors)
+        return Refit.of(self.sample, vectors, self.encoding.log_target, self.levels, self._held_out_errors, self._trial)
 
     def refit_on(self, keep: Array) -> Refit:
         """With only those of the `small_terms` that are in this mask of the coefficients."""
         vectors = np.vstack([self.expanded[keep[self.small_terms]], *self.large_effects.values()])
         shift = self.solution.basis.target_shifts[0]
-        return Refit.of(self.sample, vectors, self.encoding.log_target, self.levels, self._held_out_errors, shift)
+        return Refit.of(
+            self.sample, vectors, self.encoding.log_target, self.levels, self._held_out_errors, self._trial, shift
+        )
 
     @cached_property
     def folds(self) -> Scheme:
-        """The sample with folds of its own."""
-        return by_folds(resident(self.sample.rows, self.labels).divided(None, self.options.seed))
+        """The sample under the scheme that judges advice: by time or by group, or else with folds of its own."""
+        data = resident(self.sample.rows, self.labels)
+        return self.keyed_scheme or by_folds(data.divided(None, self.options.seed))
+
+    @cached_property
+    def keyed_scheme(self) -> Scheme | None:
+        """Of the sample, where the rows depend on each other."""
+        data = resident(self.sample.rows, self.labels)
+        for column in self.dependence.columns[:1]:
+            if self.dependence.time:
+                return by_time(data, column, data.tally(column))
+            return by_groups(data, column, data.tally(column), self.options.seed)
+        return None
+
+    @cached_property
+    def _trial(self) -> KeyedTrial | None:
+        scheme = self.keyed_scheme
+        return KeyedTrial.of(scheme, self.sample.rows, self.levels, self.options.intercept) if scheme else None
+
+    @property
+    def judged_on(self) -> str:
+        """Follows the name of a held-out error, where that is not the usual one."""
+        return " on later rows" if self.dependence.time else " on new groups" if self.dependence.groups else ""
+
+    @cached_property
+    def wanders(self) -> bool:
+        """Whether the residuals have a unit root: along the time, or with none known, in the order of the rows."""
+        if self.dependence.columns or len(self.sample) < sum(
+            each.rows for name, each in self.metrics.items() if name in PART_NAMES
+        ):
+            return self.dependence.wanders
+        target = self.sample.rows.target[:, 0].astype(np.float64)
+        is_sorted = (np.diff(target) >= 0).all() or (np.diff(target) <= 0).all()
+        return not is_sorted and wanders(self.sample.weighted, len(self.solution.basis.terms)) and wanders(target)
 
     def held_out(self, scores: Scores) -> Metrics:
         """Of a candidate that was fitted on those folds."""
@@ -184,7 +224,7 @@ class Case:
     def gain(self, before: float, after: float) -> str:
         """Of a refit, which is by least squares whatever the model's own method."""
         other = self.options.penalty or self.options.loss == "huber"
-        return gain(before, after, "RMSE of least squares" if other else "RMSE")
+        return gain(before, after, ("RMSE of least squares" if other else "RMSE") + self.judged_on)
 
     def is_positive(self, column: int) -> bool:
         """On every used row, so that advice to take a logarithm cannot fail. Column -1 is the target."""

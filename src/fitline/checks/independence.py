@@ -1,4 +1,4 @@
-"""Are neighbouring rows' errors correlated?"""
+"""Are the errors correlated: along a time, within groups, or from each row to the next?"""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from fitline.checks.case import Case
-from fitline.checks.finding import LEVEL, Finding, NotApplicableError, evidence
+from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
 from fitline.inference.scored import Scored
+from fitline.inference.walks import autocorrelation, wanders
 from fitline.support.devices import Array, namespace, to_host
+from fitline.support.errors import listed, quoted
+from fitline.terms.tally import Tally
 
 NAME = "independence"
 _CORRELATION = 0.2  # the least that matters: it moves a standard error by about a fifth
@@ -51,6 +54,77 @@ class Neighbours:
 
 def check(case: Case) -> Finding:
     case.require_residuals(least=8)
+    if case.wanders:
+        return _of_walk(case)
+    if case.dependence.was_found:
+        return _of_found(case)
+    return _of_neighbours(case)
+
+
+def _of_walk(case: Case) -> Finding:
+    time = case.dependence.time
+    keys = (
+        case.sample.rows.keys[time] if time and case.sample.rows.keys else case.sample.rows.numbers.astype(np.float64)
+    )
+    numeric = [place for place in case.used_columns if case.encoding.columns[place].kind == "number"]
+    seen = Tally.of(keys, [case.sample.weighted, *case.columns[numeric]])
+    residuals, *columns = seen.sums.T / seen.counts
+    others = [case.encoding.names[place] for place, each in zip(numeric, columns, strict=True) if wanders(each)]
+    names = [case.encoding.target, *(name for name in others if name != time)]
+    order = f"along {quoted(time)}" if time else "in the order of the rows"
+    correlation = autocorrelation(residuals - residuals.mean())
+    return Finding(
+        NAME,
+        "warn",
+        f"The residuals wander {order} like a random walk (a unit root), as {'do' if names[1:] else 'does'} "
+        f"{listed(map(quoted, names))}. Series that wander seem related even when they are not, so R² and the "
+        "p-values mean little, whatever the kind of standard errors.",
+        "Fit the changes from each time to the next, in the target and the features, in place of their levels.",
+        tuple(names[1:]),
+        evidence=evidence(
+            "Dickey-Fuller: times × (1 - the residuals' autocorrelation), too small to rule out a unit root",
+            len(seen) * (1 - correlation),
+            None,
+            autocorrelation=correlation,
+        ),
+    )
+
+
+def _of_found(case: Case) -> Finding:
+    found, name = case.dependence, case.dependence.metrics[0]
+    assert found.correlation is not None
+    cause = f"The errors correlate {found.where()} ({found.correlation:.2f})"
+    if found.correlation < 0:
+        cause = f"The terms tell the groups of {quoted(found.groups[0])} apart, and fit each one's mean"
+    usual = next((case.metrics[each] for each in ("cross_validated", "test") if each in case.metrics), None)
+    cost = ""
+    if usual and usual.rmse and name in case.metrics and (ratio := (case.metrics[name].rmse or 0.0) / usual.rmse):
+        cost = f" RMSE{case.judged_on} is {ratio:.1f} times that on rows held out at random."
+    fix: Fix = {"time": found.time} if found.time else {}
+    fix |= {"group": list(found.groups)} if found.groups else {}
+    gains = [f"a --split that holds out {'the last rows' if found.time else 'whole groups'}"]
+    if case.predictor.uncertainty:
+        gains.insert(0, "standard errors that allow for it")
+        fix |= {"errors": None} if case.options.errors else {}
+        fix |= {"robust_errors": False} if case.options.robust_errors else {}
+    instead = " in place of the kind of errors that you chose" if fix.keys() - {"time", "group"} else ""
+    test = (
+        "correlation of the residuals within each time, or between one and the next"
+        if found.time
+        else "correlation of the residuals within each group, with the F test's p"
+    )
+    return Finding(
+        NAME,
+        "warn",
+        f"{cause}, so the rows tell less than their number suggests.{cost}",
+        f"Use {found.as_options()}{instead}: it gives {' and '.join(gains)}.",
+        found.columns,
+        evidence=evidence(test, found.correlation, found.p),
+        fix=fix,
+    )
+
+
+def _of_neighbours(case: Case) -> Finding:
     seen: Neighbours = case.watched[NAME]
     total, squares, products, rises, falls = seen.sums
     if not rises or not falls:
@@ -62,15 +136,46 @@ def check(case: Case) -> Finding:
     allowance = (case.solution.rank if correlation < 0 else 1) / seen.rows
     p = 2 * ndtr(-max(np.sign(correlation) * (correlation + allowance), 0.0) * np.sqrt(seen.rows))
     found = evidence("Durbin-Watson, with the normal approximation's p", durbin_watson, p, autocorrelation=correlation)
+    if case.dependence.columns:
+        return Finding(NAME, "ok", _allowed_for(case, correlation), evidence=found)
     if p >= LEVEL or abs(correlation) < _CORRELATION:
-        return Finding(NAME, "ok", "Neighbouring rows' errors are unrelated.", evidence=found)
+        return Finding(NAME, "ok", _not_shown(case, correlation, p), evidence=found)
+    if case.options.errors == "hac":
+        message = (
+            f"Neighbouring rows' errors are correlated ({correlation:.2f}), which the HAC standard errors allow for."
+        )
+        return Finding(
+            NAME, "ok", f"{message} The error on unseen rows does not: for that, use --time.", evidence=found
+        )
     factor = np.sqrt((1 + abs(correlation)) / max(1 - abs(correlation), 1e-4))
     return Finding(
         NAME,
         "warn",
         f"Neighbouring rows' errors are correlated ({correlation:.2f}), so standard errors may be up to {factor:.1f} "
         f"times too {'small, and the error on unseen rows too hopeful' if correlation > 0 else 'large'}.",
-        "If the rows are in order of time, place or group, add a column for that (a trend, a season, the group, "
-        "the previous value), and judge the model on later rows with `fitline evaluate`.",
+        "If the rows are in order of time, name a column that says when in --time, or use --errors hac. If they are "
+        "in order of group, name that column in --group.",
         evidence=found,
     )
+
+
+def _allowed_for(case: Case, correlation: float) -> str:
+    uncertainty = case.predictor.uncertainty
+    errors = "The held-out error allows"
+    if uncertainty and uncertainty.test_df is not None:
+        errors = "The held-out error and the standard errors allow"
+    return (
+        f"{errors} for correlation {case.dependence.where()}; no other was looked for. In the order of the file, "
+        f"neighbouring rows' errors correlate at {correlation:.2f}."
+    )
+
+
+def _not_shown(case: Case, correlation: float, p: float) -> str:
+    """A test that finds nothing has not shown that the errors are independent."""
+    seen = f"In the order of the file, neighbouring rows' errors correlate at {correlation:.2f}"
+    if abs(correlation) >= _CORRELATION:
+        return (
+            f"{seen}. That would matter, but {case.rows:,} rows are too few to tell it from chance (p = {p:.2g}), so "
+            "neither dependence nor independence was shown."
+        )
+    return f"{seen}, too little to matter. That does not show that they are independent in another order, or in groups."

@@ -27,6 +27,8 @@ class _Step:
 
 def check(case: Case) -> Finding:
     case.require_residuals(least=4)
+    if case.wanders:
+        raise NotApplicableError("The residuals wander, and any curve can seem to fit a walk, so no term was tried.")
     refit, search = case.refit, Search(case)
     before = error = refit.held_out_rmse()
     steps: list[_Step] = []
@@ -50,7 +52,8 @@ def check(case: Case) -> Finding:
         )
         steps.append(step)
         search.take(step.candidate)
-        refit, error = refit.extended_by(refit.new_part(step.candidate.vectors)), step.rmse
+        vectors = step.candidate.vectors
+        refit, error = refit.extended_by(refit.new_part(vectors), vectors), step.rmse
     if strongest is None:
         raise NotApplicableError("The columns allow no curve or interaction that the model lacks.")
     test = f"F test of the best added term, with p adjusted for {search.tests} candidates"
@@ -92,7 +95,7 @@ def _try(refit: Refit, candidate: Candidate, tests: int) -> _Step | None:
     p = float(fdtrc(len(new), df, f)) * tests
     if p >= LEVEL:
         return _Step(candidate, f, p, np.inf)
-    larger = refit.extended_by(new)
+    larger = refit.extended_by(new, candidate.vectors)
     # A term that merely lets one row fit itself has learned nothing.
     memorised = ((larger.leverage > 0.9999) & (refit.leverage < 0.999)).any()
     return _Step(candidate, f, p, np.inf if memorised else larger.held_out_rmse())

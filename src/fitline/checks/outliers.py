@@ -140,5 +140,7 @@ def _huber_trial(case: Case) -> tuple[str, Fix]:
     except FitlineError:
         return "", {}
     if before and after and after < (1 - WORTHWHILE / 2) * before:
-        return f" If the data are right, use --loss huber: {gain(before, after, 'MAE')}.", {"loss": "huber"}
+        return f" If the data are right, use --loss huber: {gain(before, after, 'MAE' + case.judged_on)}.", {
+            "loss": "huber"
+        }
     return " (--loss huber was tried: held-out error was not clearly better.)", {}

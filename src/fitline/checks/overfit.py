@@ -143,7 +143,7 @@ def _advice(case: Case, fallback: str) -> tuple[str, Fix]:
         raw = raw_basis(basis.terms, case.folds.data.preview, basis.intercept)
         _, scores = choose_alpha(case.folds, raw, summaries_unless_wide(case.folds, raw), Penalty(0.0), automatic=True)
         errors[ridge] = case.held_out(scores).rmse or np.inf
-    before, measure = error(degrees.max()), f"RMSE over {FOLDS} folds" if by_folds else "RMSE"
+    before, measure = error(degrees.max()), "RMSE" + (case.judged_on or (f" over {FOLDS} folds" if by_folds else ""))
     better = sorted((each for each in errors if errors[each] < (1 - WORTHWHILE) * before), key=errors.__getitem__)
     if not better:
         return fallback + (" (--penalty ridge was tried: held-out error was no better.)" if ridge in errors else ""), {}

@@ -1,10 +1,14 @@
-"""Least squares on the sample, in a form to which terms can be added. Held-out error is exact leave-one-out."""
+"""Least squares on the sample, in a form to which terms can be added. Held-out error is exact leave-one-out.
+
+Where the rows depend on each other it is that on later rows or on new groups.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from fitline.checks.keyed_trial import KeyedTrial
 from fitline.checks.large_categories import Levels
 from fitline.inference.metrics import in_own_units
 from fitline.inference.scored import Scored
@@ -39,6 +43,8 @@ class Refit:
     log_target: bool
     levels: Levels | None  # of a category that is fitted too, without a vector for each
     fallback: Array  # the model's own held-out errors, in the target's units, for rows that fit themselves here
+    trial: KeyedTrial | None
+    vectors: Array  # as they were given, for the trial
 
     @staticmethod
     def of(
@@ -47,11 +53,12 @@ class Refit:
         log_target: bool,
         levels: Levels | None,
         fallback: Array,
+        trial: KeyedTrial | None,
         shift: float | None = None,
     ) -> "Refit":
         """Give the target's `shift` unless the vectors span the fitted model, whose small residuals then stand in."""
         roots = np.sqrt(weights_of(sample.rows))
-        vectors = vectors * roots
+        given, vectors = vectors, vectors * roots
         span = _orthonormal(_within(levels, vectors), np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
         own = sample.rows.target[:, 0].astype(np.float64)
         start = _within(levels, (sample.residuals if shift is None else own - shift) * roots)
@@ -59,7 +66,8 @@ class Refit:
         if levels:
             # The other large categories have a leverage too, which only the whole fit knows.
             leverage = np.maximum(leverage + levels.leverage, sample.leverage)
-        return Refit(span, start - (span @ start) @ span, leverage, roots, sample.rows, log_target, levels, fallback)
+        residuals = start - (span @ start) @ span
+        return Refit(span, residuals, leverage, roots, sample.rows, log_target, levels, fallback, trial, given)
 
     @property
     def df(self) -> int:
@@ -75,10 +83,12 @@ class Refit:
         norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
         return _orthonormal(_within(self.levels, vectors) - (vectors @ self.orthonormal.T) @ self.orthonormal, norms)
 
-    def extended_by(self, new: Array) -> "Refit":
+    def extended_by(self, new: Array, vectors: Array) -> "Refit":
+        """`new` is the `new_part` of these vectors."""
         residuals = self.residuals - (new @ self.residuals) @ new
         leverage = self.leverage + np.einsum("ij,ij->j", new, new)
-        return replace(self, orthonormal=np.vstack([self.orthonormal, new]), residuals=residuals, leverage=leverage)
+        larger = replace(self, orthonormal=np.vstack([self.orthonormal, new]), residuals=residuals, leverage=leverage)
+        return replace(larger, vectors=np.vstack([self.vectors, vectors])) if self.trial else larger
 
     def on_logarithms(self) -> "Refit":
         rows = replace(self.rows, target=np.log(self.rows.target.astype(np.float64)))
@@ -88,6 +98,10 @@ class Refit:
 
     def held_out_rmse(self) -> float:
         """In the target's own units. Every refit is scored on the same rows, so that any two can be compared."""
+        if self.trial:
+            return self.trial.rmse(
+                self.vectors if self.levels else self.orthonormal / self.roots, self.rows, self.log_target
+            )
         fitted = Scored(self.rows, self.residuals / self.roots, self.leverage)
         errors = fitted.residuals / fitted.slack
         if self.log_target:

@@ -57,7 +57,11 @@ def check(case: Case) -> Finding:
 
     worst = min(faults, key=lambda each: (each.p, -each.statistic))
     more = {"breusch_pagan": overall[0], "breusch_pagan_p": overall[1]} if overall else {}
-    misleading = "classical intervals" if case.options.robust_errors else "standard errors and classical intervals"
+    misleading = (
+        "classical intervals"
+        if case.options.kind_of_errors != "classical"
+        else "standard errors and classical intervals"
+    )
     advice, fix = _advice(case)
     of_columns = sorted((each for each in faults if each.column), key=lambda each: -each.statistic)
     return Finding(
@@ -140,7 +144,10 @@ def _sentence(trend: _Trend) -> str:
 def _advice(case: Case) -> tuple[str, Fix]:
     share, on_logs = case.log_trial
     robust = ""
-    if case.allows(robust_errors=True) and case.can_refit:
+    if case.dependence.was_found and case.predictor.uncertainty:
+        covered = f"The standard errors of {case.dependence.as_options()} allow for this too."
+        return (f"{on_logs} {covered}", {"log_target": True}) if share else (f"{covered} {on_logs}".strip(), {})
+    if case.options.kind_of_errors == "classical" and case.allows(robust_errors=True) and case.can_refit:
         refit = case.refit
         # Each row's effect on each coefficient.
         scaled = case.expanded * refit.roots / np.linalg.norm(case.expanded, axis=1)[:, None]

@@ -1,6 +1,6 @@
 """Which columns matter: the R² lost by refitting without a column and all its terms. No refit reads the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from fitline.inference.metrics import defined
 from fitline.inference.statistics import total_squares
+from fitline.inference.uncertainty import Uncertainty
+from fitline.inference.wald import wald
 from fitline.solvers.least_squares import solve_roughly
 from fitline.solvers.problem import Problem, SummaryProblem
 from fitline.solvers.solution import Solution
@@ -25,11 +27,14 @@ class Importance(NamedTuple):
     r2_loss: float | None
     direction: str  # "up" or "down" with the column; "varies" for a curve or an interaction; "by level"; or "none"
     correlation: float | None  # with the target; None for a category
+    p: float | None = None  # of the joint test that all its terms are 0, under the fit's kind of standard errors
 
 
-def importance(solution: Solution, variables: Sequence[Variable]) -> tuple[Importance, ...]:
+def importance(
+    solution: Solution, variables: Sequence[Variable], uncertainty: Uncertainty | None
+) -> tuple[Importance, ...]:
     """Empty where the solver held the rows, and they are gone."""
-    solution = solution.surrogate or solution
+    tested, solution = solution, solution.surrogate or solution
     penalty, problem = solution.penalty, solution.problem
     if not solution.summarised and problem is None:
         return ()
@@ -49,6 +54,7 @@ def importance(solution: Solution, variables: Sequence[Variable]) -> tuple[Impor
         costs = _penalised_costs(problem, slopes * problem.scales, l2, list(groups.values()))
     total, correlations = total_squares(solution), _correlations(solution, problem).tolist()
     losses, signs = dict(zip(groups, costs.tolist(), strict=True)), np.sign(solution.estimates()[1:, 0])
+    chances = _chances(tested, uncertainty, groups, costs) if uncertainty and uncertainty.df >= 1 else {}
 
     found = []
     for name, own in places.items():
@@ -64,10 +70,31 @@ def importance(solution: Solution, variables: Sequence[Variable]) -> tuple[Impor
         else:
             direction = "varies"
         correlation = defined(correlations[own[0]]) if variable == Variable(name) else None
-        found.append(
-            Importance(name, defined(losses.get(name, 0.0) / total) if total else None, direction, correlation)
-        )
+        loss = defined(losses.get(name, 0.0) / total) if total else None
+        found.append(Importance(name, loss, direction, correlation, chances.get(name)))
     return tuple(sorted(found, key=lambda each: -(each.r2_loss or 0.0)))
+
+
+def _chances(
+    solution: Solution, uncertainty: Uncertainty, groups: Mapping[str, list[int]], costs: Array
+) -> dict[str, float | None]:
+    """Each column's p. The classical test is that of the rise in the RSS, which `costs` holds."""
+    from scipy.special import fdtrc
+
+    whitener, slopes = rounded(solution.whitener)[1:], rounded(solution.coefficients)[1:, 0]
+    sizes, firsts = np.array([len(own) for own in groups.values()], dtype=int), [own[0] for own in groups.values()]
+    if not uncertainty.variance:
+        return {}
+    with np.errstate(all="ignore"):
+        if uncertainty.kind == "classical":
+            statistics = costs / sizes / uncertainty.variance
+        else:
+            statistics = slopes[firsts] ** 2 / uncertainty.squared_norms(whitener[firsts].T)
+            for place, own in enumerate(groups.values()):
+                if len(own) > 1:
+                    test = wald(uncertainty, whitener[own], slopes[own])
+                    statistics[place] = test.f if test else np.nan
+    return dict(zip(groups, map(defined, fdtrc(sizes, uncertainty.df_of_tests, statistics).tolist()), strict=True))
 
 
 def _costs(solution: Solution, groups: list[list[int]]) -> Array:

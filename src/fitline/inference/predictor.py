@@ -87,7 +87,7 @@ class Predictor:
         variances = variances + beside(variances, self._between_levels(rows))
         if kind == "prediction":
             variances = variances + uncertainty.variance
-        margin = uncertainty.quantile(level) * xp.sqrt(variances)
+        margin = uncertainty.quantile(level, of_new_row=kind == "prediction") * xp.sqrt(variances)
         fitted = self.equation.predict(rows)[:, 0]
         # Quantiles pass through the exponential as they are. Only a mean needs the correction.
         factor = 1.0 if kind == "prediction" else self.smearing

@@ -35,6 +35,9 @@ class Statistics:
     r2_kind: str = "centred"  # "uncentred" without an intercept
     undefined: str | None = None  # why some of these, or of the coefficients' errors, are missing
     within_r2: float | None = None  # the share of what absorbed levels leave of the target that the terms explain
+    errors: str | None = None  # the kind of the standard errors, as --errors names it; or "huber"
+    df_tests: float | None = None  # the degrees of freedom of t, and the second ones of a joint test
+    lags: int | None = None  # of HAC errors
 
 
 def coefficient_table(solution: Solution, names: list[str], uncertainty: Uncertainty | None) -> tuple[Coefficient, ...]:
@@ -45,14 +48,19 @@ def coefficient_table(solution: Solution, names: list[str], uncertainty: Uncerta
     if uncertainty and uncertainty.df >= 1:
         from scipy.special import stdtr
 
-        raw = rounded(solution.basis.to_raw(solution.whitener))[kept]
-        errors = np.sqrt(uncertainty.squared_norms(raw.T))
+        errors = standard_errors(solution, uncertainty)
         with np.errstate(all="ignore"):
             t = estimates / np.where(errors > 0, errors, np.nan)
         margin = uncertainty.quantile(0.95) * errors
-        columns = [errors, t, 2 * stdtr(uncertainty.df, -np.abs(t)), estimates - margin, estimates + margin]
+        columns = [errors, t, 2 * stdtr(uncertainty.df_of_tests, -np.abs(t)), estimates - margin, estimates + margin]
     cells = [list(map(defined, column.tolist())) for column in columns]
     return tuple(map(Coefficient, [names[place] for place in kept], estimates.tolist(), *cells))
+
+
+def standard_errors(solution: Solution, uncertainty: Uncertainty) -> Array:
+    """Of the coefficients that were kept."""
+    raw = rounded(solution.basis.to_raw(solution.whitener))[solution.kept]
+    return np.asarray(np.sqrt(uncertainty.squared_norms(raw.T)))
 
 
 def total_squares(solution: Solution) -> float:
@@ -62,8 +70,10 @@ def total_squares(solution: Solution) -> float:
     return solution.summary.total_squares() + solution.absorbed_squares
 
 
-def statistics(solution: Solution) -> Statistics:
+def statistics(solution: Solution, uncertainty: Uncertainty | None) -> Statistics:
     found = _of_whole_model(solution)
+    if uncertainty and uncertainty.df >= 1:
+        found = replace(found, errors=uncertainty.kind, df_tests=uncertainty.df_of_tests, lags=uncertainty.lags)
     if solution.basis.absorbed and (within := solution.summary.total_squares()):
         return replace(found, within_r2=max(1 - float(solution.rss[0]) / within, 0.0))
     return found

@@ -18,6 +18,14 @@ class Uncertainty:
     variance: float  # of the error of a row of weight 1
     df: float
     copies: float = 1.0  # where weights count as copies: the degrees of freedom over those that the rows alone give
+    kind: str = "classical"
+    test_df: float | None = None  # of t and F, where the covariance rests on fewer groups or times than `df`
+    lags: int | None = None
+    clusters: tuple[int, ...] = ()  # how many groups each way has
+
+    @property
+    def df_of_tests(self) -> float:
+        return self.df if self.test_df is None else self.test_df
 
     def whitened(self, expanded: Real) -> AnyArray:
         """The rows in the orthonormal basis of the training rows. A row's squared norm there is its leverage."""
@@ -34,7 +42,8 @@ class Uncertainty:
         scaled = beside(whitened, self.root).T @ whitened if self.root.ndim else whitened * float(self.root)
         return xp.einsum("ij,ij->j", scaled, scaled)
 
-    def quantile(self, level: float) -> float:
+    def quantile(self, level: float, *, of_new_row: bool = False) -> float:
+        """A new row's interval rests mostly on the residual variance, which has all the degrees of freedom."""
         from scipy.special import stdtrit
 
-        return float(-stdtrit(self.df, (1 - level) / 2))
+        return float(-stdtrit(self.df if of_new_row else self.df_of_tests, (1 - level) / 2))

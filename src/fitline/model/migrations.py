@@ -25,8 +25,12 @@ def from_format_1(body: dict[str, Any]) -> None:
     predictor.update(derived={}, source_kinds={}, absorbed=None, calibration=None, prefers_calibration=False)
     predictor["extent"] = {"limits": None, "mixes": None, "identities": []}
     if predictor["uncertainty"]:
-        predictor["uncertainty"]["copies"] = 1.0
         body["result"]["intervals"] = "classical" if predictor["uncertainty"]["df"] >= 1 else None
+        predictor["uncertainty"].update(copies=1.0, test_df=None)
+        if (df := predictor["uncertainty"]["df"]) >= 1:
+            kind = "hc3" if isinstance(predictor["uncertainty"]["root"], list) else "classical"
+            is_huber = body["result"]["method"] == "Huber's loss"
+            body["result"]["statistics"].update(errors="huber" if is_huber else kind, df_tests=df)
     body["result"]["weights"] = predictor["weights"]
 
 

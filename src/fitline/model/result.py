@@ -10,6 +10,7 @@ from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored
 from fitline.inference.statistics import Coefficient, Statistics
 from fitline.search.degree import DegreeScore
+from fitline.terms.dependence import Dependence
 from fitline.terms.terms import LeftOut
 
 
@@ -31,7 +32,7 @@ class Result:
     coefficients: tuple[Coefficient, ...]
     left_out: tuple[LeftOut, ...]
     statistics: Statistics
-    metrics: dict[str, Metrics]  # "train", and where they apply "validation", "test" and "cross_validated"
+    metrics: dict[str, Metrics]  # of "later", "new_groups", "train", "validation", "test" and "cross_validated"
     history: tuple[float, ...] = ()
     importance: tuple[Importance, ...] = ()
     checks: tuple[Finding, ...] = ()
@@ -45,6 +46,7 @@ class Result:
     absorbed: dict[str, int] = field(default_factory=dict)  # each category's number of levels
     missing: dict[str, int] = field(default_factory=dict)  # for each column, the dropped rows that lack it
     intervals: str | None = None  # the default method of prediction intervals: "classical" or "calibrated"
+    dependence: Dependence = field(default_factory=Dependence)
 
     def named_rows(self) -> tuple[int, ...]:
         return tuple(row for finding in self.checks for row in finding.rows)

@@ -105,6 +105,7 @@ def _written(predictor: Predictor) -> dict[str, Any]:
             "variance": float(np.nan_to_num(uncertainty.variance)),
             "df": uncertainty.df,
             "copies": uncertainty.copies,
+            "test_df": uncertainty.test_df,
         },
     }
 
@@ -138,6 +139,7 @@ def _read(saved: dict[str, Any]) -> Predictor:
             spread["variance"],
             spread["df"],
             spread["copies"],
+            test_df=spread["test_df"],
         ),
         saved["smearing"],
         saved["calibration"] and Calibration(**_read_arrays(saved["calibration"])),

@@ -1,7 +1,6 @@
 """Going over the rows again with a solution: its errors, its robust covariance, and what the checks find."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -9,27 +8,28 @@ from fitline.checks import run as checks
 from fitline.checks.case import Case
 from fitline.checks.large_categories import large_columns, terms_of
 from fitline.inference import residuals
-from fitline.inference.covariances import hc3
+from fitline.inference.covariances.heteroscedastic import Heteroscedastic
+from fitline.inference.covariances.kinds import sandwich_of
 from fitline.inference.extent import Extent
-from fitline.inference.held_out import HeldOut
-from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
 from fitline.inference.ranges import Ranges
 from fitline.inference.scored import Scored, joined_scores
 from fitline.inference.smearing import Smearing
-from fitline.model.result import Fitted
+from fitline.model.result import Fitted, Result
 from fitline.options import Options
-from fitline.pipeline import calibrating
+from fitline.pipeline import calibrating, standard_errors
 from fitline.pipeline.describing import describe
-from fitline.search.choice import Choice, makes_choice, scheme_for
+from fitline.pipeline.validating import Validated, validated
+from fitline.search import dependence
+from fitline.search.choice import Choice
 from fitline.solvers.solution import Solution
 from fitline.terms.basis import Basis
 from fitline.terms.design import Design
-from fitline.terms.splits import FOLDS, PART_NAMES
+from fitline.terms.splits import PART_NAMES
 from fitline.validation import leave_one_out
-from fitline.validation.scoring import held_out_errors, score_huber
 
 _LEVEL_ROWS = 8
+_WIDER = 1.1  # held-out RMSE over that in training, from which a classical 90% interval holds under 87%
 
 
 def sample_size(terms: int) -> int:
@@ -51,64 +51,87 @@ def _sampler(predictor: Predictor, rows: int, size: int, seed: int) -> residuals
 
 
 def assess(design: Design, choice: Choice, solution: Solution, options: Options) -> Fitted:
-    data, rows, size = design.data, solution.summary.rows, checked_rows(solution.basis)
+    rows, size = solution.summary.rows, checked_rows(solution.basis)
     predictor = Predictor.of(design.encoding, solution)
-    if not (options.checks or options.split or options.robust_errors or options.log_target):
-        few = None if data.table.distant else Scored.of(predictor, data.sample(size // 4))
+    sandwich = sandwich_of(options.kind_of_errors, design, solution, predictor)
+    if not (options.checks or options.split or options.log_target or isinstance(sandwich, Heteroscedastic)):
+        predictor = standard_errors.in_one_pass(design, predictor, sandwich)
+        few = None if design.data.table.distant else Scored.of(predictor, design.data.sample(size // 4))
         if few is None:
             predictor = replace(predictor, extent=Extent.of_summary(design.encoding, solution))
         else:
             predictor = replace(predictor, extent=Extent.of(design.encoding, solution, few.rows, None))
         held_out = calibrating.without_pass(design, choice, solution, few)
-        fitted = Fitted(describe(solution, predictor, sum(data.counts.read)), predictor, sample=few, sampled_from=rows)
+        fitted = Fitted(_described(design, solution, predictor), predictor, sample=few, sampled_from=rows)
         return calibrating.calibrated(fitted, solution, held_out)
     closed_form = options.checks and not (options.split or options.select) and solution.inference == "classical"
-    smearing = Smearing.of(data, predictor, with_gradient=closed_form) if options.log_target else None
+    smearing = Smearing.of(design.data, predictor, with_gradient=closed_form) if options.log_target else None
     if smearing:
         predictor = replace(predictor, smearing=smearing.factor)
 
+    data = dependence.with_suspects(design).data
     watchers = residuals.error_watchers(data, predictor) | {"sample": _sampler(predictor, rows, size, options.seed)}
     watchers["held out"] = calibrating.watcher(solution, options.seed)
+    watchers |= standard_errors.watchers(design, sandwich) | dependence.watchers(design)
     watchers["ranges"] = lambda _, fitted: Ranges.of(fitted.rows)
     if closed_form:
         watchers["leave-one-out"] = leave_one_out.watcher(predictor, smearing, solution.summary.weight)
-    if options.robust_errors and predictor.uncertainty and predictor.uncertainty.df > 0:
-        watchers["hc3"] = partial(hc3.filling, predictor)
     if options.checks:
         watchers |= checks.watchers(data, solution, predictor)
     watched = residuals.watch(data, predictor, watchers, leverage=True)
 
-    if "hc3" in watched:
-        predictor = hc3.applied(predictor, watched["hc3"])
+    predictor = standard_errors.applied(design, predictor, sandwich, watched)
+    design = dependence.adopting(design, solution, watched)
+    result = _described(design, solution, predictor)
     sample = joined_scores(watched["sample"])
+    keyed = _by_keys(design, choice, solution) if options.checks else {}
+    metrics = {name: each.metrics for name, each in keyed.items()}
+    metrics |= {name: watched[name].metrics() for name in PART_NAMES if name in watched}
     predictor = replace(predictor, extent=Extent.of(design.encoding, solution, sample.rows, watched["ranges"]))
-    metrics = {name: watched[name].metrics() for name in PART_NAMES if name in watched}
     held_out = watched["held out"]
     if closed_form:
         metrics["cross_validated"] = leave_one_out.metrics(watched["leave-one-out"], predictor, sample, rows)
-    elif options.checks and not options.split and (by_folds := _by_folds(design, choice, solution, options)):
+    elif options.checks and not options.split and (by_folds := _by_folds(design, choice, solution)):
         metrics["cross_validated"], held_out = by_folds
     elif not options.split and not calibrating.has_closed_form(solution):
         held_out = calibrating.by_choice(design, choice)
-    for name in metrics.keys() & {"validation", "cross_validated"}:
-        metrics[name] = replace(metrics[name], made_choice=makes_choice(options))
-    result = replace(describe(solution, predictor, sum(data.counts.read)), metrics=metrics)
+    if choice.judged_by in metrics:
+        metrics[choice.judged_by] = replace(metrics[choice.judged_by], made_choice=options.makes_choice)
+    result = replace(result, metrics=metrics)
     if options.checks:
         watched["held out"] = held_out
-        findings = checks.run(Case(options, solution, predictor, sample, metrics, watched, data.labels))
-        result, suspects = replace(result, checks=findings), watched["outliers"].scored
+        case = Case(options, solution, predictor, sample, metrics, watched, data.labels, result.dependence)
+        result, suspects = replace(result, checks=checks.run(case)), watched["outliers"].scored
         named = np.setdiff1d(result.named_rows(), sample.rows.numbers)
         sample = joined_scores([sample, suspects.take(np.flatnonzero(np.isin(suspects.rows.numbers, named)))])
     fitted = Fitted(result, predictor, sample=sample, sampled_from=rows, marked=result.named_rows())
+    if keyed and _predicts_strangers(design):
+        leading = next(iter(keyed.values()))
+        is_wider = (leading.metrics.rmse or 0.0) > _WIDER * (metrics["train"].rmse or 0.0)
+        return calibrating.calibrated(fitted, solution, leading.residuals, is_needed=is_wider)
     return calibrating.calibrated(fitted, solution, held_out)
 
 
-def _by_folds(
-    design: Design, choice: Choice, solution: Solution, options: Options
-) -> tuple[Metrics, list[HeldOut]] | None:
+def _predicts_strangers(design: Design) -> bool:
+    """Whether options say that new rows are later or in new groups, and no level of the model stands for either."""
+    categories = {each.name for each in design.encoding.columns if each.kind == "text"}
+    keyed = design.encoding.sources(tuple(categories))
+    return not design.dependence.was_found and set(design.dependence.columns).isdisjoint([*categories, *keyed])
+
+
+def _described(design: Design, solution: Solution, predictor: Predictor) -> Result:
+    result = describe(solution, predictor, sum(design.data.counts.read))
+    return replace(result, dependence=standard_errors.described(design, solution, predictor))
+
+
+def _by_keys(design: Design, choice: Choice, solution: Solution) -> dict[str, Validated]:
+    """On later rows and on new groups."""
+    found = {name: validated(design, choice, solution, name) for name in design.dependence.metrics}
+    return {name: each for name, each in found.items() if each}
+
+
+def _by_folds(design: Design, choice: Choice, solution: Solution) -> Validated | None:
     """Cross-validated error where leave-one-out has no closed form."""
-    enough = solution.summary.rows >= max(FOLDS, 1.2 * solution.summary.size + 2)
-    if not choice.scores and not (solution.inference == "huber" and enough):
+    if choice.scores is None and solution.inference != "huber":
         return None
-    scheme = scheme_for(design, options)
-    return held_out_errors(scheme, choice.scores or score_huber(scheme, solution.basis), options.log_target)
+    return validated(design, choice, solution, "cross_validated")

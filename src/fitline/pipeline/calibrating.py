@@ -62,8 +62,11 @@ def without_pass(design: Design, choice: Choice, solution: Solution, sample: Sco
     return [] if sample is None else [_left_out_singly(solution, sample, np.arange(len(sample)))]
 
 
-def calibrated(fitted: Fitted, solution: Solution, pieces: Sequence[HeldOut]) -> Fitted:
-    """The model with intervals from these residuals, whichever scheme held their rows out."""
+def calibrated(fitted: Fitted, solution: Solution, pieces: Sequence[HeldOut], *, is_needed: bool = False) -> Fitted:
+    """The model with intervals from these residuals, whichever scheme held their rows out.
+
+    They are its default if they are needed, as the caller or the checks may say.
+    """
     calibration = None
     if pieces:
         held_out = joined_held_out(pieces)
@@ -73,6 +76,6 @@ def calibrated(fitted: Fitted, solution: Solution, pieces: Sequence[HeldOut]) ->
             held_out = held_out.as_copies()
         calibration = Calibration.of(held_out)
     warned = {each.name for each in fitted.result.checks if each.status == "warn"}
-    is_preferred = solution.inference != "classical" or bool(warned & {variance.NAME, normality.NAME})
+    is_preferred = is_needed or solution.inference != "classical" or bool(warned & {variance.NAME, normality.NAME})
     predictor = replace(fitted.predictor, calibration=calibration, prefers_calibration=is_preferred)
     return replace(fitted, predictor=predictor, result=replace(fitted.result, intervals=predictor.default_method()))

@@ -7,11 +7,13 @@ import numpy as np
 
 from fitline.inference.metrics import Metrics
 from fitline.options import Options
-from fitline.search.choice import choose, makes_choice, scheme_for
+from fitline.search.choice import choose, scheme_for
+from fitline.search.dependence import looked_at
 from fitline.support.errors import FitlineError
 from fitline.tables.opening import surveying_if_surprised
 from fitline.tables.table import Table
 from fitline.terms.basis import Basis
+from fitline.terms.dependence import Dependence
 from fitline.terms.design import Design, learn
 from fitline.terms.terms import Terms
 from fitline.validation.scheme import Scheme
@@ -38,6 +40,7 @@ class Entry:
 class Comparison:
     target: str
     entries: tuple[Entry, ...]  # the least RMSE first; of equals, the simplest
+    dependence: Dependence
 
 
 def compare(table: Table, options: Options) -> Comparison:
@@ -45,6 +48,7 @@ def compare(table: Table, options: Options) -> Comparison:
 
 
 def _compare(design: Design, options: Options) -> Comparison:
+    design = looked_at(design)
     scheme = scheme_for(design, options)
     # With more terms than a fold has rows, only the penalised fits are defined.
     determined = len(design.expansion.terms(1)) + 2 < scheme.training_rows
@@ -58,7 +62,7 @@ def _compare(design: Design, options: Options) -> Comparison:
             metrics = _metrics(design, scheme, changed)
         except FitlineError as error:
             return Entry(name, words, reason=str(error))
-        return Entry(name, words, replace(metrics, made_choice=chose_degree or makes_choice(changed)))
+        return Entry(name, words, replace(metrics, made_choice=chose_degree or changed.makes_choice))
 
     no_terms = Basis.choose(Terms.of(len(design.encoding.variables), []), design.data.preview, intercept=True)
     mean = Entry(
@@ -71,7 +75,8 @@ def _compare(design: Design, options: Options) -> Comparison:
         entry(f"chosen degree ({degree})" if determined else "chosen degree", curved, True, degree=degree),
         *(entry(name + at, curved + words, degree > 1, degree=degree, **changes) for name, changes, words in _KINDS),
     ]
-    return Comparison(design.encoding.target, tuple(sorted(entries, key=lambda entry: _rank(entry, mean))))
+    ranked = tuple(sorted(entries, key=lambda entry: _rank(entry, mean)))
+    return Comparison(design.encoding.target, ranked, design.dependence)
 
 
 def _metrics(design: Design, scheme: Scheme, options: Options) -> Metrics:

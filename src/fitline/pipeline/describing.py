@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fitline.checks.overfit import is_worse_than_mean
+from fitline.inference.covariances.heteroscedastic import POWERS
 from fitline.inference.importance import importance
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
@@ -27,10 +28,10 @@ def describe(solution: Solution, predictor: Predictor, rows_read: int) -> Result
         rows=RowCounts(rows_read, summary.rows, rows_read - summary.rows),
         coefficients=coefficient_table(solution, [INTERCEPT, *terms.names(variables)], predictor.uncertainty),
         left_out=(),
-        statistics=statistics(solution),
+        statistics=statistics(solution, predictor.uncertainty),
         metrics={"train": train},
         history=() if solution.history is None else tuple(solution.history.tolist()),
-        importance=importance(solution, variables),
+        importance=importance(solution, variables, predictor.uncertainty),
         method=solution.method,
         log_target=encoding.log_target,
         weights=encoding.weights,
@@ -59,6 +60,24 @@ def _on_categories(design: Design) -> Iterator[str]:
             yield f"In {quoted(name)}, spellings that differ in case, spaces or a final stop are one level: {merged}."
 
 
+def _on_dependence(result: Result, options: Options) -> Iterator[str]:
+    dependence, kind = result.dependence, result.statistics.errors or "classical"
+    if kind in POWERS:
+        yield f"Standard errors, t, p and confidence intervals are robust ({kind.upper()}); F is classical."
+    elif kind not in ("classical", "huber") and result.statistics.f is not None:
+        yield "F is classical, so it takes the rows to be independent."
+    if dependence.columns and options.split:
+        column = quoted(dependence.columns[0])
+        if dependence.was_found:
+            yield f"The split is at random, so its held-out rows are alike in {column} to those that are fitted."
+        else:
+            yield f"The split holds out {'the last rows by' if dependence.time else 'whole groups of'} {column}."
+    if options.checks and not set(dependence.metrics) <= result.metrics.keys():
+        yield "The terms are too many to refit for later rows or new groups. Use --split with --time or --group."
+    if dependence.wanders and options.degree == "auto":
+        yield "No higher degree was tried, since the residuals wander."
+
+
 def notes(design: Design, fitted: Fitted, options: Options) -> Iterator[str]:
     """What the user should know that no figure says."""
     encoding = design.encoding
@@ -79,12 +98,15 @@ def notes(design: Design, fitted: Fitted, options: Options) -> Iterator[str]:
         yield "Importance is that of the optimum, which descent did not reach."
     if fitted.result.intervals == "calibrated":
         yield "Prediction intervals come from the errors on held-out rows."
-    if options.robust_errors:
-        yield "Standard errors, t, p and confidence intervals are robust (HC3); F is classical."
+    yield from _on_dependence(fitted.result, options)
     if (options.select or options.degree == "auto") and not options.penalty:
         yield "The terms were chosen on these rows, so their p-values are optimistic."
-    unseen_errors = (each for name, each in fitted.result.metrics.items() if name != "train")
-    if any(is_worse_than_mean(each, fitted.predictor) for each in unseen_errors):
+    poor = {name for name, each in fitted.result.metrics.items() if is_worse_than_mean(each, fitted.predictor)}
+    if poor - {"train", "later", "new_groups"}:
         yield "On unseen rows the model does worse than the mean alone: its R² there is below 0."
+    elif "new_groups" in poor:
+        yield "On new groups the model does worse than the mean alone: its R² there is below 0."
+    elif "later" in poor:
+        yield "On later rows the model does worse than the mean of those rows would: its R² there is below 0."
     if (unseen := fitted.result.metrics.get("cross_validated")) and unseen.left_out:
         yield f"Leave-one-out omits {counted(unseen.left_out, 'row')} of leverage 1, which the others cannot predict."

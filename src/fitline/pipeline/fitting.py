@@ -13,7 +13,8 @@ from fitline.model.result import Fitted, Inputs, RowCounts
 from fitline.options import Options
 from fitline.pipeline.assessing import assess, sample_size
 from fitline.pipeline.describing import notes
-from fitline.search.choice import Choice, choose, makes_choice
+from fitline.search.choice import Choice, choose
+from fitline.search.dependence import looked_at
 from fitline.solvers.solution import Solution
 from fitline.summary.absorbing import absorb
 from fitline.tables.opening import surveying_if_surprised
@@ -31,8 +32,10 @@ def fit_table(table: Table, options: Options, inputs: Inputs) -> Fitted:
 
 
 def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted:
-    design = learn(table, options, survey=survey, folds=makes_choice(options))
+    design = learn(table, options, survey=survey, folds=options.makes_choice)
     options = design.options
+    if options.makes_choice:
+        design = looked_at(design)
     choice = choose(design, options)
     solution, dependent, identities = _solve(design, choice)
     design = replace(design, encoding=_with_averages(design, solution))

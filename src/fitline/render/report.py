@@ -36,8 +36,8 @@ _EVIDENCE_LABELS = {
 }
 # An option with its value, if that is quoted, a number, or follows an option that always takes one.
 _OPTION = re.compile(
-    r"`fitline [a-z]+`|(?<![^\s(])--(?:(?:add|categorical|exclude|features|loss|penalty|degree|alpha|weights) "
-    r"(?:(?:'[^']*'|\"'\")+|\S*[^\s.,:;)])|[a-z][a-z-]+)"
+    r"`fitline [a-z]+`|(?<![^\s(])--(?:(?:add|categorical|exclude|features|loss|penalty|degree|alpha|weights|"
+    r"time|group|errors) (?:(?:'[^']*'|\"'\")+|\S*[^\s.,:;)])|[a-z][a-z-]+)"
 )
 
 

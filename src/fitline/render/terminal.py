@@ -20,7 +20,7 @@ _MOST_TERMS, _MOST_COLUMNS, _MOST_LEFT_OUT = 40, 10, 8
 def summary(result: Result) -> str:
     sections = [
         [*paragraph(wording.heading(result)), *filled(wording.equation_pieces(result), "  ", "      ")],
-        metrics_table({wording.part_label(name, each): each for name, each in result.metrics.items()}),
+        _errors(result),
         _degrees(result),
         _coefficients(result),
         _importance(result),
@@ -28,6 +28,11 @@ def summary(result: Result) -> str:
         _reading(result),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _errors(result: Result) -> list[str]:
+    lines = metrics_table({wording.part_label(name, each): each for name, each in result.metrics.items()})
+    return lines + (paragraph(leading, "  ") if (leading := wording.leading_error(result)) else [])
 
 
 def metrics_table(metrics: Mapping[str, Metrics], title: str = "Error") -> list[str]:
@@ -43,7 +48,12 @@ def comparison_text(comparison: "Comparison", commands: Sequence[str | None]) ->
     scored = {
         f"{each.name}{' *' * each.metrics.made_choice}": each.metrics for each in comparison.entries if each.metrics
     }
-    lines = [*paragraph(f"Predicting {quoted(comparison.target)}: error on the same 10 folds, best first"), ""]
+    dependence = comparison.dependence
+    rows = "10 folds" if not dependence.columns else "later rows" if dependence.time else "folds of new groups"
+    lines = paragraph(f"Predicting {quoted(comparison.target)}: error on the same {rows}, best first")
+    if dependence.was_found:
+        lines += paragraph(f"Folds at random would flatter them, as the errors correlate {dependence.where()}.")
+    lines.append("")
     lines += [
         *metrics_table(scored, "Model"),
         "  * These folds also made a choice for this model, so its error is a little optimistic.",
@@ -76,6 +86,8 @@ def _coefficients(result: Result) -> list[str]:
     ]
     width = 6 if tested else 2
     lines = table(("Term", "estimate", "std error", "t", "p", "95% interval")[:width], (row[:width] for row in rows))
+    if heading := wording.errors_heading(result):
+        lines = paragraph(heading) + lines
     if hidden := len(result.coefficients) - len(shown):
         zeros = 0 if tested else sum(not each.estimate for each in result.coefficients)
         lines.append(f"  and {counted(hidden, 'more term')}{f', {zeros:,} of them 0' * bool(zeros)}; --json lists all")
@@ -87,12 +99,20 @@ def _coefficients(result: Result) -> list[str]:
 
 def _importance(result: Result) -> list[str]:
     rows = [
-        (column, share(loss), wording.DIRECTIONS[direction], "-" if correlation is None else f"{correlation:+.2f}")
-        for column, loss, direction, correlation in result.importance[:_MOST_COLUMNS]
+        (
+            column,
+            share(loss),
+            wording.DIRECTIONS[direction],
+            "-" if correlation is None else f"{correlation:+.2f}",
+            p_value(p),
+        )
+        for column, loss, direction, correlation, p in result.importance[:_MOST_COLUMNS]
     ]
+    width = 5 if any(each.p is not None for each in result.importance) else 4
+    titles = ("Importance", "R² lost without it", "effect", "correlation", "p")
     hidden = len(result.importance) - len(rows)
     more = [f"  and {counted(hidden, 'more column')}"] * bool(hidden)
-    return [*table(("Importance", "R² lost without it", "effect", "correlation"), rows), *more] if rows else []
+    return [*table(titles[:width], (row[:width] for row in rows)), *more] if rows else []
 
 
 def _checks(result: Result) -> list[str]:

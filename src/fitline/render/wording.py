@@ -6,6 +6,7 @@ from fitline.support.errors import counted, listed, quoted, tallied
 from fitline.terms.terms import INTERCEPT
 
 DIRECTIONS = {"up": "raises it", "down": "lowers it", "varies": "varies", "by level": "by level", "none": "none"}
+_HELD_OUT = {"cross_validated": "unseen", "later": "later rows", "new_groups": "new groups"}
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -59,8 +60,48 @@ def method(result: Result) -> str:
 
 
 def part_label(name: str, metrics: Metrics) -> str:
-    label = f"unseen ({metrics.method})" if name == "cross_validated" else name
+    label = f"{_HELD_OUT[name]} ({metrics.method})" if name in _HELD_OUT else name
     return label + ", also made the choice" * metrics.made_choice
+
+
+def leading_error(result: Result) -> str:
+    """Which error to go by, where the rows depend on each other."""
+    dependence = result.dependence
+    name = next((each for each in dependence.metrics if each in result.metrics), None)
+    if name is None:
+        return ""
+    cause = f"The errors correlate {dependence.where()}, so go" if dependence.was_found else "Go"
+    text = f"{cause} by the error on {_HELD_OUT[name]}, which also judges every choice and all advice."
+    if "cross_validated" in result.metrics:
+        among = "among the times" if dependence.time else "of the groups"
+        text += f' "Unseen" is for further rows {among} that were fitted.'
+    return text
+
+
+def errors_heading(result: Result) -> str:
+    """What stands over standard errors that allow for dependent rows, or fail to."""
+    found, dependence = result.statistics, result.dependence
+    df = f"t has {round(found.df_tests or 0, 1):,g} df"
+    if found.errors == "hac":
+        order = quoted(dependence.time) if dependence.time and not dependence.was_found else "the order of the rows"
+        caveat = " The residuals wander, so even these are too small." if dependence.wanders else ""
+        return f"Standard errors are HAC (Newey-West, {counted(found.lags or 0, 'lag')}) along {order}; {df}.{caveat}"
+    if dependence.clusters:
+        ways = zip(dependence.groups, dependence.clusters, strict=True)
+        by = " and ".join(f"{quoted(name)} ({counted(count, 'group')})" for name, count in ways)
+        return (
+            f"Standard errors are clustered by {by}, {'jackknifed (CR3)' if found.errors == 'cr3' else 'as CR1'}; {df}."
+        )
+    if dependence.largest_ratio is None or dependence.typical_ratio is None:
+        return ""
+    typical, largest = f"{dependence.typical_ratio:.1f}", f"{dependence.largest_ratio:.1f}"
+    size = f"{typical} times as large" + (
+        "" if typical == largest else f" for a typical slope, and up to {largest} times"
+    )
+    return (
+        f"These standard errors, p-values and intervals do not hold, as the errors correlate {dependence.where()}. "
+        f"With {dependence.as_options()} the standard errors are {size}."
+    )
 
 
 def statistics_line(result: Result) -> str:

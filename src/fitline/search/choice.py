@@ -21,6 +21,8 @@ from fitline.terms.design import Design
 from fitline.terms.splits import FOLDS, VALIDATION
 from fitline.terms.terms import LeftOut
 from fitline.validation.folds import by_folds
+from fitline.validation.later import by_time
+from fitline.validation.new_groups import by_groups
 from fitline.validation.part import by_validation_part
 from fitline.validation.rounds import Summaries
 from fitline.validation.scheme import Scheme
@@ -36,6 +38,7 @@ class Choice:
     degrees: tuple[DegreeScore, ...] = ()
     dropped: tuple[LeftOut, ...] = ()
     scores: Scores | None = None  # of a penalty or a selection
+    judged_by: str | None = None  # the held-out error that made the choices, and that the scores are of
 
 
 def solver_for(options: Options) -> Solver:
@@ -53,20 +56,36 @@ def solver_for(options: Options) -> Solver:
 
 
 def scheme_for(design: Design, options: Options) -> Scheme:
-    data = design.data.divided(None, options.seed)
-    if data.split and data.split.sizes[VALIDATION]:
+    """The one that makes the choices."""
+    return scheme_of(design, judging_metric(design), options.seed)
+
+
+def judging_metric(design: Design) -> str:
+    """A validation part is drawn at random unless an option names the time or the groups."""
+    split, dependence = design.data.split, design.dependence
+    if split and split.sizes[VALIDATION] and not dependence.was_found:
+        return "validation"
+    return next(iter(dependence.metrics), "cross_validated")
+
+
+def scheme_of(design: Design, metric: str, seed: int) -> Scheme:
+    """The one that gives this held-out error."""
+    dependence, views = design.dependence, design.filled_from if design.census.filled else None
+    if metric == "later":
+        assert dependence.time is not None
+        return by_time(design.data, dependence.time, design.tally(dependence.time), views)
+    if metric == "new_groups":
+        return by_groups(design.data, dependence.groups[0], design.tally(dependence.groups[0]), seed, views)
+    data = design.data.divided(None, seed)
+    if metric == "validation":
         return by_validation_part(data)
     return by_folds(data, replace(design, data=data).without_fold if design.census.filled else None)
-
-
-def makes_choice(options: Options) -> bool:
-    return options.degree == "auto" or options.select or (options.penalty is not None and options.alpha is None)
 
 
 def choose(design: Design, options: Options) -> Choice:
     solver, preview, automatic = solver_for(options), design.data.preview, options.alpha is None
     penalty = solver.penalty if isinstance(solver, Penalised) else None
-    scheme = scheme_for(design, options) if makes_choice(options) else None
+    scheme = scheme_for(design, options) if options.makes_choice else None
     summaries = None
     if scheme and options.degree == "auto":
         degree, degrees, summaries = choose_degree(scheme, design, options.intercept, penalty, automatic)
@@ -94,7 +113,7 @@ def choose(design: Design, options: Options) -> Choice:
     if scheme and options.learning_rate:
         basis, summary = absorb(design.data, solver.basis(choice.basis.terms, preview, options.intercept))
         choice = replace(choice, basis=basis, summary=summary)
-    return choice
+    return replace(choice, judged_by=judging_metric(design)) if scheme else choice
 
 
 def _selected(choice: Choice, design: Design, summaries: Summaries) -> Choice:

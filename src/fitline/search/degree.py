@@ -37,6 +37,8 @@ def choose_degree(
     """The degree, the scores of all that were tried, and the summaries of its terms."""
 
     def allowed(degree: int, most: float = limits.FOLD_TERMS) -> bool:
+        if design.dependence.wanders:  # any curve fits a walk, and none foretells it
+            return False
         size = design.expansion.size(degree)
         return degree <= _LAST_DEGREE and design.expansion.size(degree - 1) < size <= min(
             most, scheme.training_rows - 2

@@ -53,7 +53,7 @@ class Huber(Solver):
             caveat="F, AIC and BIC belong to least squares, so a Huber fit has none.",
             iterations=rounds,
             surrogate=weighted,
-            clipping=Clipping(float(inside), float(weights @ residuals.clip(-limit, limit) ** 2)),
+            clipping=Clipping(float(inside), float(weights @ residuals.clip(-limit, limit) ** 2), limit),
         )
 
     def _reweighted(self, rows: Rows, labels: tuple[str, ...], start: Solution) -> tuple[Solution, Array, float, int]:

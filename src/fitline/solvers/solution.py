@@ -22,6 +22,7 @@ class Clipping(NamedTuple):
 
     inside: float  # the share of the weight whose residuals are within the threshold
     squares: float  # the weighted sum of the squared residuals, each cut off at the threshold
+    limit: float  # the threshold, in the target's units
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -58,6 +59,12 @@ class Solution:
     def rank(self) -> int:
         """The coefficients and the absorbed levels that were estimated."""
         return int(np.count_nonzero(self.kept)) + (self.basis.absorbed.rank if self.basis.absorbed else 0)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are only rounding."""
+        size = self.summary.norms[-1] + abs(self.basis.target_shifts[0]) * self.summary.norms[0]
+        return bool(self.rss[0] ** 0.5 <= 1e-14 * size)
 
     @property
     def absorbed_squares(self) -> float:

@@ -4,7 +4,7 @@ No row is kept and none is demeaned, so this streams and merges like any other s
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import combinations
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fitline.summary.keyed import KeyedSums, block_length, pair_weights
+from fitline.summary.partial_sums import PartialSums
 from fitline.summary.summarise import Summariser, summarise
 from fitline.summary.summary import Precision, Summary
 from fitline.support import limits
@@ -20,7 +21,7 @@ from fitline.support.devices import Array
 from fitline.support.extended import Extended
 from fitline.terms.absorbed import Absorbed, LevelSets, LevelVariances
 from fitline.terms.basis import Basis
-from fitline.terms.dataset import Dataset
+from fitline.terms.dataset import Dataset, Key
 from fitline.terms.rows import Rows, weights_of
 from fitline.terms.slots import scaled
 from fitline.terms.splits import TRAIN
@@ -59,6 +60,28 @@ class _LevelSums:
         return _LevelSums(_added(self.sums, later.sums), _added(self.pairs, later.pairs), self.squares + later.squares)
 
 
+@dataclass(frozen=True)
+class _LevelTables:
+    """The same once all rows are in. A sum leaves its addends as they are."""
+
+    tables: list[Array]
+    pairs: list[Any]
+    squares: Array
+
+    @staticmethod
+    def of(sums: _LevelSums) -> "_LevelTables":
+        return _LevelTables([each.sums() for each in sums.sums], [each.matrix() for each in sums.pairs], sums.squares)
+
+    def __add__(self, other: "_LevelTables") -> "_LevelTables":
+        tables, pairs = _added(self.tables, other.tables), _added(self.pairs, other.pairs)
+        return _LevelTables(tables, pairs, self.squares + other.squares)
+
+    def of_levels(self, levels: list[Array]) -> "_LevelTables":
+        tables = [table[own] for table, own in zip(self.tables, levels, strict=True)]
+        pairs = [each[a][:, b] for each, (a, b) in zip(self.pairs, combinations(levels, 2), strict=True)]
+        return _LevelTables(tables, pairs, self.squares)
+
+
 def _added(left: list[Any], right: list[Any]) -> list[Any]:
     return list(map(operator.add, left, right))
 
@@ -80,13 +103,37 @@ def absorb(data: Dataset, basis: Basis) -> tuple[Basis, Summary | None]:
 
     sums, level_sums = data.reduce(step, _added)
     gross = summariser.finished(sums)
-    absorbed, explained = _fitted(level_sums, basis.layout.absorbed)
+    absorbed, explained = _fitted(_LevelTables.of(level_sums), basis.layout.absorbed)
     within = replace(gross, sums=gross.gram - np.pad(explained, (1, 0)), gross_norms=absorbed.norms)
     absorbing = replace(basis, absorbed=absorbed)
     if (within.centred_squares() < _LEAST_WITHIN * gross.norms**2)[1:].any():
         absorbing = sharpened(data, absorbing)
         within = summarise(data, absorbing, Precision.EXTENDED)
     return absorbing, within
+
+
+def absorbed_within(
+    data: Dataset, basis: Basis, by: Key, sets: Iterable[tuple[int, ...]]
+) -> Iterator[tuple[Absorbed, Summary]]:
+    """For each set of segments, the effects that its rows alone give, and their summary without those. One pass.
+
+    A level that has no row in the set has no effect, and so stands for the average level.
+    """
+    assert basis.layout is not None
+    summariser = Summariser.of(data, basis, Precision.DOUBLE)
+    by_level = partial(_LevelSums.of, lambda rows: basis.expand(rows.values, rows.target), len(basis.terms) + 2)
+    segments = data.reduce(lambda rows: [summariser(rows), by_level(rows)], _added, by=by)
+    summaries = PartialSums({key: summariser.finished(each[0]) for key, each in segments.items()})
+    tables = PartialSums({key: _LevelTables.of(each[1]) for key, each in segments.items()})
+    for keys in sets:
+        gross, own = summaries.of(keys), tables.of(keys)
+        levels = [np.flatnonzero(table[:, 0]) for table in own.tables]
+        absorbed, explained = _fitted(own.of_levels(levels), basis.layout.absorbed)
+        effects = [np.zeros((len(table) + 1, table.shape[1] - 1)) for table in own.tables]
+        for every, present, fitted in zip(effects, levels, absorbed.effects, strict=True):
+            every[present] = fitted[:-1]
+        within = replace(gross, sums=gross.gram - np.pad(explained, (1, 0)), gross_norms=absorbed.norms)
+        yield replace(absorbed, effects=effects, weights=[table[:, 0] for table in own.tables]), within
 
 
 def sharpened(data: Dataset, basis: Basis) -> Basis:
@@ -100,14 +147,14 @@ def sharpened(data: Dataset, basis: Basis) -> Basis:
         return np.asarray((basis.expand(rows.values, rows.target, extended=True) - means).high)
 
     level_sums = data.reduce(lambda rows: _LevelSums.of(expand, len(means), rows.part(TRAIN)), operator.add)
-    rest, _ = _fitted(level_sums, absorbed.columns)
+    rest, _ = _fitted(_LevelTables.of(level_sums), absorbed.columns)
     effects = [Extended.of(first) + second for first, second in zip(absorbed.effects, rest.effects, strict=True)]
     return replace(basis, absorbed=replace(absorbed, effects=effects))
 
 
-def _fitted(level_sums: _LevelSums, columns: tuple[int, ...]) -> tuple[Absorbed, Array]:
+def _fitted(level_sums: _LevelTables, columns: tuple[int, ...]) -> tuple[Absorbed, Array]:
     """The effects, and the cross-products of the terms and the target that they explain."""
-    tables = [each.sums() for each in level_sums.sums]
+    tables = level_sums.tables
     weights = [np.ascontiguousarray(each[:, 0]) for each in tables]
     total = weights[0].sum()
     means = tables[0][:, 1:].sum(axis=0) / total
@@ -120,7 +167,7 @@ def _fitted(level_sums: _LevelSums, columns: tuple[int, ...]) -> tuple[Absorbed,
     else:
         from fitline.summary.level_equations import LevelEquations
 
-        pairs = dict(zip(combinations(range(len(sums)), 2), (each.matrix() for each in level_sums.pairs), strict=True))
+        pairs = dict(zip(combinations(range(len(sums)), 2), level_sums.pairs, strict=True))
         equations = LevelEquations(weights, pairs)
         effects, explained = equations.effects(sums, level_sums.squares)
         rank, variances, sets = equations.rank, equations.variances(), equations.sets()

@@ -81,15 +81,15 @@ class Census:
             column.levels[at] for at in np.flatnonzero(self.held_out[column.name] * (self.weights[column.name] == 0))
         ]
 
-    def without_fold(self, encoding: Encoding, fold: int) -> Encoding:
-        """The encoding whose fills come from the other folds alone."""
-        columns = (self._with_mean(each, fold) if each.name in self.filled else each for each in encoding.columns)
+    def of_folds(self, encoding: Encoding, folds: Sequence[int]) -> Encoding:
+        """The encoding whose fills come from these folds alone."""
+        columns = (self._with_mean(each, folds) if each.name in self.filled else each for each in encoding.columns)
         return replace(encoding, columns=tuple(columns))
 
-    def _with_mean(self, column: Column, held_out: int | None) -> Column:
+    def _with_mean(self, column: Column, chosen: Sequence[int] | None) -> Column:
         folds = self.sums[column.name][:FOLDS]
-        total, weight, _ = folds[np.arange(len(folds)) != held_out].sum(axis=0)
-        if not weight and held_out is None:
+        total, weight, _ = (folds if chosen is None else folds[list(chosen)]).sum(axis=0)
+        if not weight and chosen is None:
             raise FitlineError(
                 f"Column {quoted(column.name)} has no value in the training rows, so it has no mean to fill with. "
                 "Leave it out with --exclude."

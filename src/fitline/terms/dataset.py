@@ -1,5 +1,6 @@
 """A table seen as rows for a model, and passes over them."""
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,8 @@ from fitline.support.errors import FitlineError
 from fitline.tables.sources.arrays import row_ranges
 from fitline.tables.table import PREVIEW_ROWS, Source, spread
 from fitline.terms.rows import NotFiniteError, Rows, joined
-from fitline.terms.splits import TRAIN, Split
+from fitline.terms.splits import FOLDS, TRAIN, Split
+from fitline.terms.tally import Tallies, Tally
 from fitline.terms.terms import Terms
 
 # Takes a payload and whether to screen it for missing values. Returns the number of rows read, and those used.
@@ -55,7 +57,7 @@ class _Placer:
         # A part that lost no row in an earlier pass needs no screening.
         whole = self.starts[index + 1] - start == self.used_starts[index + 1] - used_before
         read, rows = self.load(payload, not whole)
-        groups = self.split.groups(used_before, len(rows)) if self.split else rows.groups
+        groups = self.split.groups(used_before, len(rows), rows.keys) if self.split else rows.groups
         return read, replace(rows, start=start, used_before=used_before, groups=groups, screened=True)
 
     def some_rows(self, index: int | None, count: int, _: int, payload: Any) -> tuple[int, Rows]:
@@ -126,6 +128,11 @@ class Dataset:
         """The same rows with a split and folds, unless they have them."""
         return self if self.split else replace(self, split=Split.of(self.used_rows(), shares, seed))
 
+    def tally(self, column: str) -> Tally:
+        """The number of training rows at each key of this column."""
+        counted: Tallies = self.reduce(partial(count_keys, column), operator.add)
+        return counted.total()
+
     @cached_property
     def preview(self) -> Rows:
         """A few training rows, on the host. Test rows never shape a fit, not even its rounding."""
@@ -169,6 +176,12 @@ class Dataset:
         limits.check_held(self.training_rows(), 1 if terms.stay_sparse(self.preview.values) else len(terms), solver)
         pieces = self.reduce(lambda rows: [rows.part(part).on_host() for part in parts], lambda a, b: a + b)
         return joined([piece for piece in pieces if len(piece)] or pieces)
+
+
+def count_keys(column: str, rows: Rows) -> Tallies:
+    assert rows.keys is not None
+    keys = rows.keys[column]
+    return Tallies((Tally.of(keys if rows.groups is None else keys[rows.groups < FOLDS]),))
 
 
 def _each_key(step: Callable[[Rows], T], by: Key, rows: Rows) -> dict[int, T]:

@@ -2,8 +2,10 @@
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+
+import numpy as np
 
 from fitline.options import Options
 from fitline.support import limits
@@ -11,16 +13,22 @@ from fitline.support.errors import FitlineError, counted, quoted, tallied
 from fitline.tables.table import Kind, Reader, Table
 from fitline.terms.categories import Categories
 from fitline.terms.census import Census
-from fitline.terms.dataset import Counts, Dataset
+from fitline.terms.dataset import Counts, Dataset, Key
+from fitline.terms.dependence import Dependence, named_keys, require_enough, suspected_keys
 from fitline.terms.derived import deriving
 from fitline.terms.encoding import Column, Encoding, Unseen
 from fitline.terms.expansion import Expansion
+from fitline.terms.keyed_splits import KeyedSplit
+from fitline.terms.keys import KeyColumn
 from fitline.terms.kinds.expression import ColumnName, Expression
 from fitline.terms.kinds.missing import Missing
 from fitline.terms.kinds.spline import Spline
 from fitline.terms.profile import Profile, Profiler
-from fitline.terms.request import Request
+from fitline.terms.request import Request, looks_for_dependence
 from fitline.terms.roles import assign, is_settled, refuse_unreadable
+from fitline.terms.rows import Rows
+from fitline.terms.splits import FOLDS
+from fitline.terms.tally import Tally
 from fitline.terms.terms import LeftOut, Variable, polynomial_size
 
 
@@ -34,11 +42,43 @@ class Design:
     left_out: tuple[LeftOut, ...]
     census: Census
     spellings: Mapping[str, list[list[str]]]  # of each category, the sets of labels that were merged or kept apart
+    dependence: Dependence
+    keys: tuple[KeyColumn, ...]  # those that the rows carry
+    suspects: tuple[KeyColumn, ...]  # those along which the residuals have yet to be looked at
+    tallies: dict[str, Tally] = field(default_factory=dict)  # of the training rows, as they become known
+
+    def tally(self, column: str) -> Tally:
+        """The training rows at each key of a column."""
+        if column not in self.tallies:
+            self.tallies[column] = self.data.tally(column)
+        return self.tallies[column]
+
+    def carrying(self, keys: tuple[KeyColumn, ...]) -> "Design":
+        """With rows that have these keys."""
+        if keys == self.keys:
+            return self
+        return replace(self, keys=keys, data=replace(self.data, load=partial(self.data.load, keys=keys)))  # type: ignore[call-arg]
 
     def without_fold(self, fold: int) -> Dataset:
         """The rows as a model that was fitted on the other folds sees them."""
-        encoding = self.census.without_fold(self.encoding, fold)
-        return replace(self.data, load=partial(encoding.load, self.reader, "average"))
+        return self._encoded(self.census.of_folds(self.encoding, [each for each in range(FOLDS) if each != fold]))
+
+    def filled_from(self, segments: Key, trains: Sequence[tuple[int, ...]]) -> list[Dataset]:
+        """The rows with missing numbers filled from each of these sets of segments. This takes a pass."""
+        columns = (
+            each._replace(fill=np.nan) if each.name in self.census.filled else each for each in self.encoding.columns
+        )
+        unfilled = replace(self.encoding, columns=tuple(columns))
+
+        def take(rows: Rows) -> Census:
+            own = segments(rows)
+            return Census.of(unfilled, (), replace(rows, groups=np.where(own < 0, FOLDS, own)))
+
+        census = self._encoded(unfilled).reduce(take, operator.add)
+        return [self._encoded(census.of_folds(self.encoding, each)) for each in trains]
+
+    def _encoded(self, encoding: Encoding) -> Dataset:
+        return replace(self.data, load=partial(encoding.load, self.reader, "average", keys=self.keys))
 
 
 def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Design:
@@ -74,7 +114,12 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
     )
 
     unseen: Unseen = "average" if whole else "surprise"
-    data = Dataset(table, partial(draft.load, reader, unseen), (), vet=_vet)
+    keys = tuple(named_keys(request, reader, profile))
+    data = Dataset(table, partial(draft.load, reader, unseen, keys=keys), (), vet=_vet)
+    if options.split and keys:
+        seen = data.tally(keys[0].name)
+        require_enough(keys[0].name, keys[0].role, seen)
+        data = replace(data, split=KeyedSplit.by(keys[0].name, keys[0].role, seen, options.split, options.seed))
     if options.split or folds or any(column.fill is not None for column in columns):
         data = data.divided(options.split, options.seed)
     splines = [each for each in factors if isinstance(each, Spline)]
@@ -95,16 +140,21 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
     absorbed = tuple(each.name for each in request.absorbed)
     encoding = replace(draft, columns=columns, variables=expansion.variables, absorbed=absorbed)
     # After a census, a label that is no level can only be one without a training row.
-    data = replace(
-        data, load=partial(encoding.load, reader, "average" if data.counts.read else unseen), labels=encoding.labels
-    )
+    load = partial(encoding.load, reader, "average" if data.counts.read else unseen, keys=keys)
+    data = replace(data, load=load, labels=encoding.labels)
     left_out = (*roles.left_out, *_without_terms(draft, encoding, census))
-    return Design(options, data, encoding, reader, expansion, left_out, census, categories.spellings)
+    dependence = Dependence(request.time.name if request.time else None, tuple(each.name for each in request.groups))
+    suspects = suspected_keys(reader, roles.identifiers, roles.target) if looks_for_dependence(options) else ()
+    if request.time and (options.checks or options.makes_choice):
+        suspects = keys[:1]  # the residuals may wander along it
+    return Design(
+        options, data, encoding, reader, expansion, left_out, census, categories.spellings, dependence, keys, suspects
+    )
 
 
 def _derived(request: Request, kinds: Mapping[str, Kind]) -> dict[str, Expression]:
     """What the reader must compute, by name. Every expression's arguments are checked on the way."""
-    beside = [each for each in (request.target, request.weights) if each]
+    beside = [each for each in (request.target, request.weights, *request.keys) if each]
     inputs = [each for factor in request.factors() if factor.kind(kinds) for each in factor.inputs()]
     derived = {each.name: each for each in (*beside, *inputs) if not isinstance(each, ColumnName)}
     for name in derived.keys() & kinds.keys():
@@ -118,10 +168,13 @@ def _profile(table: Table, request: Request, reader: Reader, most_terms: int, su
     most_levels = dict.fromkeys(named, most_terms + 1) | {
         each.name: limits.ABSORBED_LEVELS for each in request.absorbed
     }
+    # A time that is text needs all its labels, to put them in order.
+    ordered = [request.time.name] if request.time and reader.kinds[request.time.name] == "text" else []
+    most_levels = dict.fromkeys(ordered, limits.ABSORBED_LEVELS) | most_levels
     profiler = Profiler(reader, request.suspects, most_levels, request.weights.name if request.weights else None)
     profile, whole = profiler.first_rows(table)
     _refuse_early(request, profile, most_terms)
-    if whole or (not survey and is_settled(request, profile, named & profile.labels.keys())):
+    if whole or (not (survey or ordered) and is_settled(request, profile, named & profile.labels.keys())):
         return profile, whole
     return profiler.all_rows(table), True
 

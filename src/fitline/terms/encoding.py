@@ -12,6 +12,7 @@ from fitline.support.devices import AnyArray, Array, as_real, beside, namespace,
 from fitline.support.errors import RowError, SurpriseError, quoted
 from fitline.tables.sources.arrays import stacked
 from fitline.tables.table import Block, Kind, Reader, Text
+from fitline.terms.keys import KeyColumn
 from fitline.terms.kinds.expression import Expression, evaluate
 from fitline.terms.levels import AVERAGE, UNSEEN, LevelCodes
 from fitline.terms.rows import Coded, Layout, Rows, all_finite, checked_weights, first_cell
@@ -84,10 +85,16 @@ class Encoding:
         idle = frozenset(self.names).difference(names, self.absorbed)
         return replace(self, idle=idle) if idle else self
 
-    def load(self, reader: Reader, unseen: Unseen, payload: Any, screen: bool) -> tuple[int, Rows]:
+    def load(
+        self, reader: Reader, unseen: Unseen, payload: Any, screen: bool, keys: tuple[KeyColumn, ...] = ()
+    ) -> tuple[int, Rows]:
         """With its first two arguments given, a dataset's `Load`."""
-        block = reader(payload, self.needed)
-        return block.rows, self.rows(block, screen=screen, unseen=unseen)
+        further = (each.name for each in keys if each.name not in self.needed)
+        block = reader(payload, (*self.needed, *further))
+        rows = self.rows(block, screen=screen, unseen=unseen)
+        if keys:
+            rows.keys = {each.name: each.of(block, rows, self.target) for each in keys}
+        return block.rows, rows
 
     @cached_property
     def categories(self) -> dict[int, LevelCodes]:

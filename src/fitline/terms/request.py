@@ -18,9 +18,11 @@ _IDENTIFIER = re.compile(
     r"(?i:_*(index|idx|no|nr|#|row|rownames?|(row|serial|record|case|obs|s|sl|sr)[ ._]*(no|nr|num|number)|"
     r"unnamed: \d+|index_level_\d+|id([ ._].*)?|.*[ ._]id)[._]*)|.*[a-z](Id|ID)"
 )
+_DATE = re.compile(r"(?i)date|time|day")
 _DOT = Number(0.0)  # stands for a formula's `.` while its columns are not known
 _CLASHES = (
     *(("--target", other) for other in ("--features", "--exclude", "--categorical", "--add", "--absorb", "--weights")),
+    *(("--target", other) for other in ("--time", "--group")),
     *(("--exclude", other) for other in ("--features", "--categorical", "--absorb")),
     *(("--weights", other) for other in ("--features", "--categorical", "--absorb")),
 )
@@ -42,6 +44,10 @@ class Request:
     suspects: frozenset[str]  # candidates whose names suggest an identifier
     unnamed: frozenset[str]
     formula: Formula | None
+    time: Expression | None
+    groups: tuple[Expression, ...]
+    # Columns that are no candidates, but may show that the rows depend on each other.
+    bystanders: tuple[str, ...]
 
     @staticmethod
     def of(table: Table, options: Options) -> "Request":
@@ -61,6 +67,11 @@ class Request:
         )
         categorical = tuple(_columns(parse_terms(options.categorical, names, "--categorical")))
         absorbed = [as_column(each, "--absorb") for each in parse_terms(options.absorb, names, "--absorb")]
+        time = None if options.time is None else parse_column(options.time, names, "--time")
+        groups = tuple(as_column(each, "--group") for each in parse_terms(options.group, names, "--group"))
+        groups = tuple(dict.fromkeys(groups))
+        if options.group:
+            options = replace(options, group=tuple(each.name for each in groups))
         open_to_all = options.features is None
         if formula:
             target, absorbed = formula.target, [*formula.absorbed, *absorbed]
@@ -75,8 +86,11 @@ class Request:
             else options
         )
 
-        _refuse_two_roles(target, weights, named, added, excluded, categorical, absorbed, formula is not None)
+        _refuse_two_roles(
+            target, weights, named, added, excluded, categorical, absorbed, formula is not None, time, groups
+        )
         taken = {*_plain(excluded), *sources_of([each] for each in (target, weights, *absorbed) if each)}
+        taken |= set(_plain([each] for each in groups)).difference(categorical)
         pool = table.names if open_to_all or target is None else ()
         candidates = tuple(name for name in pool if name not in taken)
         if formula and open_to_all:
@@ -86,6 +100,17 @@ class Request:
         suspects = frozenset(
             name for name in candidates if name in table.unnamed or (table.has_header and _IDENTIFIER.fullmatch(name))
         )
+        bystanders: tuple[str, ...] = ()
+        if looks_for_dependence(options) and table.has_header:
+            in_use = {
+                *candidates,
+                *sources_of([*named, *added, absorbed, [each for each in (target, weights) if each]]),
+            }
+            bystanders = tuple(
+                name
+                for name in table.names
+                if name not in in_use and (_IDENTIFIER.fullmatch(name) or _DATE.search(name))
+            )
         as_categories = tuple(
             dict.fromkeys(each if each.gives == "text" else Category(arguments=(each,)) for each in absorbed)
         )
@@ -104,6 +129,9 @@ class Request:
             suspects,
             table.unnamed,
             formula,
+            time,
+            groups,
+            bystanders,
         )
         for name in categorical:
             if not (open_to_all or name in sources_of([*named, *added, as_categories])):
@@ -122,6 +150,11 @@ class Request:
         """The columns that are never left out by default."""
         return frozenset([*self.categorical, *sources_of([*self.named, *self.added, self.absorbed])])
 
+    @property
+    def keys(self) -> tuple[Expression, ...]:
+        """The time and the groups."""
+        return (self.time, *self.groups) if self.time else self.groups
+
     def factors(self) -> Iterator[Expression]:
         """Those of the terms that the options name, and the absorbed categories."""
         return (factor for term in (*self.named, *self.added, self.absorbed) for factor in term)
@@ -137,7 +170,9 @@ class Request:
                 as_they_are.update(factor.sources())
         beside = sources_of([each] for each in (self.target, self.weights) if each)
         named = sources_of([*self.named, *self.added, self.absorbed])
-        wanted: dict[str, Kind | None] = dict.fromkeys([*self.candidates, *named, *beside])
+        beside += sources_of([[self.time]] if self.time else [])
+        keys = [*sources_of([self.groups]), *self.bystanders]
+        wanted: dict[str, Kind | None] = dict.fromkeys([*self.candidates, *named, *beside, *keys])
         wanted.update(dict.fromkeys([*self.categorical, *sorted(as_levels.difference(as_they_are, beside))], "text"))
         return wanted
 
@@ -155,6 +190,15 @@ class Request:
         formula = parse_formula(self.options.formula or "", self.names, columns) if self.open_to_all else self.formula
         excluded = set(_plain(self.excluded))
         return _simplified((term for term in formula.terms if not _uses_any(term, excluded)), kinds)
+
+
+def looks_for_dependence(options: Options) -> bool:
+    """Where no option names it, and it could change a choice or a check."""
+    return not (options.time or options.group) and (options.checks or options.makes_choice)
+
+
+def is_named_like_identifier(name: str) -> bool:
+    return _IDENTIFIER.fullmatch(name) is not None
 
 
 def _simplified(terms: Iterable[Factors], kinds: Mapping[str, Kind]) -> list[Factors]:
@@ -198,6 +242,8 @@ def _refuse_two_roles(
     categorical: Sequence[str],
     absorbed: Sequence[Expression],
     in_formula: bool,
+    time: Expression | None,
+    groups: Sequence[Expression],
 ) -> None:
     # A target such as y/size may be predicted from size.
     of_target = target.sources() if target and len(target.sources()) == 1 else ()
@@ -211,6 +257,8 @@ def _refuse_two_roles(
         "--categorical": categorical,
         "--add": sources_of(added),
         "--absorb": _plain([each] for each in absorbed),
+        "--time": _plain([[time]]),
+        "--group": _plain([each] for each in groups),
     }
     for first, second in _CLASHES:
         if both := set(uses[first]).intersection(uses[second]):

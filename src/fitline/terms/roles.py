@@ -8,7 +8,7 @@ import numpy as np
 from fitline.support.errors import FitlineError, LevelError, all_faults, listed, quoted
 from fitline.tables.table import Reader, Table
 from fitline.terms.profile import MOST_LEVELS, Profile
-from fitline.terms.request import Request, sources_of
+from fitline.terms.request import Request, is_named_like_identifier, sources_of
 from fitline.terms.terms import LeftOut
 
 _FOR_GROUPS = "fit its levels with --absorb, or hold them out together with --group"
@@ -19,6 +19,7 @@ class Roles:
     target: str
     features: tuple[str, ...]  # the candidates that are fit to be one
     left_out: tuple[LeftOut, ...]
+    identifiers: tuple[str, ...]  # columns that are no features, and whose values may name groups of rows
 
 
 def is_settled(request: Request, profile: Profile, categories: Iterable[str]) -> bool:
@@ -43,7 +44,7 @@ def is_settled(request: Request, profile: Profile, categories: Iterable[str]) ->
 
 def refuse_unreadable(request: Request, reader: Reader) -> None:
     """Where a column that must be used cannot be read, name every other that would then stop the fit too."""
-    beside = sources_of([each] for each in (request.target, request.weights) if each)
+    beside = sources_of([each] for each in (request.target, request.weights, *request.keys) if each)
     needed = [name for name in reader.problems if name in request.insisted or name in beside]
     features = [name for name in request.candidates if request.open_to_all and _is_unreadable(name, request, reader)]
     if needed:
@@ -58,7 +59,8 @@ def assign(request: Request, table: Table, reader: Reader, profile: Profile, *, 
     if not profile.rows:
         raise FitlineError("The table has no rows of data. Check that it is the right file, and that it was saved.")
 
-    last = next((name for name in request.candidates[::-1] if profile.present[name]), None)
+    keys = [each.name for each in request.keys]
+    last = next((name for name in request.candidates[::-1] if profile.present[name] and name not in keys), None)
     target = request.target.name if request.target else last
     if target is None:
         raise FitlineError("No column with values is left to be the target. Name one with --target.")
@@ -82,7 +84,9 @@ def assign(request: Request, table: Table, reader: Reader, profile: Profile, *, 
         advice = f"{why}. Name a column in --features to use it anyway."
         advice = advice if why else "If the file has more columns, name their --separator."
         raise FitlineError(f"There is no column to predict {quoted(target)} from. {advice}")
-    return Roles(target, features, left_out)
+    repeated = [name for name, reason in reasons.items() if reason.endswith(_FOR_GROUPS)]
+    unused = [name for name in request.bystanders if is_named_like_identifier(name) and reader.kinds[name] != "date"]
+    return Roles(target, features, left_out, (*repeated, *(name for name in unused if profile.present[name])))
 
 
 def _require_numbers(name: str, role: str, table: Table, reader: Reader, profile: Profile) -> None:

@@ -98,6 +98,7 @@ class Rows:
     # Of the block's rows that were dropped for missing values: how many, and how many lacked each column.
     incomplete: int = 0
     missing: Counter[str] | None = None
+    keys: Mapping[str, Array] | None = None  # each row's time and groups, on the host, by their columns' names
 
     def __len__(self) -> int:
         return len(self.places)
@@ -126,6 +127,7 @@ class Rows:
             self.screened,
             self.start,
             self.used_before,
+            keys=self.keys and {name: each[which] for name, each in self.keys.items()},
         )
 
     def weighed(self) -> "Rows":
@@ -182,7 +184,8 @@ def joined(pieces: Sequence[Rows]) -> Rows:
         return None if arrays[0] is None else namespace(arrays[0]).concat(arrays)
 
     columns = [[each.values, each.target, each.weights, each.numbers - 1, each.groups] for each in pieces]
-    return Rows(*(join(list(arrays)) for arrays in zip(*columns, strict=True)))
+    keys = first.keys and {name: join([(each.keys or {})[name] for each in pieces]) for name in first.keys}
+    return replace(Rows(*(join(list(arrays)) for arrays in zip(*columns, strict=True))), keys=keys)
 
 
 def checked_weights(weights: AnyArray, name: str) -> AnyArray:

@@ -1,6 +1,7 @@
 """Which part of a split, and which fold of it, each used row belongs to."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -33,7 +34,7 @@ class Split:
     shuffled: Array | None
 
     @staticmethod
-    def of(rows: int, shares: tuple[float, ...] | None, seed: int) -> "Split":
+    def sizes_of(rows: int, shares: tuple[float, ...] | None) -> tuple[int, int, int]:
         exact = [Fraction(repr(share)) for share in shares or (1.0,)]
         # Held-out parts round up, in floating point, as in scikit-learn's train_test_split.
         held = [math.ceil(float(share / sum(exact)) * rows) for share in exact[1:]]
@@ -44,13 +45,18 @@ class Split:
                 f"Splitting {counted(rows, 'row')} by {':'.join(f'{share:g}' for share in shares or ())} leaves the "
                 "training part empty. Give it a larger share, or leave --split out."
             )
-        shuffled = None
+        return sizes
+
+    @staticmethod
+    def of(rows: int, shares: tuple[float, ...] | None, seed: int) -> "Split":
+        sizes, shuffled = Split.sizes_of(rows, shares), None
         if rows <= SHUFFLED_ROWS:
             shuffled = np.empty(rows, dtype=np.int8)
             shuffled[np.random.RandomState(seed).permutation(rows)] = _group_of(np.arange(rows), sizes)
         return Split(rows, sizes, seed, shuffled)
 
-    def groups(self, start: int, count: int) -> Array:
+    def groups(self, start: int, count: int, keys: Mapping[str, Array] | None = None) -> Array:
+        """Of so many used rows from the `start`. Their `keys` matter to a split that keeps those together."""
         if self.shuffled is not None:
             return self.shuffled[start : start + count]
         ranks = scrambled(np.arange(start, start + count), self.seed) % np.uint64(self.rows)

@@ -1,18 +1,21 @@
 """Each round's training and test rows: as summaries, or held in memory for a solver that needs them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fitline.solvers.least_squares import solve_roughly
-from fitline.summary.absorbing import absorb
-from fitline.summary.summarise import summarise
+from fitline.summary.absorbing import absorb, absorbed_within
+from fitline.summary.partial_sums import PartialSums
+from fitline.summary.summarise import Summariser, summarise
 from fitline.summary.summary import Precision, Summary
 from fitline.support import limits
 from fitline.support.devices import Array
 from fitline.terms.basis import Basis
+from fitline.terms.dataset import Dataset, Key
 from fitline.terms.rows import Rows
 from fitline.terms.splits import TRAIN, VALIDATION
 from fitline.terms.terms import Terms
@@ -28,7 +31,10 @@ class Summaries:
     @staticmethod
     def of(scheme: Scheme, basis: Basis) -> "Summaries":
         limits.check_terms(len(basis.terms), limits.FOLD_TERMS, " for a choice by cross-validation")
-        basis, _ = absorb(scheme.data, basis)
+        basis, within = absorb(scheme.data, basis)
+        if basis.absorbed and scheme.is_keyed:
+            within = within or summarise(scheme.data, basis, Precision.DOUBLE)
+            return Summaries(basis, within, _with_own_effects(scheme, basis))
         summaries = _summarised(scheme, basis, Precision.DOUBLE)
         # Held-out errors come from the summaries, so these must resolve an RSS that is tiny beside the total.
         total, solution = summaries.total, solve_roughly(basis, summaries.total)
@@ -44,30 +50,46 @@ class Summaries:
 def _summarised(scheme: Scheme, basis: Basis, precision: Precision) -> Summaries:
     rounds, total = [], None
     for data, together in scheme.passes():
-        sums, every = _sums(summarise(data, basis, precision, by=scheme.segments), together)
-        rounds += sums
-        total = every if data is scheme.data else None
+        segments = summarise(data, basis, precision, by=scheme.segments)
+        sums = PartialSums(segments)
+        rounds += [(sums.of(each.train), [segments[key] for key in each.test if key in segments]) for each in together]
+        every = sums.of(
+            tuple(sorted(segments if scheme.is_keyed else {key for each in together for key in each.train}))
+        )
+        is_whole = not scheme.is_keyed or every.rows == data.training_rows()  # a row with no key is in no segment
+        total = every if data is scheme.data and is_whole else None
     return Summaries(basis, total or summarise(scheme.data, basis, precision), rounds)
 
 
-def _sums(segments: dict[int, Summary], rounds: list[Round]) -> tuple[list[tuple[Summary, list[Summary]]], Summary]:
-    """Each round's summaries, and that of all the segments that ever train.
+def with_own_effects(data: Dataset, basis: Basis, segments: Key, rounds: list[Round]) -> list[tuple[Basis, Summary]]:
+    """For each round, the basis whose absorbed effects come from its training rows alone, and their summary."""
+    found = absorbed_within(data, replace(basis, absorbed=None), segments, [each.train for each in rounds])
+    return [(replace(basis, absorbed=absorbed), summary) for absorbed, summary in found]
 
-    They are sums, never differences from the total, so a term with no training row stays exactly 0.
-    """
 
-    @cache
-    def total(keys: tuple[int, ...]) -> Summary:
-        """Keys are halved at their highest bit that differs, so that rounds share their partial sums."""
-        if len(keys) == 1:
-            return segments[keys[0]]
-        bit = 1 << ((keys[0] ^ keys[-1]).bit_length() - 1)
-        return total(tuple(key for key in keys if not key & bit)) + total(tuple(key for key in keys if key & bit))
+def _with_own_effects(scheme: Scheme, basis: Basis) -> list[tuple[Summary, list[Summary]]]:
+    """As `Summaries.rounds`, so that no test row has a part in the effects that score it."""
+    found = []
+    for data, together in scheme.passes():
+        fits = with_own_effects(data, basis, scheme.segments, together)
+        steps = {
+            key: Summariser.of(data, own, Precision.DOUBLE)
+            for each, (own, _) in zip(together, fits, strict=True)
+            for key in each.test
+        }
+        tests = data.reduce(partial(_tested, scheme.segments, steps), _merged, by=scheme.segments)
+        found += [(train, [tests[key] for key in each.test]) for each, (_, train) in zip(together, fits, strict=True)]
+    return found
 
-    sums = [(total(each.train), [segments[key] for key in each.test if key in segments]) for each in rounds]
-    every = total(tuple(sorted({key for each in rounds for key in each.train})))
-    total.cache_clear()
-    return sums, every
+
+def _tested(segments: Key, steps: dict[int, Summariser], rows: Rows) -> Summary | None:
+    """Of rows that are all in one segment. None if no round tests it."""
+    step = steps.get(int(segments(rows.take(slice(1)))[0]))
+    return step.finished(step(rows)) if step else None
+
+
+def _merged(left: Any, right: Any) -> Any:
+    return left and left + right
 
 
 def held_rounds(scheme: Scheme, terms: Terms, solver: str) -> Iterator[tuple[Rows, list[Rows]]]:

@@ -21,6 +21,8 @@ class Scheme:
     segments: Key  # negative for a row that takes no part, as a test row never does
     rounds: tuple[Round, ...]
     training_rows: float  # of a typical round
+    # Whether segments hold whole times or groups. Absorbed effects must then come from each round's own rows.
+    is_keyed: bool = False
 
     def passes(self) -> Iterator[tuple[Dataset, list[Round]]]:
         """The rounds in order, with those that see the same rows together, so that one pass serves them."""

@@ -1,10 +1,10 @@
 """Scoring candidates: fit them in each round, and measure their errors on its test segments."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,11 +18,12 @@ from fitline.summary.summary import Summary
 from fitline.support.devices import AnyArray, Array, beside, namespace, to_host
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
-from fitline.terms.dataset import Key, resident
+from fitline.terms.dataset import Dataset, Key, resident
 from fitline.terms.rows import Rows, weights_of
+from fitline.terms.splits import FOLDS, PART_NAMES
 from fitline.validation.lone_rows import errors_of_absorbed
-from fitline.validation.rounds import Summaries, held_rounds
-from fitline.validation.scheme import Scheme
+from fitline.validation.rounds import Summaries, held_rounds, with_own_effects
+from fitline.validation.scheme import Round, Scheme
 from fitline.validation.unseen_levels import averaged
 
 S = TypeVar("S", Summary, Rows)
@@ -82,9 +83,11 @@ def _squared_errors(basis: Basis, test: Summary | Rows, coefficients: Array) -> 
     return (expanded[-1] - coefficients.T @ expanded[:-1]) ** 2 @ weights, weights.sum()
 
 
-def score_least_squares(scheme: Scheme, basis: Basis) -> Scores:
+def score_least_squares(scheme: Scheme, basis: Basis, allowed: Array | None = None) -> Scores:
+    """Only the `allowed` terms may have a coefficient."""
     summaries = Summaries.of(scheme, basis)
-    return score(basis, summaries.rounds, lambda train: rounded(solve_roughly(basis, train).coefficients))
+    basis = summaries.basis
+    return score(basis, summaries.rounds, lambda train: rounded(solve_roughly(basis, train, allowed).coefficients))
 
 
 def score_huber(scheme: Scheme, basis: Basis) -> Scores:
@@ -112,58 +115,90 @@ def held_out_metrics(scheme: Scheme, scores: Scores, log_target: bool) -> Metric
 def held_out_errors(scheme: Scheme, scores: Scores, log_target: bool) -> tuple[Metrics, list[HeldOut]]:
     """The first candidate's errors in the target's own units, and a bounded sample of its residuals.
 
-    This takes a pass, and for a log target two.
+    This takes a pass, and one more each for a log target and for absorbed effects that a round fits anew.
     """
     total, done, share = _Tested(Errors(), []), 0, CALIBRATION_ROWS / scheme.data.training_rows()
     for data, rounds in scheme.passes():
-        equation = Equation(scores.basis, scores.coefficients[done : done + len(rounds), :, 0].T, "shifted")
-        smearing = None
+        models = _models(scheme, data, rounds, scores.basis, scores.coefficients[done : done + len(rounds), :, 0].T)
         if log_target:
-            trains = partial(_exponentials, equation, scheme.segments, [each.train for each in rounds])
-            smearing = np.divide(*data.reduce(trains, operator.add))
-        tests = partial(_errors, equation, scheme.segments, [each.test for each in rounds], smearing, share)
-        total, done = total + data.reduce(tests, operator.add), done + len(rounds)
+            sums = data.reduce(partial(_of_each, [each.exponentials for each in models]), _added)
+            models = [replace(each, smearing=np.divide(*own)) for each, own in zip(models, sums, strict=True)]
+        tested = data.reduce(partial(_of_each, [partial(each.errors, share) for each in models]), _added)
+        total, done = sum(tested, total), done + len(rounds)
     return replace(total.errors.metrics(), method=scheme.name), total.sample
 
 
-def _exponentials(equation: Equation, segments: Key, trains: list[tuple[int, ...]], rows: Rows) -> Array:
-    """For each round, the weighted sum of exp(residual) over its training rows, and their weight."""
-    sums = np.zeros((2, len(trains)))
-    for block, residuals, member in _by_round(equation, segments, trains, rows):
-        xp, weights = namespace(residuals), beside(residuals, member.astype(np.float64)) * weights_of(block)
-        exponentials = weights * xp.exp(xp.where(weights > 0, residuals, 0.0))
-        sums += [to_host(xp.sum(exponentials, axis=1)), to_host(xp.sum(weights, axis=1))]
-    return sums
+def _of_each(steps: Sequence[Callable[[Rows], Any]], rows: Rows) -> list[Any]:
+    return [step(rows) for step in steps]
 
 
-def _errors(
-    equation: Equation, segments: Key, tests: list[tuple[int, ...]], smearing: Array | None, share: float, rows: Rows
-) -> _Tested:
-    """`share` of the rows join the sample."""
-    total = _Tested(Errors(), [])
-    for block, residuals, member in _by_round(equation, segments, tests, rows):
-        places, rounds = np.nonzero(member.T)
-        tested = block if len(places) == len(block) else block.take(places)
-        own = residuals[beside(residuals, rounds), beside(residuals, places)]
-        if absorbed := equation.basis.absorbed:
+def _added(left: list[Any], right: list[Any]) -> list[Any]:
+    return list(map(operator.add, left, right))
+
+
+@dataclass(frozen=True)
+class _Models:
+    """Those of some rounds that share a basis."""
+
+    equation: Equation  # with a column of coefficients for each round
+    segments: Key
+    trains: list[tuple[int, ...]]
+    tests: list[tuple[int, ...]]
+    has_seen_tests: bool  # whether the basis has absorbed effects that the test rows had a part in
+    smearing: Array | None = None  # for each round
+
+    def exponentials(self, rows: Rows) -> Array:
+        """For each round, the weighted sum of exp(residual) over its training rows, and their weight."""
+        sums, trains = np.zeros((2, len(self.trains))), _membership(self.trains)
+        for block in self.equation.blocks(rows, copies=6):
+            residuals, member = self._residuals(block), trains[:, self.segments(block)]
+            xp, weights = namespace(residuals), beside(residuals, member.astype(np.float64)) * weights_of(block)
+            exponentials = weights * xp.exp(xp.where(weights > 0, residuals, 0.0))
+            sums += [to_host(xp.sum(exponentials, axis=1)), to_host(xp.sum(weights, axis=1))]
+        return sums
+
+    def errors(self, share: float, rows: Rows) -> _Tested:
+        """`share` of the rows join the sample."""
+        tests = _membership(self.tests)
+        rounds = np.where(tests.any(axis=0), tests.argmax(axis=0), -1).take(self.segments(rows))
+        if rounds.min(initial=0) < 0:
+            rows, rounds = rows.take(np.flatnonzero(rounds >= 0)), rounds[rounds >= 0]
+        pieces, start = [], 0
+        for block in self.equation.blocks(rows, copies=6):
+            residuals, own = self._residuals(block), rounds[start : start + len(block)]
+            pieces.append(residuals[beside(residuals, own), beside(residuals, np.arange(len(block)))])
+            start += len(block)
+        errors, absorbed = namespace(pieces[0]).concat(pieces), self.equation.basis.absorbed
+        if absorbed and self.has_seen_tests:
             # The levels' effects come from all the folds. This takes a row's own part in them back out.
-            leverage = absorbed.with_leverage(tested, weights_of(tested) / absorbed.weights[0].sum())
-            own = own / np.where(leverage < SELF_FITTED, 1 - leverage, np.nan)
+            leverage = absorbed.with_leverage(rows, weights_of(rows) / absorbed.weights[0].sum())
+            errors = errors / np.where(leverage < SELF_FITTED, 1 - leverage, np.nan)
             if len(lone := np.flatnonzero(leverage >= SELF_FITTED)):
-                as_new = errors_of_absorbed(equation, tested.take(lone), absorbed.weights[0].sum())
-                own[lone] = as_new[np.arange(len(lone)), rounds[lone]]
-        errors = Errors.of(tested, own, None if smearing is None else beside(own, smearing[rounds]))
-        sampled = thinned(tested, share, np.arange(len(tested)))
-        total += _Tested(errors, [HeldOut.of(tested, own, sampled)])
-    return total
+                as_new = errors_of_absorbed(self.equation, rows.take(lone), absorbed.weights[0].sum())
+                errors[lone] = as_new[np.arange(len(lone)), rounds[lone]]
+        smearing = None if self.smearing is None else beside(errors, self.smearing[rounds])
+        sampled = thinned(rows, share, np.arange(len(rows)))
+        return _Tested(Errors.of(rows, errors, smearing), [HeldOut.of(rows, errors, sampled)])
+
+    def _residuals(self, block: Rows) -> AnyArray:
+        """Rounds × rows."""
+        shifted = block.target[:, 0] - self.equation.target_shifts(block)[0]
+        return shifted - self.equation.combine(self.equation.expand(block.values))
 
 
-def _by_round(
-    equation: Equation, segments: Key, chosen: list[tuple[int, ...]], rows: Rows
-) -> Iterator[tuple[Rows, AnyArray, Array]]:
-    """Blocks, each with two arrays of rounds × rows: the residuals, and whether the row is in a chosen segment."""
-    for block in equation.blocks(rows, copies=6):
-        keys, inverse = np.unique(segments(block), return_inverse=True)
-        member = np.array([[key in each for key in keys.tolist()] for each in chosen], dtype=bool)
-        shifted = block.target[:, 0] - equation.target_shifts(block)[0]
-        yield block, shifted - equation.combine(equation.expand(block.values)), member[:, inverse]
+def _models(scheme: Scheme, data: Dataset, rounds: list[Round], basis: Basis, coefficients: Array) -> list[_Models]:
+    trains, tests = [each.train for each in rounds], [each.test for each in rounds]
+    if not (basis.absorbed and scheme.is_keyed):
+        return [_Models(Equation(basis, coefficients, "shifted"), scheme.segments, trains, tests, True)]
+    return [
+        _Models(Equation(own, coefficients[:, [at]], "shifted"), scheme.segments, [trains[at]], [tests[at]], False)
+        for at, (own, _) in enumerate(with_own_effects(data, basis, scheme.segments, rounds))
+    ]
+
+
+def _membership(chosen: list[tuple[int, ...]]) -> Array:
+    """Rounds × segments. The last column is for the rows that are in no segment."""
+    member = np.zeros((len(chosen), len(PART_NAMES) * FOLDS + 1), dtype=bool)
+    for own, segments in zip(member, chosen, strict=True):
+        own[list(segments)] = True
+    return member

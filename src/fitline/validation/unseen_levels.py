@@ -40,13 +40,18 @@ def _weights(
     if isinstance(train, Rows):
         every = np.bincount(train.values.codes(column), weights_of(train), len(basis.layout.shares[column]))
         total, own = every.sum(), every[basis.layout.codes[variables]]
-    elif basis.absorbed is None and all((each,) in places for each in variables.tolist()):
+    elif _keeps_sums(basis, train) and all((each,) in places for each in variables.tolist()):
         total, own = train.weight, rounded(train.sums)[0, [places[each,] for each in variables.tolist()]]
     else:
         return None
     if len(variables) == len(basis.layout.shares[column]):
         return np.append(1e-300, own)  # every level has a term, so none is the reference
     return np.append(total - own.sum() if total - own.sum() > 1e-12 * total else 0.0, own)
+
+
+def _keeps_sums(basis: Basis, train: Summary) -> bool:
+    """Absorbed effects sum to 0 over the rows that they were fitted on, and over no others."""
+    return basis.absorbed is None or bool(np.isclose(train.norms[0] ** 2, train.weight, rtol=1e-12, atol=0))
 
 
 def _by_lower_term(basis: Basis, variables: Array, places: dict[Product, int]) -> dict[Product, list[tuple[int, int]]]:

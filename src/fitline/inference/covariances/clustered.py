@@ -1,0 +1,75 @@
+"""Errors that correlate within groups: CR1, with the corrections of R's fixest, or the jackknife (CR3).
+
+Two ways are the sum of each, less that of their pairs (Cameron, Gelbach and Miller, 2011).
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from fitline.inference.covariances import jackknife
+from fitline.inference.covariances.nesting import Nesting
+from fitline.inference.covariances.sandwich import Sandwich
+from fitline.inference.covariances.scores import ScoreSums, watcher_name
+from fitline.inference.residuals import Watcher
+from fitline.inference.uncertainty import Uncertainty
+from fitline.terms.dependence import require_enough
+
+MANY_GROUPS = 50  # with fewer, CR1's intervals are too narrow, the more so as the groups' sizes differ
+
+
+@dataclass(frozen=True)
+class Clustered(Sandwich):
+    groups: tuple[str, ...]
+    kind: str  # "cr1" or "cr3"; or "clustered", which is the jackknife for a way with few groups
+
+    def _sums(self, *columns: str) -> ScoreSums:
+        return ScoreSums(self.predictor, self.solution.clipping, columns)
+
+    def watchers(self) -> dict[str, Watcher]:
+        ways = {*((name,) for name in self.groups), self.groups}
+        watchers: dict[str, Watcher] = {watcher_name(*columns): self._sums(*columns) for columns in ways}
+        if self.solution.basis.absorbed:
+            watchers |= {f"nesting in {name}": partial(Nesting.of, name) for name in self.groups}
+        return watchers
+
+    def estimate(self, watched: Mapping[str, Any]) -> Uncertainty:
+        totals = {name: watched[watcher_name(name)].total() for name in self.groups}
+        for name, total in totals.items():
+            require_enough(name, "group", total)
+        nested: dict[str, list[bool]] = {
+            name: watched[key].nested if (key := f"nesting in {name}") in watched else [] for name in totals
+        }
+        fewest, rows = min(map(len, totals.values())), self.solution.summary.rows
+        spare = max(rows - self._counted_rank([any(each) for each in zip(*nested.values(), strict=True)]), 1)
+        jackknifed = [name for name, total in totals.items() if self._is_jackknifed(len(total))]
+
+        def sandwich(*columns: str) -> Any:
+            total = totals[columns[0]] if len(columns) == 1 else watched[watcher_name(*columns)].total()
+            # The fewest groups correct every part of CR1. Beside a jackknife, each part has its own correction.
+            count = len(total) if jackknifed else fewest
+            return self._sums(*columns).squares(total) * count / (count - 1) * (rows - 1) / spare
+
+        middle: Any = sum(
+            jackknife.middle(self, self._sums(name), total, all(nested[name])) if name in jackknifed else sandwich(name)
+            for name, total in totals.items()
+        )
+        if len(self.groups) == 2:
+            middle -= sandwich(*self.groups)
+        kind, counts = "cr3" if jackknifed else "cr1", tuple(map(len, totals.values()))
+        return self._around(middle, kind=kind, test_df=fewest - 1, clusters=counts)
+
+    def _is_jackknifed(self, groups: int) -> bool:
+        if self.kind != "clustered":
+            return self.kind == "cr3"
+        return groups < MANY_GROUPS and self.solution.inference == "classical" and jackknife.fits(self.solution, groups)
+
+    def _counted_rank(self, is_nested: list[bool]) -> int:
+        """Absorbed levels that each lie within one group do not count."""
+        absorbed, rank = self.solution.basis.absorbed, self.solution.rank
+        if absorbed is None:
+            return rank
+        levels = [(len(weights) - 1, nested) for weights, nested in zip(absorbed.weights, is_nested, strict=True)]
+        least = max((count for count, nested in levels if not nested), default=0)
+        return rank - absorbed.rank + max(absorbed.rank - sum(count for count, nested in levels if nested), least)

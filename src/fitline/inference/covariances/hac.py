@@ -1,0 +1,64 @@
+"""Newey and West's (1987) sandwich, for errors that correlate over time.
+
+The scores of rows with the same time are summed first, as by Driscoll and Kraay (1998).
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitline.inference.covariances.sandwich import Sandwich
+from fitline.inference.covariances.scores import ScoreSums, chunks_of, watcher_name
+from fitline.inference.residuals import Watcher
+from fitline.inference.uncertainty import Uncertainty
+from fitline.support.devices import Array
+from fitline.support.errors import FitlineError, counted
+from fitline.terms.tally import Tally
+
+# Lazarus, Lewis, Stock and Watson (2018): a window of this many √times keeps tests near their level.
+_WINDOW = 1.3
+
+
+@dataclass(frozen=True)
+class Hac(Sandwich):
+    time: str | None  # with None, the rows are in order
+    lags: int | None
+
+    @property
+    def _sums(self) -> ScoreSums:
+        return ScoreSums(self.predictor, self.solution.clipping, (self.time,) if self.time else ())
+
+    def watchers(self) -> dict[str, Watcher]:
+        return {watcher_name(*self._sums.columns): self._sums}
+
+    def estimate(self, watched: Mapping[str, Any]) -> Uncertainty:
+        total, rows = watched[watcher_name(*self._sums.columns)].total(), self.solution.summary.rows
+        times, spare = len(total), max(rows - self.solution.rank, 1)
+        if self.lags is None:
+            # So long a window makes the estimate noisy: it has about one degree of freedom for each window.
+            window = min(round(_WINDOW * times**0.5), times - 1) or 1
+            df = times / window
+        elif self.lags < times:
+            window, df = self.lags + 1, times - 1
+        else:
+            raise FitlineError(
+                f"--lags is {self.lags:,}, but the rows that are fitted have only {counted(times, 'time')}. "
+                "Give fewer lags than times, or leave --lags out."
+            )
+        middle = self._bartlett(total, window) * rows / spare
+        return self._around(middle, kind="hac", test_df=min(df, spare), lags=window - 1)
+
+    def _bartlett(self, total: Tally, window: int) -> Array:
+        """Two times that are d apart share window - d windows, so the windows' sums give Bartlett's weights."""
+        middle = np.zeros(())
+        for ends in chunks_of(len(total) + window - 1, total.sums.shape[1], max(4 * window, 2048)):
+            start = ends.start - window + 1
+            scores = self._sums.whitened(total.sums[max(start, 0) : ends.stop])
+            running = np.zeros((scores.shape[1], ends.stop - start + 1))
+            running[:, 1 + max(-start, 0) :][:, : len(scores)] = scores.T
+            np.cumsum(running, axis=1, out=running)
+            windows = running[:, window:] - running[:, :-window]
+            middle = middle + windows @ windows.T
+        return middle / window

@@ -1,0 +1,95 @@
+"""Looking for rows that depend on each other, where no option says that they do."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from fitline.inference import correlation, residuals
+from fitline.inference.correlation import Evidence
+from fitline.inference.predictor import Predictor
+from fitline.inference.residuals import Watcher
+from fitline.inference.walks import wanders
+from fitline.options import Options
+from fitline.search.choice import choose
+from fitline.solvers.solution import Solution
+from fitline.terms.dependence import Dependence
+from fitline.terms.design import Design
+from fitline.terms.keys import KeyColumn
+from fitline.terms.splits import FOLDS
+from fitline.terms.tally import Tally
+
+_LEVEL = 0.01  # the chance of finding a time in independent rows, and that of finding groups
+# Terms that tell the groups apart leave so little between them that chance is out of the question.
+_MEMORISED = 1e-9
+
+
+def with_suspects(design: Design) -> Design:
+    """With rows that carry the keys which the `watchers` need."""
+    return design.carrying(tuple(dict.fromkeys((*design.keys, *design.suspects))))
+
+
+def watchers(design: Design) -> dict[str, Watcher]:
+    return {_watcher_name(each): partial(correlation.Sums.of, each.name) for each in design.suspects}
+
+
+def _watcher_name(column: KeyColumn) -> str:
+    return f"residuals by {column.name}"
+
+
+def looked_at(design: Design) -> Design:
+    """Before any choice is made: from the residuals of the model that needs none."""
+    options = design.options
+    if not design.suspects:
+        return design
+    degree = 1 if options.degree == "auto" else options.degree
+    ridge: dict[str, Any] = {"penalty": "ridge", "alpha": 1.0} if options.penalty else {}
+    choice = choose(design, Options(degree=degree, intercept=options.intercept, checks=False, **ridge))
+    solution = choice.solver.solve(design.data, choice.basis, choice.summary)
+    predictor = Predictor.of(design.encoding, solution)
+    watched = residuals.watch(with_suspects(design).data, predictor, watchers(design), leverage=False)
+    return adopting(design, solution, watched)
+
+
+def adopting(design: Design, solution: Solution, watched: Mapping[str, Any]) -> Design:
+    """The design with the dependence that the watchers saw, and with no suspects left."""
+    if not design.suspects:
+        return design
+    seen: dict[KeyColumn, Tally] = {each: watched[_watcher_name(each)].tally for each in design.suspects}
+    dependence, keys = design.dependence, tuple(each for each in design.keys if each.is_named)
+    if solution.is_exact or solution.summary.rows < FOLDS:
+        return replace(design.carrying(keys), suspects=())
+    if not keys:
+        found = [each for role in ("time", "group") if (each := _clearest(design, solution, seen, role))]
+        keys = tuple(column for column, _ in found)
+        time, groups = ([each.name for each in keys if each.role == role] for role in ("time", "group"))
+        dependence = Dependence(time[0] if time else None, tuple(groups), was_found=bool(keys))
+        for _, evidence in found[:1]:
+            dependence = replace(dependence, correlation=evidence.correlation, p=evidence.p)
+    for column in (each for each in keys if each.role == "time"):
+        residual, _, target = seen[column].sums.T / seen[column].counts
+        dependence = replace(dependence, wanders=wanders(residual, len(solution.basis.terms)) and wanders(target))
+    return replace(design.carrying(keys), dependence=dependence, suspects=())
+
+
+def _clearest(
+    design: Design, solution: Solution, seen: Mapping[KeyColumn, Tally], role: str
+) -> tuple[KeyColumn, Evidence] | None:
+    """The suspect of this role with the clearest correlation that matters. Its p allows for all that were tested."""
+    tested = []
+    for column, tally in seen.items():
+        if column.role == role:
+            within = correlation.within_keys(tally)
+            if role == "group" and _is_memorised(design, solution, tally, within):
+                within = Evidence(within.correlation, 1 - within.p, matters=True)
+            tested += [(column, within), *([(column, correlation.along_time(tally))] if role == "time" else [])]
+    clear = [(column, replace(each, p=each.p * len(tested))) for column, each in tested if each.matters]
+    best = min(clear, key=lambda each: (each[1].p, -each[1].correlation), default=None)
+    return best if best and best[1].p < _LEVEL else None
+
+
+def _is_memorised(design: Design, solution: Solution, tally: Tally, evidence: Evidence) -> bool:
+    """Whether numbers fit each group's mean exactly. A category of that many levels is meant to."""
+    most_levels = max((len(each.levels) for each in design.encoding.columns), default=0)
+    could_fit_all = len(solution.basis.terms) + 1 >= len(tally) > 2 * most_levels
+    return could_fit_all and evidence is not correlation.NO_EVIDENCE and evidence.p > 1 - _MEMORISED

@@ -1,0 +1,73 @@
+"""Columns that say when a row was observed, or to which group it belongs. Each gives a row one number, its key."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import Any, Literal
+
+import numpy as np
+
+from fitline.support.devices import Array, to_host
+from fitline.support.errors import RowError, quoted
+from fitline.tables.table import Block, Text
+from fitline.terms.rows import Rows
+from fitline.terms.splits import scrambled
+
+Role = Literal["time", "group"]
+_EXACT = 2**53  # the whole numbers that float64 holds
+
+
+@dataclass(frozen=True, eq=False)
+class KeyColumn:
+    """A number is its own key. A group's label gives a hash, so no list of the groups is needed."""
+
+    name: str
+    role: Role
+    is_named: bool  # by an option; or else it is only suspected, and may have gaps
+    order: Mapping[str, int] | None = None  # of a time that is text
+    aliases: Mapping[str, str] = field(default_factory=dict)  # other spellings of a category's levels
+    _last: list[Any] = field(default_factory=lambda: [(None, None)])  # the parts of a frame share their labels
+
+    def of(self, block: Block, rows: Rows, target: str) -> Array:
+        """For these rows of the block. NaN is a missing value."""
+        column = block.column(self.name)
+        keys = self._of_labels(column.labels).take(column.codes) if isinstance(column, Text) else self._of(column)
+        if not np.isfinite(keys.sum()):
+            keys = np.where(np.isfinite(keys), keys, np.nan)
+            if self.is_named:
+                self._refuse_gaps(keys, block, rows, target)
+        return keys if len(rows) == block.rows else keys[rows.places]
+
+    def _of(self, column: Any) -> Array:
+        values = to_host(column)
+        keys = values.astype(np.float64, copy=False)
+        if self.role == "group" and values.dtype.kind in "iu" and np.abs(keys).max(initial=0) >= _EXACT:
+            return np.where(np.abs(keys) < _EXACT, keys, scrambled(values, 0) >> 11)
+        return keys
+
+    def _of_labels(self, labels: Sequence[str]) -> Array:
+        """With a last entry for a missing value."""
+        known, keys = self._last[0]
+        if known is not labels:
+            spelled = [self.aliases.get(each, each) for each in labels] if self.aliases else labels
+            if self.order is not None:
+                keys = np.array([self.order.get(each, np.nan) for each in spelled], dtype=np.float64)
+            else:
+                digests = b"".join(blake2b(each.encode(errors="replace"), digest_size=8).digest() for each in spelled)
+                keys = np.frombuffer(digests, dtype="<u8") >> 11
+            keys = np.append(keys, np.nan)
+            self._last[0] = (labels, keys)
+        return np.asarray(keys)
+
+    def _refuse_gaps(self, keys: Array, block: Block, rows: Rows, target: str) -> None:
+        """A row with no target is passed over. So is one that is dropped, unless it is this very gap that drops it."""
+        matters = np.zeros(block.rows, dtype=bool)
+        matters[rows.places] = True
+        if rows.missing and self.name in rows.missing:
+            matters |= ~np.isnan(to_host(block.column(target)))
+        for row in np.flatnonzero(matters & np.isnan(keys))[:1].tolist():
+            raise RowError(
+                f"--{self.role} needs a value of {quoted(self.name)} in every row, but it is missing in ",
+                row,
+                f". Fill in that row's {self.role}, or remove the row.",
+            )

@@ -1,0 +1,120 @@
+"""Counts and sums by keys that are not known beforehand, such as times. Memory grows with the keys, not the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fitline.support.devices import Array, is_sparse
+
+# Whole numbers that span at most this many times their count are coded by a table, which needs no sorting.
+_SPAN = 4
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def coded(keys: Array) -> tuple[Array, Array]:
+    """The distinct keys in order, and each key's place among them. No key is NaN."""
+    if (keys[1:] > keys[:-1]).all():
+        return keys, np.arange(len(keys))
+    least = keys.min()
+    if keys.max() - least < _SPAN * len(keys):
+        distances = (keys - least).astype(np.intp)
+        if (distances + least == keys).all():
+            occurs = np.bincount(distances) > 0
+            return np.flatnonzero(occurs) + least, (np.cumsum(occurs) - 1).take(distances)
+    ordered = np.sort(keys)
+    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    return distinct, Lookup(distinct).places(keys)
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """Finds keys by a hash table, and those that collide there by bisection."""
+
+    keys: Array  # distinct, and in order
+
+    def places(self, keys: Array) -> Array:
+        """-1 for a key that is not among them."""
+        places = self._table.take(self._slots(keys))
+        missed = np.flatnonzero(self.keys.take(places) != keys)
+        found = np.searchsorted(self.keys, keys[missed]).clip(max=len(self.keys) - 1)
+        places[missed] = np.where(self.keys[found] == keys[missed], found, -1)
+        return places
+
+    @property
+    def _bits(self) -> int:
+        return len(self.keys).bit_length() + 2
+
+    def _slots(self, keys: Array) -> Array:
+        bits = np.ascontiguousarray(keys).view(np.uint64)
+        return np.asarray(((bits ^ (bits >> 32)) * _MULTIPLIER) >> (64 - self._bits)).view(np.int64)
+
+    @cached_property
+    def _table(self) -> Array:
+        table = np.zeros(2**self._bits, dtype=np.intp)
+        table[self._slots(self.keys)] = np.arange(len(self.keys))
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    keys: Array  # distinct, and in order
+    counts: Array  # of the rows
+    sums: Any  # a row for each key: dense, or a SciPy sparse matrix
+
+    @staticmethod
+    def of(keys: Array, values: Sequence[Array] = ()) -> "Tally":
+        """Each of `values` has a number for each key. A row whose key is NaN is passed over."""
+        if np.isnan(keys.sum()):
+            keys, values = keys[keys == keys], [each[keys == keys] for each in values]
+        distinct, places = coded(keys)
+        sums = np.reshape([np.bincount(places, each) for each in values], (len(values), len(distinct)))
+        return Tally(distinct, np.bincount(places), sums.T)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def first(self, count: int) -> "Tally":
+        return Tally(self.keys[:count], self.counts[:count], self.sums[:count])
+
+
+@dataclass(frozen=True)
+class Tallies:
+    """Tallies that add up to one. They are merged once they have doubled, so a key is copied only a few times."""
+
+    pieces: tuple[Tally, ...]
+
+    def __add__(self, later: "Tallies") -> "Tallies":
+        together = Tallies(self.pieces + later.pieces)
+        is_in_order = len(self.pieces[-1]) and (later.pieces[0].keys[:1] >= self.pieces[-1].keys[-1]).all()
+        if is_in_order and len(self.pieces[-1]) > 1:  # merging would save no memory
+            return together
+        has_doubled = sum(map(len, together.pieces)) >= 2 * len(self.pieces[0])
+        return Tallies((together.total(),)) if has_doubled else together
+
+    def total(self) -> Tally:
+        return self._total
+
+    @cached_property
+    def _total(self) -> Tally:
+        first, *others = self.pieces
+        if all(np.array_equal(each.keys, first.keys) for each in others):
+            counts = sum((each.counts for each in others), first.counts)
+            return Tally(first.keys, counts, sum((each.sums for each in others), first.sums))
+        keys, counts = (np.concatenate([getattr(each, name) for each in self.pieces]) for name in ("keys", "counts"))
+        distinct, places = coded(keys)
+        if is_sparse(first.sums):
+            from scipy.sparse import csr_array, vstack
+
+            gathering = csr_array((np.ones(len(keys)), (places, np.arange(len(keys)))))
+            sums = gathering @ vstack([each.sums for each in self.pieces], format="csr")
+        elif distinct is keys:
+            sums = np.concatenate([each.sums for each in self.pieces])
+        else:
+            sums = np.zeros((len(distinct), first.sums.shape[1]))
+            ends = np.cumsum([len(each) for each in self.pieces])
+            for each, own in zip(self.pieces, np.split(places, ends[:-1]), strict=True):
+                sums[own] += each.sums
+        return Tally(distinct, np.bincount(places, counts).astype(np.int64), sums)
