@@ -85,6 +85,8 @@ def _with_averages(design: Design, solution: Solution) -> Encoding:
     encoding = design.encoding
     if solution.summarised:
         encoding = with_averages(encoding, solution.basis, solution.summary.means)
+    elif solution.problem:
+        encoding = with_averages(encoding, solution.basis, solution.problem.means)
     lacking = [column.name for column in encoding.columns if column.mean is None and not column.shares]
     if lacking and not solution.basis.terms.by_column(encoding.variables).keys().isdisjoint(lacking):
         census = design.data.reduce(partial(Census.of, design.encoding, ()), operator.add)

@@ -47,7 +47,8 @@ class Problem(ABC):
 
     rows: int
     weight: float
-    centres: Array  # of the working terms; 0 without an intercept
+    means: Array  # of the working terms
+    centres: Array  # the same, but 0 without an intercept
     target_centre: Any
     scales: Array
     diagonal: Array  # of G
@@ -85,9 +86,9 @@ def scales_of(summary: Summary, standardise: bool) -> Array:
 class SummaryProblem(Problem):
     def __init__(self, summary: Summary, intercept: bool, standardise: bool) -> None:
         cross = summary.centred() if intercept else rounded(summary.sums)[1:, 1:]
-        means = summary.means if intercept else np.zeros(summary.size)
-        self.rows, self.weight = summary.rows, summary.weight
-        self.centres, self.target_centre = means[:-1], float(means[-1])
+        centres = summary.means if intercept else np.zeros(summary.size)
+        self.rows, self.weight, self.means = summary.rows, summary.weight, summary.means[:-1]
+        self.centres, self.target_centre = centres[:-1], float(centres[-1])
         self.scales = scales_of(summary, standardise)
         live = (summary.centred_squares() if intercept else summary.norms)[1:-1] > 0
         factors = live / self.scales
@@ -110,7 +111,7 @@ class RowsProblem(Problem):
         self.rows, self.weight, self.roots = len(rows), float(weights.sum()), np.sqrt(weights)
         self.sparse = basis.terms.stay_sparse(rows.values)
         transposed: Any = rows.values.T.tocsr().astype(np.float64) if self.sparse else basis.expand(rows.values)[1:]
-        means = transposed @ weights / self.weight
+        self.means = means = transposed @ weights / self.weight
         self.centres = means if basis.intercept else np.zeros_like(means)
         if self.sparse:
             from scipy.sparse import csr_array

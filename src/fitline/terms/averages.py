@@ -1,5 +1,6 @@
 """Each number's mean and each level's share of the fitted rows, which stand in for a missing value in new ones."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -19,9 +20,9 @@ def with_averages(encoding: Encoding, basis: Basis, means: Array) -> Encoding:
 
     columns = list(encoding.columns)
     for variable, mean in zip(encoding.variables, of_variables.tolist(), strict=True):
-        if variable.level is None and variable.expression is None and not np.isnan(mean):
+        if variable.level is None and variable.expression is None and not math.isnan(mean):
             place = encoding.places[variable.column]
-            columns[place] = columns[place]._replace(mean=mean)
+            columns[place] = columns[place].with_mean(mean)
     weights = dict(zip(basis.absorbed.columns, basis.absorbed.weights, strict=True)) if basis.absorbed else {}
     layout = encoding.layout
     for place, own, codes in ((at, own, layout.codes[own]) for at, own in layout.indicators.items()) if layout else ():

@@ -31,6 +31,9 @@ class Column(NamedTuple):
     mean: float | None = None  # of a number in the training rows, once known
     shares: tuple[float, ...] = ()  # each level's share of the training rows' weight, once known
 
+    def with_mean(self, mean: float) -> "Column":
+        return Column(self.name, self.kind, self.levels, self.fill, mean, self.shares)
+
     def imputing(self) -> "Column":
         """Filled with its average, where that is known."""
         average = AVERAGE if self.shares else self.mean
@@ -119,7 +122,11 @@ class Encoding:
     @cached_property
     def layout(self) -> Layout | None:
         """None where the variables are the columns as they are."""
-        if not self.categories and self.variables == tuple(map(Variable, self.names)):
+        if (
+            not self.categories
+            and [each.column for each in self.variables if not each.expression] == list(self.names)
+            and len(self.variables) == len(self.names)
+        ):
             return None
         sources = [
             self._computed[each.expression] + each.part if each.expression else self.places[each.column]
