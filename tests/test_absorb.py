@@ -211,3 +211,18 @@ def test_what_cannot_be_absorbed_is_refused(random):
     ):
         with pytest.raises(FitlineError, match=words):
             fitline.fit(frame, "y", **options)
+
+
+@pytest.mark.parametrize("absorbed", ["f", "f,g"])
+def test_levels_of_one_row_are_no_outliers_and_hide_none(random, absorbed):
+    frame = panel(random, rows=6000)
+    frame["f"] = np.where(frame.index < 1500, [f"alone {row}" for row in frame.index], frame["f"].astype(str))
+    frame["y"] = frame["x"] + random.normal(size=len(frame)).clip(-3, 3)
+
+    def outliers():
+        checks = fitline.fit(frame, "y", features="x", absorb=absorbed).result.checks
+        return next(each for each in checks if each.name == "outliers")
+
+    assert outliers().status == "ok"
+    frame.loc[3000, "y"] = frame.loc[3000, "x"] + 6.2
+    assert outliers().rows == (3001,)

@@ -11,6 +11,8 @@ from fitline.inference.scored import SELF_FITTED, Scored, joined_scores
 from fitline.solvers.solution import Solution
 from fitline.support.devices import AnyArray, Array, namespace, where_true
 from fitline.support.errors import FitlineError, listed
+from fitline.terms.absorbed import Absorbed
+from fitline.terms.rows import weights_of
 from fitline.terms.splits import FOLDS
 from fitline.validation.scoring import score_huber, score_least_squares
 
@@ -26,11 +28,12 @@ class Scale:
     rss: float
     rows: int
     rank: int
+    absorbed: Absorbed | None
 
     @staticmethod
     def of(solution: Solution) -> "Scale":
         rank = 1 if solution.inference == "none" else solution.rank
-        return Scale(float(solution.rss[0]), solution.summary.rows, rank)
+        return Scale(float(solution.rss[0]), solution.summary.rows, rank, solution.basis.absorbed)
 
     def shares(self, scored: Scored) -> tuple[AnyArray, AnyArray]:
         """Each row's squared standardised residual, and its Cook's distance. Both are 0 if it fits itself."""
@@ -39,9 +42,16 @@ class Scale:
         squares = scored.weighted**2 / slack * (max(self.rows - self.rank, 1) / (self.rss or np.inf))
         return squares, squares * scored.leverage / slack / max(self.rank, 1)
 
+    def pull(self, scored: Scored) -> AnyArray:
+        """Each row's leverage, but 0 where absorbed levels fit it by themselves, since it then moves no slope."""
+        if self.absorbed is None:
+            return scored.leverage
+        of_constant = weights_of(scored.rows) / self.absorbed.weights[0].sum()
+        return np.where(self.absorbed.with_leverage(scored.rows, of_constant) > _LONE, 0.0, scored.leverage)
+
     def suspects(self, _: Scored, fitted: Scored) -> "Suspects":
         squares, cooks = self.shares(fitted)
-        odd = (squares > (4 if self.rows < 20_000 else 16)) | (cooks > 0.5) | (fitted.leverage > _LONE)
+        odd = (squares > (4 if self.rows < 20_000 else 16)) | (cooks > 0.5) | (self.pull(fitted) > _LONE)
         return Suspects(self, fitted.take(where_true(odd)).on_host()).trimmed()
 
 
@@ -57,7 +67,7 @@ class Suspects:
 
     def trimmed(self) -> "Suspects":
         squares, cooks = self.scale.shares(self.scored)
-        severity = np.maximum(squares, 50 * np.maximum(cooks, self.scored.leverage > _LONE))
+        severity = np.maximum(squares, 50 * np.maximum(cooks, self.scale.pull(self.scored) > _LONE))
         return Suspects(self.scale, self.scored.take(np.argsort(-severity, kind="stable")[:MOST_ROWS]))
 
     def far(self) -> tuple[Array, float, float]:
@@ -86,7 +96,7 @@ def check(case: Case) -> Finding:
     df = scale.rows - scale.rank
     unlikely = 2 * stdtr(df - 1, -np.sqrt(squares * (df - 1) / np.maximum(df - squares, 1e-12))) < LEVEL / 2
     influential = (cooks > 1) & unlikely & (case.options.loss != "huber")
-    lone = scored.leverage > (_LONE if scale.rows > 4 * scale.rank else SELF_FITTED)
+    lone = scale.pull(scored) > (_LONE if scale.rows > 4 * scale.rank else SELF_FITTED)
     if not len(scored):
         t = float(np.sqrt(scale.shares(case.sample)[0].max()))
     found = evidence(
