@@ -64,7 +64,8 @@ class Model:
         """
         predictor = self._fitted.predictor
         if not reading and missing is None and (quick := quick_predictions(self._fitted, rows)) is not None:
-            _warn(quick[1], missing, stacklevel=3)
+            if quick[1].causes:
+                _warn(quick[1], missing, stacklevel=3)
             return quick[0]
         return self._outputs(rows, missing, reading, lambda each: [predictor.predict(each)], None, 1)[0]
 

@@ -34,10 +34,8 @@ class Calibration:
     shapes: Array  # a row for each of those, and a column for each of `LOG_ODDS`
 
     @staticmethod
-    def of(held_out: HeldOut) -> "Calibration | None":
-        """None where the rows are too few."""
-        if len(held_out) < LEAST_ROWS:
-            return None
+    def of(held_out: HeldOut) -> "Calibration":
+        """Of at least `LEAST_ROWS` rows."""
         predicted, residuals = held_out.predicted, held_out.residuals
         precision = np.sqrt(held_out.weights * (1 - held_out.leverage))
         knots = _knots(held_out)

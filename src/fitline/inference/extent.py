@@ -1,14 +1,15 @@
 """Where the fitted rows lie, in as few numbers as tell a new row that is outside them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from fitline.inference.identities import Identities
 from fitline.inference.limits import Limits
 from fitline.inference.mixes import Mixes
 from fitline.inference.ranges import Ranges
 from fitline.solvers.solution import Solution
+from fitline.support.deferred import Deferred
 from fitline.support.devices import Array
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
@@ -23,15 +24,22 @@ _MOST_LEVELS, _LEVEL_ROWS = 12, 10
 class Extent:
     limits: Limits | None = None
     mixes: Mixes | None = None
-    identities: tuple[Identities, ...] = ()
 
     @staticmethod
-    def of(encoding: Encoding, solution: Solution, sample: Rows, ranges: Ranges | None) -> "Extent":
-        """Without the `ranges` of all the training rows, those of their `sample` stand in."""
-        if not len(sample):
-            return Extent()
-        places, levels = _in_use(encoding, solution.basis, solution.kept[1:], sample)
-        rows = solution.summary.rows
+    def of_fit(
+        encoding: Encoding, solution: Solution, sample: Rows | None, ranges: Ranges | None
+    ) -> Deferred["Extent"]:
+        """From a `sample` of the training rows and the `ranges` of them all, as far as they are at hand."""
+        if sample is None or not len(sample):
+            return Deferred.of(Extent._of_summary(encoding, solution))
+        basis, rows = solution.basis, solution.summary.rows
+        return Deferred(partial(Extent._of_sample, encoding, basis, solution.kept[1:], sample, ranges, rows))
+
+    @staticmethod
+    def _of_sample(
+        encoding: Encoding, basis: Basis, kept: Array, sample: Rows, ranges: Ranges | None, rows: int
+    ) -> "Extent":
+        places, levels = _in_use(encoding, basis, kept, sample)
         if ranges is None:
             ranges, rows = Ranges.of(sample), min(len(sample), rows)
             places = places[ranges.low[places] < ranges.high[places]]  # a column may vary on other rows
@@ -63,13 +71,24 @@ class Extent:
         return Extent(limits, Mixes.of_moments(columns, means, covariance, rows))
 
     @staticmethod
-    def of_summary(encoding: Encoding, solution: Solution) -> "Extent":
+    def _of_summary(encoding: Encoding, solution: Solution) -> "Extent":
         """Where no row is at hand. Sums within absorbed levels tell nothing of the rows as they are."""
         if not solution.summarised or solution.basis.absorbed:
             return Extent()
         sums = np.where(solution.kept | (np.arange(len(solution.kept)) == 0), 1.0, np.nan)
         sums = rounded(solution.summary.sums)[:-1, :-1] * sums
         return Extent.of_sums(encoding, solution.basis, sums, solution.summary.rows)
+
+    def bounds(self, columns: int) -> tuple[Array, Array, Array]:
+        """Each number's lower and upper limit, and the mixes' directions with their constants last."""
+        allowed = np.array([[-np.inf], [np.inf]]).repeat(columns, axis=1)
+        if self.limits:
+            allowed[:, self.limits.places] = self.limits.allowed
+        directions = np.zeros((self.mixes.directions.shape[1] if self.mixes else 0, columns + 1))
+        if self.mixes:
+            directions[:, self.mixes.columns] = self.mixes.directions.T
+            directions[:, -1] = -self.mixes.means @ self.mixes.directions
+        return allowed[0], allowed[1], directions
 
 
 def _in_use(encoding: Encoding, basis: Basis, kept: Array, sample: Rows) -> tuple[Array, dict[int, int]]:

@@ -9,9 +9,11 @@ import numpy as np
 from fitline.inference.calibration import LEAST_ROWS, Calibration
 from fitline.inference.covariances import classical, huber
 from fitline.inference.extent import Extent
+from fitline.inference.identities import Identities
 from fitline.inference.uncertainty import Uncertainty
 from fitline.solvers.equation import Equation
 from fitline.solvers.solution import Solution
+from fitline.support.deferred import Deferred
 from fitline.support.devices import AnyArray, Array, beside, namespace, to_host
 from fitline.support.errors import FitlineError
 from fitline.support.extended import Real, rounded
@@ -31,9 +33,10 @@ class Predictor:
     equation: Equation
     uncertainty: Uncertainty | None  # None where the fit is not one of least squares or Huber's
     smearing: float = 1.0  # for a log target, the mean of the residuals' exponentials (Duan, 1983)
-    calibration: Calibration | None = None
+    calibration: Deferred[Calibration] | None = None
     prefers_calibration: bool = False  # for prediction intervals, unless a method is named
-    extent: Extent = field(default_factory=Extent)
+    extent: Deferred[Extent] = field(default_factory=lambda: Deferred(Extent))
+    identities: tuple[Identities, ...] = ()
 
     @staticmethod
     def of(encoding: Encoding, solution: Solution) -> "Predictor":
@@ -100,7 +103,7 @@ class Predictor:
         assert self.calibration is not None
         fitted = self.equation.predict(rows)[:, 0]
         predicted = to_host(fitted).astype(np.float64, copy=False)
-        middle, below, above = self.calibration.reach(predicted, level)
+        middle, below, above = self.calibration.value.reach(predicted, level)
         inflation = 1 + self.distances(rows) if self.uncertainty else 1.0
         between = ndtri((1 - level) / 2) ** 2 * self._between_levels(rows)
         low = predicted + middle - np.sqrt(below**2 * inflation + between)
@@ -157,6 +160,11 @@ class Predictor:
             return self._slotted_variances(expanded)
         variances = uncertainty.squared_norms(uncertainty.whitened(expanded))
         return variances if absorbed is None else variances + uncertainty.variance * absorbed.variances_of(rows.values)
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array, Array]:
+        """The extent as plain arrays, where the columns are all numbers."""
+        return self.extent.value.bounds(len(self.encoding.columns))
 
     @cached_property
     def _slotted_leverage(self) -> SlottedNorms:

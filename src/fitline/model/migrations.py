@@ -7,6 +7,7 @@ import numpy as np
 
 from fitline.inference.extent import Extent
 from fitline.inference.predictor import Predictor
+from fitline.support.deferred import Deferred
 from fitline.support.extended import rounded
 from fitline.terms.averages import with_averages
 from fitline.terms.kinds.expression import ColumnName
@@ -23,7 +24,8 @@ def from_format_1(body: dict[str, Any]) -> None:
         variable["column"] = logarithm.name if is_logarithm else variable["column"]
         variable["expression"] = to_json(logarithm) if is_logarithm else None
     predictor.update(derived={}, source_kinds={}, absorbed=None, calibration=None, prefers_calibration=False)
-    predictor["extent"] = {"limits": None, "mixes": None, "identities": []}
+    predictor["extent"] = {"limits": None, "mixes": None}
+    predictor["identities"] = []
     if predictor["uncertainty"]:
         body["result"]["intervals"] = "classical" if predictor["uncertainty"]["df"] >= 1 else None
         predictor["uncertainty"].update(copies=1.0, test_df=None)
@@ -46,4 +48,4 @@ def with_recovered_moments(predictor: Predictor, rows: int) -> Predictor:
     sums[np.ix_(kept, kept)] = inverse.T @ inverse
     encoding = with_averages(predictor.encoding, basis, sums[0, 1:] / sums[0, 0])
     equation, extent = predictor.equation.laid_out(encoding.layout), Extent.of_sums(encoding, basis, sums, rows)
-    return replace(predictor, encoding=encoding, equation=equation, extent=extent)
+    return replace(predictor, encoding=encoding, equation=equation, extent=Deferred.of(extent))

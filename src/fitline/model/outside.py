@@ -53,9 +53,9 @@ class _Cells:
 
 def on_rows(predictor: Predictor, encoding: Encoding, rows: Rows, block: Block | None = None) -> list[Note]:
     """`encoding` is the one that made the rows."""
-    cells, extent = _Cells(encoding, rows, block), predictor.extent
+    cells, extent = _Cells(encoding, rows, block), predictor.extent.value
     notes = list(_on_absorbed_levels(cells, predictor))
-    for identities in extent.identities:
+    for identities in predictor.identities:
         for cause, among in _broken(cells, identities):
             notes.append(Note(cause, cells.in_block(_unnoted(cells, among, notes))))
     if extent.limits:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.inference.extent import Extent
+from fitline.inference.predictor import Predictor
 from fitline.model import outside
 from fitline.model.notes import Digest
 from fitline.model.result import Fitted
@@ -14,6 +14,9 @@ from fitline.solvers import linear
 from fitline.support.devices import Array
 from fitline.tables.sources.arrays import numbered, row_ranges
 from fitline.terms.rows import Rows
+
+_FEW_CELLS = 20_000  # up to which comparing every cell is quicker than finding each column's extremes
+_NO_NOTES = Digest()
 
 
 def quick_predictions(fitted: Fitted, X: Any) -> tuple[Array, Digest] | None:
@@ -34,42 +37,40 @@ def quick_predictions(fitted: Fitted, X: Any) -> tuple[Array, Digest] | None:
     if not linear.suits(X, slopes):
         return None
 
-    def digest(part: Array, places: range | Array) -> Digest:
-        rows = Rows(part if isinstance(places, range) else part[places], part[: len(places), :0], None, places)
-        return Digest.of(outside.on_rows(predictor, encoding, rows), len(part))
+    if linear.is_worth_compiling(X, slopes) and not predictor.identities:
+        return _compiled(predictor, X, np.append(slopes, intercept))
+    found = linear.predictions(X, slopes, intercept)
+    if found is None:
+        return None
+    if X.size <= _FEW_CELLS and not predictor.identities and _is_within(X, *predictor.bounds):
+        return found, _NO_NOTES
+    return found, sum((_digest(predictor, X[rows]) for rows in row_ranges(*X.shape)), _NO_NOTES)
 
-    if not linear.is_worth_compiling(X, slopes) or predictor.extent.identities:
-        found = linear.predictions(X, slopes, intercept)
-        if found is None:
-            return None
-        digests = [digest(X[rows], range(len(found[rows]))) for rows in row_ranges(*X.shape)]
-        return found, sum(digests[1:], digests[0])
 
+def _is_within(X: Array, low: Array, high: Array, directions: Array) -> bool:
+    if np.count_nonzero((low > X) | (high < X)):
+        return False
+    if not len(directions):
+        return True
+    coordinates = X @ directions[:, :-1].T + directions[:, -1]
+    return not np.count_nonzero(np.vecdot(coordinates, coordinates) > 1)
+
+
+def _digest(predictor: Predictor, X: Array, doubtful: Array | None = None) -> Digest:
+    """Give the places of the `doubtful` rows, if a screen has cleared the others."""
+    values = X if doubtful is None else X[doubtful]
+    rows = Rows(values, values[:, :0], None, range(len(X)) if doubtful is None else doubtful)
+    return Digest.of(outside.on_rows(predictor, predictor.encoding, rows) if len(rows) else [], len(X))
+
+
+def _compiled(predictor: Predictor, X: Array, coefficients: Array) -> tuple[Array, Digest] | None:
     from fitline.summary.compiled.predicting import combine_within
 
-    predicted, coefficients, bounds = (
-        np.empty(len(X)),
-        np.append(slopes, intercept),
-        _bounds(predictor.extent, X.shape[1]),
-    )
+    found, bounds = np.empty(len(X)), predictor.bounds
 
     def step(_: int, rows: slice) -> tuple[int, list[Digest | None]]:
-        doubtful = combine_within(X[rows], coefficients, *bounds, predicted[rows])
-        if doubtful is None:
-            return 0, [None]
-        return 0, [digest(X[rows], doubtful) if len(doubtful) else Digest(len(predicted[rows]))]
+        doubtful = combine_within(X[rows], coefficients, *bounds, found[rows])
+        return 0, [None if doubtful is None else _digest(predictor, X[rows], doubtful)]
 
     parts = Threads()(map(Part, row_ranges(*X.shape)), step, lambda early, late: early + late).unwrap()
-    return None if None in parts else (predicted, sum(filter(None, parts), Digest()))
-
-
-def _bounds(extent: Extent, columns: int) -> tuple[Array, Array, Array]:
-    """Each column's lower and upper limit; and the mixes' directions, a row for each with its constant last."""
-    allowed = np.array([[-np.inf], [np.inf]]).repeat(columns, axis=1)
-    if extent.limits:
-        allowed[:, extent.limits.places] = extent.limits.allowed
-    directions = np.zeros((extent.mixes.directions.shape[1] if extent.mixes else 0, columns + 1))
-    if extent.mixes:
-        directions[:, extent.mixes.columns] = extent.mixes.directions.T
-        directions[:, -1] = -extent.mixes.means @ extent.mixes.directions
-    return allowed[0], allowed[1], directions
+    return None if None in parts else (found, sum(filter(None, parts), _NO_NOTES))

@@ -229,7 +229,7 @@ def _trimmed(fitted: Fitted) -> Encoding:
 
 def _optional(fitted: Fitted, encoding: Encoding, names: Names) -> frozenset[str]:
     """The columns that the model does without since they depend on others, if the table has them."""
-    identities = fitted.predictor.extent.identities
+    identities = fitted.predictor.identities
     dependent = encoding.idle.intersection(name for each in identities for columns in each.columns for name in columns)
     return frozenset(name for name in dependent if all(map(names.find, encoding.sources((name,)))))
 

@@ -21,6 +21,7 @@ from fitline.inference.uncertainty import Uncertainty
 from fitline.model import migrations
 from fitline.model.result import Fitted, Inputs, Result, plain
 from fitline.solvers.equation import Equation
+from fitline.support.deferred import Deferred
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError, quoted
 from fitline.support.extended import Extended, Real
@@ -95,9 +96,10 @@ def _written(predictor: Predictor) -> dict[str, Any]:
         **_written_basis(basis),
         "coefficients": _parts(predictor.equation.coefficients),
         "arithmetic": predictor.equation.arithmetic,
-        "calibration": predictor.calibration and _written_arrays(predictor.calibration),
+        "calibration": predictor.calibration and _written_arrays(predictor.calibration.value),
         "prefers_calibration": predictor.prefers_calibration,
-        "extent": _written_extent(predictor.extent, basis),
+        "extent": {name: each and _written_arrays(each) for name, each in vars(predictor.extent.value).items()},
+        "identities": [_written_identities(each, basis) for each in predictor.identities],
         "uncertainty": uncertainty
         and {
             "whitener": _parts(uncertainty.whitener),
@@ -142,9 +144,10 @@ def _read(saved: dict[str, Any]) -> Predictor:
             test_df=spread["test_df"],
         ),
         saved["smearing"],
-        saved["calibration"] and Calibration(**_read_arrays(saved["calibration"])),
+        saved["calibration"] and Deferred.of(Calibration(**_read_arrays(saved["calibration"]))),
         saved["prefers_calibration"],
-        _read_extent(saved["extent"], encoding, basis),
+        Deferred.of(_read_extent(saved["extent"])),
+        tuple(_read_identities(each, encoding, basis) for each in saved["identities"]),
     )
 
 
@@ -166,27 +169,23 @@ def _read_basis(saved: dict[str, Any], encoding: Encoding) -> Basis:
     return Basis(terms, saved["intercept"], shifts, offsets, target_shifts, encoding.layout, absorbed)
 
 
-def _written_extent(extent: Extent, basis: Basis) -> dict[str, Any]:
-    identities = [
-        {
-            "basis": None if each.equation.basis.terms is basis.terms else _written_basis(each.equation.basis),
-            "coefficients": each.equation.coefficients.tolist(),
-            "columns": plain(each.columns),
-        }
-        for each in extent.identities
-    ]
-    limits, mixes = (each and _written_arrays(each) for each in (extent.limits, extent.mixes))
-    return {"limits": limits, "mixes": mixes, "identities": identities}
+def _written_identities(identities: Identities, basis: Basis) -> dict[str, Any]:
+    own = identities.equation.basis
+    return {
+        "basis": None if own.terms is basis.terms else _written_basis(own),
+        "coefficients": identities.equation.coefficients.tolist(),
+        "columns": plain(identities.columns),
+    }
 
 
-def _read_extent(saved: dict[str, Any], encoding: Encoding, basis: Basis) -> Extent:
-    identities = []
-    for each in saved["identities"]:
-        own = _read_basis(each["basis"], encoding) if each["basis"] else basis
-        equation = Equation(own, _floats(each["coefficients"]), "shifted")
-        identities.append(Identities(equation, tuple(map(tuple, each["columns"]))))
+def _read_identities(saved: dict[str, Any], encoding: Encoding, basis: Basis) -> Identities:
+    own = _read_basis(saved["basis"], encoding) if saved["basis"] else basis
+    return Identities(Equation(own, _floats(saved["coefficients"]), "shifted"), tuple(map(tuple, saved["columns"])))
+
+
+def _read_extent(saved: dict[str, Any]) -> Extent:
     limits = saved["limits"] and Limits(**_read_arrays(saved["limits"]))
-    return Extent(limits, saved["mixes"] and Mixes(**_read_arrays(saved["mixes"])), tuple(identities))
+    return Extent(limits, saved["mixes"] and Mixes(**_read_arrays(saved["mixes"])))
 
 
 def _written_arrays(record: Any) -> dict[str, Any]:

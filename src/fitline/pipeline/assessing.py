@@ -57,10 +57,7 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     if not (options.checks or options.split or options.log_target or isinstance(sandwich, Heteroscedastic)):
         predictor = standard_errors.in_one_pass(design, predictor, sandwich)
         few = None if design.data.table.distant else Scored.of(predictor, design.data.sample(size // 4))
-        if few is None:
-            predictor = replace(predictor, extent=Extent.of_summary(design.encoding, solution))
-        else:
-            predictor = replace(predictor, extent=Extent.of(design.encoding, solution, few.rows, None))
+        predictor = replace(predictor, extent=Extent.of_fit(design.encoding, solution, few.rows if few else None, None))
         held_out = calibrating.without_pass(design, choice, solution, few)
         fitted = Fitted(_described(design, solution, predictor), predictor, sample=few, sampled_from=rows)
         return calibrating.calibrated(fitted, solution, held_out)
@@ -87,7 +84,7 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     keyed = _by_keys(design, choice, solution) if options.checks else {}
     metrics = {name: each.metrics for name, each in keyed.items()}
     metrics |= {name: watched[name].metrics() for name in PART_NAMES if name in watched}
-    predictor = replace(predictor, extent=Extent.of(design.encoding, solution, sample.rows, watched["ranges"]))
+    predictor = replace(predictor, extent=Extent.of_fit(design.encoding, solution, sample.rows, watched["ranges"]))
     held_out = watched["held out"]
     if closed_form:
         metrics["cross_validated"] = leave_one_out.metrics(watched["leave-one-out"], predictor, sample, rows)

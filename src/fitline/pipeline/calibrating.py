@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fitline.checks import normality, variance
-from fitline.inference.calibration import Calibration
+from fitline.inference.calibration import LEAST_ROWS, Calibration
 from fitline.inference.held_out import CALIBRATION_ROWS, HeldOut, joined_held_out
 from fitline.inference.residuals import Sampler, Watcher
 from fitline.inference.scored import SELF_FITTED, Scored
 from fitline.model.result import Fitted
 from fitline.search.choice import Choice, scheme_for
 from fitline.solvers.solution import Solution
+from fitline.support.deferred import Deferred
 from fitline.support.devices import Array
 from fitline.terms.design import Design
 from fitline.terms.splits import FOLDS
@@ -74,7 +76,8 @@ def calibrated(fitted: Fitted, solution: Solution, pieces: Sequence[HeldOut], *,
         held_out = held_out.take(np.isfinite(held_out.residuals) & (held_out.leverage < SELF_FITTED))
         if solution.inference == "huber":
             held_out = held_out.as_copies()
-        calibration = Calibration.of(held_out)
+        if len(held_out) >= LEAST_ROWS:
+            calibration = Deferred(partial(Calibration.of, held_out))
     warned = {each.name for each in fitted.result.checks if each.status == "warn"}
     is_preferred = is_needed or solution.inference != "classical" or bool(warned & {variance.NAME, normality.NAME})
     predictor = replace(fitted.predictor, calibration=calibration, prefers_calibration=is_preferred)

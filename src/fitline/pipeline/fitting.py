@@ -53,7 +53,7 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
         source=table.description,
         notes=tuple(notes(design, fitted, options)),
     )
-    predictor = replace(fitted.predictor, extent=replace(fitted.predictor.extent, identities=identities))
+    predictor = replace(fitted.predictor, identities=identities)
     inputs = replace(inputs, habits=dict(design.reader.habits))
     return replace(fitted, result=result, predictor=predictor, inputs=inputs)
 
