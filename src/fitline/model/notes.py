@@ -105,7 +105,7 @@ class Digest:
     def sentences(self, *, expected_too: bool, remedy: str) -> list[str]:
         """`remedy` is the option that would fill the empty rows, as the caller would write it, if it is not in use."""
         found = []
-        for cause, (rows, first, reason) in self.causes.items():
+        for cause, (rows, first, reason) in sorted(self.causes.items(), key=lambda each: each[1].first[0]):
             if expected_too or not cause.is_expected:
                 numbers = listed([*map(str, first), *([f"{rows - len(first):,} more"] if rows > len(first) else [])])
                 found.append(

@@ -1,5 +1,7 @@
 """Rows of leverage 1, which decide a part of the fit alone. Each is scored as a model without it would score it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fitline.inference.predictor import Predictor
@@ -14,7 +16,10 @@ _ROUNDING = 1e-6  # a smaller part than this of a weight, or of a coefficient's 
 
 def errors_as_new(predictor: Predictor, rows: Rows, weight: float) -> Array:
     """On the fitted scale. The rows are on the host, and `weight` is that of all the training rows."""
-    is_only = _only_rows_of_levels(rows, weight) if predictor.encoding.categories else {}
+    is_only = {}
+    if layout := predictor.encoding.layout:  # the rows' own was made before the levels' shares were known
+        rows = replace(rows, values=replace(rows.values, layout=layout))
+        is_only = _only_rows_of_levels(rows, weight)
     by_level = np.any([np.zeros(len(rows), dtype=bool), *is_only.values()], axis=0)
     errors = np.full(len(rows), np.nan)
     if by_level.any():
