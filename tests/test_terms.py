@@ -67,7 +67,7 @@ KINDS = {
     "spline(a)": natural_basis(T.a.to_numpy(), np.quantile(T.a, np.linspace(0, 1, 5)))[:, 1:],
     "spline(a, 6)": natural_basis(T.a.to_numpy(), np.quantile(T.a, np.linspace(0, 1, 7)))[:, 1:],
     "month(d)": pd.get_dummies(T.d.dt.month, drop_first=True),
-    "weekday(d)": pd.get_dummies(T.d.dt.weekday, drop_first=True),
+    "weekday(d)": pd.get_dummies(T.d.dt.day_of_week, drop_first=True),
     "hour(d)": pd.get_dummies(T.d.dt.hour, drop_first=True),
 }
 
@@ -93,6 +93,7 @@ def test_other_spellings_of_a_term():
     assert terms(model)[1:] == ["a", *(f"spline(b, 3)[{k}]" for k in (1, 2, 3)), "log(a+1)", "a^2", "a*b", "k*(a>30)"]
 
 
+@pytest.mark.filterwarnings("ignore:The prediction is an extrapolation")
 def test_a_spline_holds_its_line_and_runs_straight_beyond_its_knots():
     model = fitline.fit(T, "y", features="a,g", add=["spline(a)", "a*g"])
     assert not left_out(model) and "a" not in terms(model)
@@ -257,3 +258,13 @@ def test_any_text_gives_a_model_or_a_clear_error(text, option):
     with contextlib.suppress(FitlineError):
         model = fitline.fit(T, checks=False, **keywords)
         assert np.isfinite(model.predict(T)).all()
+
+
+@pytest.mark.parametrize(
+    ("term", "direction"),
+    [("log(a + 1)", "up"), ("sqrt(2*a - 1)", "up"), ("exp(a/4)", "up"), ("(9 - a)", "varies"), ("I(a*-2)", "varies")],
+)
+def test_a_direction_is_given_only_for_a_term_that_rises_with_its_column(random, term, direction):
+    a = random.uniform(1, 5, 100)
+    model = fitline.fit({"a": a, "y": a + random.normal(size=100)}, "y", features=term, checks=False)
+    assert model.result.importance[0].direction == direction

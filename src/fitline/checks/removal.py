@@ -7,7 +7,7 @@ from fitline.checks.finding import Fix
 from fitline.support.errors import listed, quoted
 from fitline.tables.names import Names
 from fitline.terms.grammar import parse_terms
-from fitline.terms.request import sources_of
+from fitline.terms.written import sources_of
 
 
 def without(case: Case, columns: Sequence[str]) -> tuple[str, Fix]:

@@ -20,8 +20,8 @@ def compare(files: shared.Files, as_json: shared.Json = False, **keywords: Any) 
     from fitline.pipeline import comparing
     from fitline.render.terminal import comparison_text
 
-    with progress_bar(), opened(files, **keywords) as (table, settings):
-        found = comparing.compare(table, settings)
+    with progress_bar(), opened(files, **keywords) as (table, options):
+        found = comparing.compare(table, options)
     words = ["fitline", "fit", *files, *shared.as_typed(keywords)]
     commands = [None if entry.options is None else shlex.join([*words, *entry.options]) for entry in found.entries]
     if not as_json:
@@ -46,8 +46,8 @@ def plot(
     from fitline.pipeline.fitting import sample_table
     from fitline.render import plots
 
-    with progress_bar(), opened(files, **keywords) as (table, settings):
-        sample = sample_table(table, settings)
+    with progress_bar(), opened(files, **keywords) as (table, options):
+        sample = sample_table(table, options)
     image = plots.image(plots.scatter_figure(*sample), Path(output).suffix.lower())
     with replacing(output, files) as stream:
         stream.write(image)

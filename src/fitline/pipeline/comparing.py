@@ -37,17 +37,17 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Ranking:
     target: str
     entries: tuple[Entry, ...]  # the least RMSE first; of equals, the simplest
     dependence: Dependence
 
 
-def compare(table: Table, options: Options) -> Comparison:
+def compare(table: Table, options: Options) -> Ranking:
     return surveying_if_surprised(lambda survey: _compare(learn(table, options, survey=survey, folds=True), options))
 
 
-def _compare(design: Design, options: Options) -> Comparison:
+def _compare(design: Design, options: Options) -> Ranking:
     design = looked_at(design)
     scheme = scheme_for(design, options)
     # With more terms than a fold has rows, only the penalised fits are defined.
@@ -76,7 +76,7 @@ def _compare(design: Design, options: Options) -> Comparison:
         *(entry(name + at, curved + words, degree > 1, degree=degree, **changes) for name, changes, words in _KINDS),
     ]
     ranked = tuple(sorted(entries, key=lambda entry: _rank(entry, mean)))
-    return Comparison(design.encoding.target, ranked, design.dependence)
+    return Ranking(design.encoding.target, ranked, design.dependence)
 
 
 def _metrics(design: Design, scheme: Scheme, options: Options) -> Metrics:

@@ -12,7 +12,7 @@ from fitline.render.charts import features, kinds
 from fitline.render.charts.chart import Chart, Detail
 from fitline.render.drawing.canvas import INK, MUTED, Sheet, styled
 from fitline.render.drawing.lettering import Lettering
-from fitline.render.drawing.panel import Cell, draw_panel, height_of, swatch
+from fitline.render.drawing.panel import Area, draw_panel, height_of, swatch
 from fitline.support.errors import FitlineError, listed, quoted
 from fitline.terms.encoding import Encoding
 from fitline.terms.rows import Rows
@@ -82,6 +82,6 @@ def _drawn(chart: Chart) -> Figure:
             )
         for place, panel in enumerate(chart.panels):
             row, column = divmod(place, across)
-            cell = Cell(_MARGIN + column * width, full_height - head - (row + 1) * height, width, height)
-            draw_panel(sheet, panel, cell)
+            area = Area(_MARGIN + column * width, full_height - head - (row + 1) * height, width, height)
+            draw_panel(sheet, panel, area)
     return sheet

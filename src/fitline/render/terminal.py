@@ -12,7 +12,7 @@ from fitline.render.wording import number, p_value, share
 from fitline.support.errors import counted, listed, printable, quoted
 
 if TYPE_CHECKING:
-    from fitline.pipeline.comparing import Comparison
+    from fitline.pipeline.comparing import Ranking
 
 _MOST_TERMS, _MOST_COLUMNS, _MOST_LEFT_OUT = 40, 10, 8
 
@@ -43,10 +43,12 @@ def metrics_table(metrics: Mapping[str, Metrics], title: str = "Error") -> list[
     return table((title, "rows", "MAE", "MSE", "RMSE", "R²"), rows)
 
 
-def comparison_text(comparison: "Comparison", commands: Sequence[str | None]) -> str:
+def comparison_text(comparison: "Ranking", commands: Sequence[str | None]) -> str:
     """`commands` are those that fit each entry."""
     scored = {
-        f"{each.name}{' *' * each.metrics.made_choice}": each.metrics for each in comparison.entries if each.metrics
+        f"{each.name} *" if each.metrics.made_choice else each.name: each.metrics
+        for each in comparison.entries
+        if each.metrics
     }
     dependence = comparison.dependence
     rows = "10 folds" if not dependence.columns else "later rows" if dependence.time else "folds of new groups"
@@ -71,7 +73,7 @@ def history_lines(history: Sequence[float]) -> Iterator[str]:
 
 def _degrees(result: Result) -> list[str]:
     rows = [
-        (f"{degree}{' (chosen)' * (degree == result.degree)}", str(terms), number(train), number(held_out))
+        (f"{degree} (chosen)" if degree == result.degree else str(degree), str(terms), number(train), number(held_out))
         for degree, terms, train, held_out in result.degrees
     ]
     return table(("Degree", "terms", "training RMSE", "held-out RMSE"), rows) if rows else []
@@ -90,7 +92,8 @@ def _coefficients(result: Result) -> list[str]:
         lines = paragraph(heading) + lines
     if hidden := len(result.coefficients) - len(shown):
         zeros = 0 if tested else sum(not each.estimate for each in result.coefficients)
-        lines.append(f"  and {counted(hidden, 'more term')}{f', {zeros:,} of them 0' * bool(zeros)}; --json lists all")
+        of_them = f", {zeros:,} of them 0" if zeros else ""
+        lines.append(f"  and {counted(hidden, 'more term')}{of_them}; --json lists all")
     lines += (
         filled(re.split("(?<=,) ", wording.statistics_line(result)), "  ") if result.statistics.r2 is not None else []
     )
@@ -111,7 +114,7 @@ def _importance(result: Result) -> list[str]:
     width = 5 if any(each.p is not None for each in result.importance) else 4
     titles = ("Importance", "R² lost without it", "effect", "correlation", "p")
     hidden = len(result.importance) - len(rows)
-    more = [f"  and {counted(hidden, 'more column')}"] * bool(hidden)
+    more = [f"  and {counted(hidden, 'more column')}"] if hidden else []
     return [*table(titles[:width], (row[:width] for row in rows)), *more] if rows else []
 
 

@@ -36,10 +36,12 @@ def equation_pieces(result: Result, most: int = 16) -> list[str]:
     """The left side, then each term with its sign. A long equation is cut short."""
     shown = [each for each in result.coefficients if each.estimate or each.term == INTERCEPT]
     pieces: list[str] = []
-    for term, estimate, *_ in shown if len(shown) <= most else shown[: most - 2]:
-        sign = ("- " if estimate < 0 else "+ ") if pieces else "-" * (estimate < 0)
+    first = shown if len(shown) <= most else shown[: most - 2]
+    for term, estimate, *_ in first:
+        plus, minus = ("+ ", "- ") if pieces else ("", "-")
+        sign = minus if estimate < 0 else plus
         pieces.append(sign + number(abs(estimate)) + ("" if term == INTERCEPT else f" × {term}"))
-    rest = [f"+ {len(shown) - len(pieces):,} more terms"] * (len(shown) > len(pieces))
+    rest = [f"+ {len(shown) - len(pieces):,} more terms"] if len(shown) > len(pieces) else []
     effects = [f"+ effect of {name}" for name in result.absorbed]
     return [
         f"log({result.target}) =" if result.log_target else f"{result.target} =",
@@ -55,13 +57,14 @@ def heading(result: Result) -> str:
 
 
 def method(result: Result) -> str:
-    degree = f", degree {result.degree}" * (result.degree > 1 or bool(result.degrees))
-    return f"Fitted by {result.method}{degree}{' (chosen by held-out error)' * bool(result.degrees)}."
+    if result.degrees:
+        return f"Fitted by {result.method}, degree {result.degree} (chosen by held-out error)."
+    return f"Fitted by {result.method}, degree {result.degree}." if result.degree > 1 else f"Fitted by {result.method}."
 
 
 def part_label(name: str, metrics: Metrics) -> str:
     label = f"{_HELD_OUT[name]} ({metrics.method})" if name in _HELD_OUT else name
-    return label + ", also made the choice" * metrics.made_choice
+    return f"{label}, also made the choice" if metrics.made_choice else label
 
 
 def leading_error(result: Result) -> str:

@@ -25,8 +25,8 @@ def is_marker(path: str) -> bool:
 def files_in(folder: str) -> Iterator[str]:
     """The files of data, with `part-9` before `part-10`. Markers, checksums and other hidden files are passed over."""
     names = sorted(os.listdir(os.path.expanduser(folder)), key=_naturally)
-    for log in _LOGS.keys() & names:
-        raise FitlineError(f"Cannot read {quoted(folder)}: it is a {_LOGS[log]} table. Export it as plain Parquet.")
+    if kinds := [_LOGS[name] for name in names if name in _LOGS]:
+        raise FitlineError(f"Cannot read {quoted(folder)}: it is a {kinds[0]} table. Export it as plain Parquet.")
     for name in names:
         path = os.path.join(folder, name)
         if _is_key(name) and is_folder(path):

@@ -91,8 +91,9 @@ class Absorbed:
         """The leverage of fitted rows, given that of their terms. It is at least their share of any of their levels."""
         weights = weights_of(rows)
         leverage = of_terms + weights * self.variances_of(rows.values)
-        for column, totals in zip(self.columns, self.weights, strict=True) if self.variances.alone else ():
-            leverage = np.maximum(leverage, weights / totals.take(rows.values.codes(column), mode="clip"))
+        if self.variances.alone:
+            for column, totals in zip(self.columns, self.weights, strict=True):
+                leverage = np.maximum(leverage, weights / totals.take(rows.values.codes(column), mode="clip"))
         return np.asarray(np.minimum(leverage, 1.0))
 
     def variances_of(self, values: Coded) -> Array:

@@ -24,13 +24,13 @@ def with_averages(encoding: Encoding, basis: Basis, means: Array) -> Encoding:
             place = encoding.places[variable.column]
             columns[place] = columns[place].with_mean(mean)
     weights = dict(zip(basis.absorbed.columns, basis.absorbed.weights, strict=True)) if basis.absorbed else {}
-    layout = encoding.layout
-    for place, own, codes in ((at, own, layout.codes[own]) for at, own in layout.indicators.items()) if layout else ():
-        shares = np.zeros(len(columns[place].levels))
-        shares[codes] = of_variables[own]
-        # The reference level, which has no variable, holds the rest.
-        shares[np.setdiff1d(np.arange(len(shares)), codes)[:1]] = 1 - shares.sum()
-        weights.setdefault(place, shares.clip(min=0))
+    if layout := encoding.layout:
+        for place, own in layout.indicators.items():
+            shares, codes = np.zeros(len(columns[place].levels)), layout.codes[own]
+            shares[codes] = of_variables[own]
+            # The reference level, which has no variable, holds the rest.
+            shares[np.setdiff1d(np.arange(len(shares)), codes)[:1]] = 1 - shares.sum()
+            weights.setdefault(place, shares.clip(min=0))
     for place, each in weights.items():
         if not np.isnan(each).any():
             columns[place] = columns[place]._replace(shares=tuple((each / each.sum()).tolist()))

@@ -154,11 +154,11 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
 
 def _derived(request: Request, kinds: Mapping[str, Kind]) -> dict[str, Expression]:
     """What the reader must compute, by name. Every expression's arguments are checked on the way."""
-    beside = [each for each in (request.target, request.weights, *request.keys) if each]
+    beside = [*request.beside_terms, *request.keys]
     inputs = [each for factor in request.factors() if factor.kind(kinds) for each in factor.inputs()]
     derived = {each.name: each for each in (*beside, *inputs) if not isinstance(each, ColumnName)}
-    for name in derived.keys() & kinds.keys():
-        raise FitlineError(f"{quoted(name)} is both a column and a term made from others. Rename the column.")
+    if both := derived.keys() & kinds.keys():
+        raise FitlineError(f"{quoted(min(both))} is both a column and a term made from others. Rename the column.")
     return derived
 
 

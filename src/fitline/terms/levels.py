@@ -118,7 +118,8 @@ class LevelCodes:
         else:
             exact = self._exact
             codes = np.array([exact.get(label, UNSEEN) for label in labels], dtype=np.int64)
-            for place in np.flatnonzero(codes == UNSEEN).tolist() if loosely else ():
+            unmatched = np.flatnonzero(codes == UNSEEN).tolist() if loosely else []
+            for place in unmatched:
                 alike = self._by_spelling.get(folded(labels[place]), [])
                 if len(alike) == 1 and not case_may_matter([labels[place], *alike]):
                     codes[place] = exact[alike[0]]

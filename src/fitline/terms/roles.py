@@ -8,8 +8,9 @@ import numpy as np
 from fitline.support.errors import FitlineError, LevelError, all_faults, listed, quoted
 from fitline.tables.table import Reader, Table
 from fitline.terms.profile import MOST_LEVELS, Profile
-from fitline.terms.request import Request, is_named_like_identifier, sources_of
+from fitline.terms.request import Request, is_named_like_identifier
 from fitline.terms.terms import LeftOut
+from fitline.terms.written import sources_of
 
 _FOR_GROUPS = "fit its levels with --absorb, or hold them out together with --group"
 
@@ -44,7 +45,7 @@ def is_settled(request: Request, profile: Profile, categories: Iterable[str]) ->
 
 def refuse_unreadable(request: Request, reader: Reader) -> None:
     """Where a column that must be used cannot be read, name every other that would then stop the fit too."""
-    beside = sources_of([each] for each in (request.target, request.weights, *request.keys) if each)
+    beside = sources_of([request.beside_terms, request.keys])
     needed = [name for name in reader.problems if name in request.insisted or name in beside]
     features = [name for name in request.candidates if request.open_to_all and _is_unreadable(name, request, reader)]
     if needed:

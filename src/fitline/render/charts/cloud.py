@@ -68,7 +68,7 @@ class Cloud:
     @property
     def notes(self) -> tuple[str, ...]:
         shown, total = len(self._drawn) + len(self._marked), max(self.total, len(self.rows))
-        return (f"Shows a sample: {shown:,} of {total:,} rows.",) * (shown < total)
+        return (f"Shows a sample: {shown:,} of {total:,} rows.",) if shown < total else ()
 
     def column(self, place: int) -> Array:
         return np.asarray(columns_of(self.rows.values)[:, place], dtype=np.float64)

@@ -34,7 +34,7 @@ class _Feature:
         codes = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, np.count_nonzero(counts))])
         places = np.full(len(counts), np.nan)
         places[codes] = np.arange(len(codes))
-        cut = f" ({len(codes)} of {len(counts):,} levels)" * (len(codes) < len(counts))
+        cut = f" ({len(codes)} of {len(counts):,} levels)" if len(codes) < len(counts) else ""
         axis = Axis(column.name + cut, levels=tuple(column.levels[code] for code in codes))
         return _Feature(axis, places[values.astype(np.int64)], codes)
 
@@ -196,4 +196,4 @@ def _explained(column: Column, values: Array, target: Array) -> float:
 
 
 def _cut(shown: int, total: int, ranking: str) -> tuple[str, ...]:
-    return (f"These are the {shown} {ranking} of {total:,} columns.",) * (shown < total)
+    return (f"These are the {shown} {ranking} of {total:,} columns.",) if shown < total else ()

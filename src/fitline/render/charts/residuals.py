@@ -38,13 +38,15 @@ class _Errors:
             variance = float(np.average(residuals**2, weights=cloud.stands_for))
         standardised = residuals if exact else residuals / np.sqrt(variance * sample.slack)
         target = f"log({encoding.target})" if encoding.log_target else encoding.target
-        residual = ("Weighted residual" if encoding.weights else "Residual") + " (log scale)" * encoding.log_target
+        residual = "Weighted residual" if encoding.weights else "Residual"
+        if encoding.log_target:
+            residual += " (log scale)"
         return _Errors(
             cloud, _settled(sample.fitted), Axis(f"Predicted {target}"), residuals, Axis(residual), standardised, exact
         )
 
     def chart(self, title: str, healthy: str, panel: Panel, *notes: str) -> Chart:
-        exact = ("The fit is exact, so every residual is 0.",) * self.exact
+        exact = ("The fit is exact, so every residual is 0.",) if self.exact else ()
         return Chart(title, healthy, (panel,), (*exact, *notes, *self.cloud.notes))
 
     def about_zero(self, x: Array, y: Array) -> tuple[Layer, ...]:
@@ -53,7 +55,7 @@ class _Errors:
     @property
     def omitted(self) -> tuple[str, ...]:
         count = int(np.isnan(self.standardised).sum())
-        return (f"Leaves out {counted(count, 'row')} of leverage 1.",) * bool(count)
+        return (f"Leaves out {counted(count, 'row')} of leverage 1.",) if count else ()
 
 
 def predicted(fitted: Fitted, detail: Detail) -> Chart:
@@ -145,7 +147,7 @@ def influence(fitted: Fitted, detail: Detail) -> Chart:
         "Influence",
         "When healthy: no point is both far to the right and far from 0, where it would pull the fit on its own.",
         Panel(Axis("Leverage"), Axis(_STANDARDISED), tuple(layers)),
-        *("Rows of leverage 1 have no standardised residual, and are drawn at 0.",) * bool(errors.omitted),
+        *(["Rows of leverage 1 have no standardised residual, and are drawn at 0."] if errors.omitted else []),
     )
 
 

@@ -19,13 +19,15 @@ def cost(fitted: Fitted, _: Detail) -> Chart:
     steps = (space(1, len(history), _EPOCH_STEPS).round() for space in (np.linspace, np.geomspace))
     epochs = np.union1d(*steps)
     costs = np.array([history[int(epoch) - 1] for epoch in epochs], dtype=np.float64)
-    layers = [Layer("line", epochs, costs), *[Layer("dots", epochs, costs)] * (len(epochs) <= 30)]
+    layers = [Layer("line", epochs, costs)]
+    if len(epochs) <= 30:
+        layers.append(Layer("dots", epochs, costs))
     x = Axis("Epoch", "log" if len(history) > 2000 else "count")
     return Chart(
         "Cost by epoch",
         "When healthy: the cost falls, then levels off. A fall at the end means that descent stopped early.",
         (Panel(x, Axis("Cost", "log" if 0 < 100 * costs.min() < costs.max() else "number"), tuple(layers)),),
-        (f"Drawn through {len(epochs):,} of {len(history):,} epochs.",) * (len(epochs) < len(history)),
+        (f"Drawn through {len(epochs):,} of {len(history):,} epochs.",) if len(epochs) < len(history) else (),
     )
 
 
@@ -43,7 +45,7 @@ def importance(fitted: Fitted, _: Detail) -> Chart:
         "Importance",
         "When healthy: the columns you expect come first. Columns that overlap each look small.",
         (Panel(Axis("R² lost without the column"), Axis("", levels=tuple(each.column for each in shown)), (bars,)),),
-        (f"These are the first {len(shown)} of {len(known):,} columns.",) * (len(shown) < len(known)),
+        (f"These are the first {len(shown)} of {len(known):,} columns.",) if len(shown) < len(known) else (),
     )
 
 

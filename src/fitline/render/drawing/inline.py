@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from fitline.render.charts.chart import Panel
 from fitline.render.drawing.canvas import styled
-from fitline.render.drawing.panel import Cell, draw_panel, height_of
+from fitline.render.drawing.panel import Area, draw_panel, height_of
 
 # Each pattern starts at a "<", which is escaped in text, so no name can match one.
 _ROOT = re.compile(r"\A.*?<svg [^>]*>\s*<defs>\s*<style.*?</defs>", re.DOTALL)
@@ -23,7 +23,7 @@ def inline_svg(panel: Panel, width: float, height: float, name: str) -> str:
     height, stream = height_of(panel, height), io.StringIO()
     with styled(salt=name):
         figure = Figure((width, height), dpi=72, frameon=False)
-        draw_panel(figure, panel, Cell(0, 0, width, height))
+        draw_panel(figure, panel, Area(0, 0, width, height))
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         FigureCanvasSVG(figure).print_svg(stream, metadata=metadata)  # type: ignore[no-untyped-call]
     text = _ROOT.sub(f'<svg viewBox="0 0 {72 * width:g} {72 * height:g}">', stream.getvalue())

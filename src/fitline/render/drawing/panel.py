@@ -1,4 +1,4 @@
-"""One panel, in a cell of fixed size. Margins come from the labels' widths: a layout engine is far slower."""
+"""One panel, in an area of fixed size. Margins come from the labels' widths: a layout engine is far slower."""
 
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ _STROKES: dict[Style, dict[str, Any]] = {
 _BACKING = {"boxstyle": "square,pad=0.1", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
 
 
-class Cell(NamedTuple):
+class Area(NamedTuple):
     """In inches, from the figure's lower left corner."""
 
     left: float
@@ -39,17 +39,17 @@ def swatch(style: Style) -> Artist:
     return Line2D([], [], color=COLOURS[style], **_STROKES[style]) if style in _STROKES else Patch(fc=COLOURS[style])
 
 
-def draw_panel(figure: Figure, panel: Panel, cell: Cell) -> None:
+def draw_panel(figure: Figure, panel: Panel, area: Area) -> None:
     lettering = Lettering.covering(panel.names)
     axes = figure.add_axes((0, 0, 1, 1))
     axes.tick_params(length=0, pad=4, labelsize=_TICK, labelcolor=MUTED)
     _set_ranges(axes, panel)
-    left = _vertical_ticks(axes, panel, cell, lettering) + _GAP + (_LINE + _GAP / 2) * bool(panel.y.label)
-    width = cell.width - left - 2 * _GAP
+    left = _vertical_ticks(axes, panel, area, lettering) + _GAP + (_LINE + _GAP / 2) * bool(panel.y.label)
+    width = area.width - left - 2 * _GAP
     bottom = _horizontal_ticks(axes, panel, width, lettering) + _GAP + _LINE
-    height = cell.height - bottom - _LINE
+    height = area.height - bottom - _LINE
     across, up = figure.get_size_inches()
-    axes.set_position(((cell.left + left) / across, (cell.bottom + bottom) / up, width / across, height / up))
+    axes.set_position(((area.left + left) / across, (area.bottom + bottom) / up, width / across, height / up))
 
     font = lettering.font(_LABEL)
     axes.set_xlabel(lettering.shortened(panel.x.label, _LABEL, width), fontproperties=font, color=INK, va="baseline")
@@ -78,14 +78,14 @@ def _set_ranges(axes: Axes, panel: Panel) -> None:
         axes.set_ylim(limits(panel.y, y))
 
 
-def _vertical_ticks(axes: Axes, panel: Panel, cell: Cell, lettering: Lettering) -> float:
+def _vertical_ticks(axes: Axes, panel: Panel, area: Area, lettering: Lettering) -> float:
     """Returns the width that they take."""
     if panel.y.levels:
-        labels = [lettering.shortened(level, _TICK, 0.42 * cell.width) for level in panel.y.levels]
+        labels = [lettering.shortened(level, _TICK, 0.42 * area.width) for level in panel.y.levels]
         axes.set_yticks(range(len(labels)), labels, fontproperties=lettering.font(_TICK), color=INK)
         axes.yaxis.grid(False)
     else:
-        labels = set_ticks(axes.yaxis, panel.y, round(2.3 * cell.height))
+        labels = set_ticks(axes.yaxis, panel.y, round(2.3 * area.height))
     return max(lettering.width(label, _TICK) for label in labels)
 
 

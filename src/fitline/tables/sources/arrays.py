@@ -126,7 +126,8 @@ class ArrayTable(Table):
         if self.weights is not None and self.weights.ndim != 1:
             raise FitlineError(f"The weights must be one number a row, but their shape is {self.weights.shape}.")
         self.features = tuple(features) if features else numbered(self.X.shape[1])
-        self.names = self.features + (TARGET,) * (y is not None) + (WEIGHTS,) * (weights is not None)
+        beside = {TARGET: y, WEIGHTS: weights}
+        self.names = (*self.features, *(name for name, values in beside.items() if values is not None))
         if on_device(X) or self.mlx:
             self.runner = Threads(1)  # a device has its own parallelism, and its current stream belongs to a thread
         if on_device(X) and str(X.device) != "cpu":

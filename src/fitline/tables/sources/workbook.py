@@ -48,7 +48,7 @@ def _column(cells: list[Any], verbatim: bool) -> Any:
 def _without_mark(number: float) -> str:
     """1.234 as 1234e-3, which means the same whichever decimal mark the text cells around it use."""
     sign, digits, exponent = Decimal(repr(number)).as_tuple()
-    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+    return f"{'-' if sign else ''}{''.join(map(str, digits))}e{exponent}"
 
 
 def _shown(cell: Any) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fitline.support.errors import quoted
-from fitline.terms.kinds.expression import ATOM, POWER, PRODUCT, SUM, Expression
+from fitline.terms.kinds.expression import ATOM, POWER, PRODUCT, SUM, Expression, Number
 
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "^": operator.pow}
 BINDINGS = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "^": POWER}
@@ -24,6 +24,15 @@ class Arithmetic(Expression):
         left, right = self.arguments
         binding = ATOM if self.sign == "^" else self.binding
         return left.bracketed(binding) + self.sign + right.bracketed(self.binding + 1)
+
+    @property
+    def is_increasing(self) -> bool:
+        left, right = self.arguments
+        if isinstance(left, Number) and self.sign in "+*":
+            left, right = right, left
+        if not isinstance(right, Number) or self.sign == "^":
+            return False
+        return left.is_increasing and (self.sign in "+-" or right.value > 0)
 
     @property
     def requirement(self) -> tuple[str, Expression]:
