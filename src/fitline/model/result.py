@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fitline.checks.finding import Finding
+from fitline.inference.effects import Effect
 from fitline.inference.importance import Importance
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
@@ -35,6 +36,7 @@ class Result:
     metrics: dict[str, Metrics]  # of "later", "new_groups", "train", "validation", "test" and "cross_validated"
     history: tuple[float, ...] = ()
     importance: tuple[Importance, ...] = ()
+    effects: tuple[Effect, ...] = ()
     checks: tuple[Finding, ...] = ()
     degrees: tuple[DegreeScore, ...] = ()  # those that `--degree auto` tried
     method: str = "least squares"
