@@ -19,6 +19,9 @@ from fitline.terms.tally import Tally
 
 # Lazarus, Lewis, Stock and Watson (2018): a window of this many √times keeps tests near their level.
 _WINDOW = 1.3
+# So long a window makes the estimate noisy and a little small. With these degrees of freedom for each window that fits
+# in the series, t's 95% point rises as Kiefer and Vogelsang's (2005) fixed-b one does, to first order.
+_DF_PER_WINDOW, _LEAST_DF = 0.8, 2.0
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,8 @@ class Hac(Sandwich):
         total, rows = watched[watcher_name(*self._sums.columns)].total(), self.solution.summary.rows
         times, spare = len(total), max(rows - self.solution.rank, 1)
         if self.lags is None:
-            # So long a window makes the estimate noisy: it has about one degree of freedom for each window.
             window = min(round(_WINDOW * times**0.5), times - 1) or 1
-            df = times / window
+            df = max(_DF_PER_WINDOW * times / window, _LEAST_DF)
         elif self.lags < times:
             window, df = self.lags + 1, times - 1
         else:
