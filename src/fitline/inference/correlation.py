@@ -6,10 +6,13 @@ import numpy as np
 
 from fitline.inference.scored import Scored
 from fitline.inference.walks import autocorrelation
-from fitline.support.devices import Array, to_host
+from fitline.support.devices import to_host
+from fitline.terms.splits import scrambled
 from fitline.terms.tally import Tallies, Tally
 
 KEYS = 2048  # the first so many times or groups tell a correlation to within about 0.02
+ROWS = 100_000  # and so many rows tell one within the keys
+_ROWS_PER_KEY = 2
 LEAST_TIMES = 8
 LEAST_GROUPS = 5
 # The least that matter. The first moves a standard error by about a fifth, and so does the second's inflation.
@@ -24,24 +27,22 @@ class Sums:
     tally: Tally
 
     @staticmethod
-    def of(column: str, _: Scored, fitted: Scored) -> "Sums":
+    def of(column: str, stride: int, _: Scored, fitted: Scored) -> "Sums":
+        """Where keys repeat, one row in a `stride` will do."""
         assert fitted.rows.keys is not None
-        keys, residuals = fitted.rows.keys[column], to_host(fitted.weighted)
-        target = to_host(fitted.rows.target[:, 0])
-        if (last := _last_key(keys)) is not None:
-            chosen = np.flatnonzero(keys <= last)
-            keys, residuals, target = keys[chosen], residuals[chosen], target[chosen]
-        return Sums(Tally.of(keys, [residuals, residuals**2, target]))
+        keys = fitted.rows.keys[column]
+        chosen = np.arange(0, len(keys) - stride + 1, stride)
+        if stride > 1:
+            chosen += (scrambled(chosen, 0) % np.uint64(stride)).astype(np.intp)
+        ordered = np.sort(keys[chosen])
+        distinct = ordered[np.diff(ordered, prepend=-np.inf) > 0]
+        if len(chosen) < _ROWS_PER_KEY * len(distinct):
+            chosen = np.flatnonzero(keys <= (distinct[KEYS - 1] if len(distinct) >= KEYS else np.inf))
+        residuals, target = (to_host(each)[chosen] for each in (fitted.weighted, fitted.rows.target[:, 0]))
+        return Sums(Tally.of(keys[chosen], [residuals, residuals**2, target]).first(KEYS))
 
     def __add__(self, later: "Sums") -> "Sums":
         return Sums(Tallies((self.tally, later.tally)).total().first(KEYS))
-
-
-def _last_key(keys: Array) -> float | None:
-    """None where there are no more than `KEYS`."""
-    ordered = keys if (keys[1:] >= keys[:-1]).all() else np.sort(keys)
-    ends = np.flatnonzero(ordered[1:] > ordered[:-1])
-    return float(ordered[ends[KEYS - 1]]) if len(ends) >= KEYS else None
 
 
 @dataclass(frozen=True)

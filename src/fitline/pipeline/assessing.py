@@ -69,7 +69,7 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     data = dependence.with_suspects(design).data
     watchers = residuals.error_watchers(data, predictor) | {"sample": _sampler(predictor, rows, size, options.seed)}
     watchers["held out"] = calibrating.watcher(solution, options.seed)
-    watchers |= standard_errors.watchers(design, sandwich) | dependence.watchers(design)
+    watchers |= standard_errors.watchers(design, sandwich) | dependence.watchers(design, solution)
     watchers["ranges"] = lambda _, fitted: Ranges.of(fitted.rows)
     if closed_form:
         watchers["leave-one-out"] = leave_one_out.watcher(predictor, smearing, solution.summary.weight)

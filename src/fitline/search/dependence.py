@@ -29,8 +29,9 @@ def with_suspects(design: Design) -> Design:
     return design.carrying(tuple(dict.fromkeys((*design.keys, *design.suspects))))
 
 
-def watchers(design: Design) -> dict[str, Watcher]:
-    return {_watcher_name(each): partial(correlation.Sums.of, each.name) for each in design.suspects}
+def watchers(design: Design, solution: Solution) -> dict[str, Watcher]:
+    stride = max(solution.summary.rows // correlation.ROWS, 1)
+    return {_watcher_name(each): partial(correlation.Sums.of, each.name, stride) for each in design.suspects}
 
 
 def _watcher_name(column: KeyColumn) -> str:
@@ -47,7 +48,7 @@ def looked_at(design: Design) -> Design:
     choice = choose(design, Options(degree=degree, intercept=options.intercept, checks=False, **ridge))
     solution = choice.solver.solve(design.data, choice.basis, choice.summary)
     predictor = Predictor.of(design.encoding, solution)
-    watched = residuals.watch(with_suspects(design).data, predictor, watchers(design), leverage=False)
+    watched = residuals.watch(with_suspects(design).data, predictor, watchers(design, solution), leverage=False)
     return adopting(design, solution, watched)
 
 

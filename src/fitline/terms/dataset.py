@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, overload
 
 import numpy as np
@@ -186,9 +186,11 @@ def count_keys(column: str, rows: Rows) -> Tallies:
 
 def _each_key(step: Callable[[Rows], T], by: Key, rows: Rows) -> dict[int, T]:
     keys = by(rows)
-    order = np.argsort(keys, kind="stable")
-    runs = np.split(order, 1 + np.flatnonzero(np.diff(keys[order])))
-    return {int(keys[run[0]]): step(rows.take(run)) for run in runs if len(run) and keys[run[0]] >= 0}
+    order = None if (keys[1:] >= keys[:-1]).all() else np.argsort(keys, kind="stable")
+    keys = keys if order is None else keys[order]
+    cuts = [0, *(1 + np.flatnonzero(np.diff(keys))).tolist(), len(keys)]
+    runs = [slice(start, end) for start, end in pairwise(cuts) if start < end and keys[start] >= 0]
+    return {int(keys[run.start]): step(rows.take(run if order is None else order[run])) for run in runs}
 
 
 def _merged_by_key(merge: Merge[T], left: dict[int, T], right: dict[int, T]) -> dict[int, T]:

@@ -55,7 +55,7 @@ class Coded:
         return self.columns.shape[0], len(self.layout.sources)
 
     def __getitem__(self, rows: slice | AnyArray) -> "Coded":
-        return Coded(self.columns[rows], self.layout)
+        return Coded(_taken(self.columns, rows), self.layout)
 
     def codes(self, column: int) -> Array:
         return to_host(self.columns[:, column]).astype(np.intp)
@@ -73,6 +73,13 @@ class Coded:
                 variables = xp.astype(variables, xp.result_type(variables.dtype, xp.float64))
             variables[beside(home, places)] = xp.astype(beside(home, indicators), variables.dtype)
         return variables.T
+
+
+def _taken(matrix: AnyArray, rows: slice | AnyArray) -> AnyArray:
+    """From a matrix that is stored by columns, it is several times quicker to take a column at a time."""
+    if type(matrix) is np.ndarray and type(rows) is np.ndarray and rows.dtype != bool and matrix.flags.f_contiguous:
+        return matrix.T.take(rows, axis=1).T
+    return matrix[rows]
 
 
 def dense(values: AnyArray) -> AnyArray:
@@ -119,8 +126,8 @@ class Rows:
             there = beside(self.target, which)
             places = places.start + which * places.step if isinstance(places, range) else places[which]
         return Rows(
-            self.values[there],
-            self.target[there],
+            _taken(self.values, there),
+            _taken(self.target, there),
             None if self.weights is None else self.weights[there],
             places,
             None if self.groups is None else self.groups[which],

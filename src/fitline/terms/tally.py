@@ -37,7 +37,7 @@ class Lookup:
 
     def places(self, keys: Array) -> Array:
         """-1 for a key that is not among them."""
-        places = self._table.take(self._slots(keys))
+        places = self._table.take(self._slots(keys), mode="clip")
         missed = np.flatnonzero(self.keys.take(places) != keys)
         found = np.searchsorted(self.keys, keys[missed]).clip(max=len(self.keys) - 1)
         places[missed] = np.where(self.keys[found] == keys[missed], found, -1)
@@ -45,15 +45,24 @@ class Lookup:
 
     @property
     def _bits(self) -> int:
-        return len(self.keys).bit_length() + 2
+        """With a slot in 32 filled few keys collide. A large table would miss the cache, so it is fuller."""
+        return max(min(len(self.keys).bit_length() + 5, 18), len(self.keys).bit_length() + 2)
+
+    @cached_property
+    def _is_compact(self) -> bool:
+        """Whether the keys are whole numbers in so short a range that each has a slot of its own."""
+        return bool(self.keys[-1] - self.keys[0] < 2**self._bits and (self.keys == np.rint(self.keys)).all())
 
     def _slots(self, keys: Array) -> Array:
+        if self._is_compact:
+            with np.errstate(invalid="ignore"):
+                return np.asarray((keys - self.keys[0]).astype(np.intp))
         bits = np.ascontiguousarray(keys).view(np.uint64)
         return np.asarray(((bits ^ (bits >> 32)) * _MULTIPLIER) >> (64 - self._bits)).view(np.int64)
 
     @cached_property
     def _table(self) -> Array:
-        table = np.zeros(2**self._bits, dtype=np.intp)
+        table = np.zeros(2**self._bits, dtype=np.int32)
         table[self._slots(self.keys)] = np.arange(len(self.keys))
         return table
 
@@ -104,14 +113,14 @@ class Tallies:
             counts = sum((each.counts for each in others), first.counts)
             return Tally(first.keys, counts, sum((each.sums for each in others), first.sums))
         keys, counts = (np.concatenate([getattr(each, name) for each in self.pieces]) for name in ("keys", "counts"))
+        if (keys[1:] > keys[:-1]).all() and not is_sparse(first.sums):
+            return Tally(keys, counts, np.concatenate([each.sums for each in self.pieces]))
         distinct, places = coded(keys)
         if is_sparse(first.sums):
             from scipy.sparse import csr_array, vstack
 
             gathering = csr_array((np.ones(len(keys)), (places, np.arange(len(keys)))))
             sums = gathering @ vstack([each.sums for each in self.pieces], format="csr")
-        elif distinct is keys:
-            sums = np.concatenate([each.sums for each in self.pieces])
         else:
             sums = np.zeros((len(distinct), first.sums.shape[1]))
             ends = np.cumsum([len(each) for each in self.pieces])

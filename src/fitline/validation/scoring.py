@@ -161,12 +161,13 @@ class _Models:
         """`share` of the rows join the sample."""
         tests = _membership(self.tests)
         rounds = np.where(tests.any(axis=0), tests.argmax(axis=0), -1).take(self.segments(rows))
-        if rounds.min(initial=0) < 0:
-            rows, rounds = rows.take(np.flatnonzero(rounds >= 0)), rounds[rounds >= 0]
+        if len(tested := np.flatnonzero(rounds >= 0)) < len(rows):
+            rows, rounds = rows.take(tested), rounds[tested]
         pieces, start = [], 0
         for block in self.equation.blocks(rows, copies=6):
-            residuals, own = self._residuals(block), rounds[start : start + len(block)]
-            pieces.append(residuals[beside(residuals, own), beside(residuals, np.arange(len(block)))])
+            fitted, own = self._fitted(block), rounds[start : start + len(block)]
+            by_own_round = fitted.reshape(-1)[beside(fitted, own * len(block) + np.arange(len(block)))]
+            pieces.append(self._shifted_target(block) - by_own_round)
             start += len(block)
         errors, absorbed = namespace(pieces[0]).concat(pieces), self.equation.basis.absorbed
         if absorbed and self.has_seen_tests:
@@ -182,8 +183,13 @@ class _Models:
 
     def _residuals(self, block: Rows) -> AnyArray:
         """Rounds × rows."""
-        shifted = block.target[:, 0] - self.equation.target_shifts(block)[0]
-        return shifted - self.equation.combine(self.equation.expand(block.values))
+        return self._shifted_target(block) - self._fitted(block)
+
+    def _fitted(self, block: Rows) -> AnyArray:
+        return self.equation.combine(self.equation.expand(block.values))
+
+    def _shifted_target(self, block: Rows) -> AnyArray:
+        return block.target[:, 0] - self.equation.target_shifts(block)[0]
 
 
 def _models(scheme: Scheme, data: Dataset, rounds: list[Round], basis: Basis, coefficients: Array) -> list[_Models]:

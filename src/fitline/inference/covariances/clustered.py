@@ -8,12 +8,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fitline.inference.covariances import jackknife
 from fitline.inference.covariances.nesting import Nesting
 from fitline.inference.covariances.sandwich import Sandwich
 from fitline.inference.covariances.scores import ScoreSums, watcher_name
 from fitline.inference.residuals import Watcher
 from fitline.inference.uncertainty import Uncertainty
+from fitline.support.devices import Array
+from fitline.support.extended import rounded
 from fitline.terms.dependence import require_enough
 
 MANY_GROUPS = 50  # with fewer, CR1's intervals are too narrow, the more so as the groups' sizes differ
@@ -56,9 +60,25 @@ class Clustered(Sandwich):
             for name, total in totals.items()
         )
         if len(self.groups) == 2:
-            middle -= sandwich(*self.groups)
+            middle = self._repaired(middle - sandwich(*self.groups))
         kind, counts = "cr3" if jackknifed else "cr1", tuple(map(len, totals.values()))
         return self._around(middle, kind=kind, test_df=fewest - 1, clusters=counts)
+
+    def _repaired(self, middle: Array) -> Array:
+        """A difference can leave negative variances, as it does for the mean where the groups are absorbed.
+
+        The slopes' part is mended on its own, so that what is wrong with the mean's alone changes none of their errors.
+        """
+        if len(middle) == 1 or rounded(self.solution.whitener)[1:, 0].any():
+            return middle
+        values, vectors = np.linalg.eigh(middle[1:, 1:])
+        is_positive = values > 1e-14 * np.abs(values).max()
+        root = vectors[:, is_positive] * np.sqrt(values[is_positive])
+        shared = middle[0, 1:] @ root / values[is_positive]
+        factor = np.vstack([shared, root])
+        repaired = factor @ factor.T
+        repaired[0, 0] = max(repaired[0, 0], middle[0, 0])
+        return np.asarray(repaired)
 
     def _is_jackknifed(self, groups: int) -> bool:
         if self.kind != "clustered":

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from fitline.inference.covariances.sandwich import Sandwich
-from fitline.inference.covariances.scores import ScoreSums, chunks_of, watcher_name
+from fitline.inference.covariances.scores import COMPILED_ROWS, ScoreSums, chunks_of, watcher_name
 from fitline.inference.residuals import Watcher
 from fitline.inference.uncertainty import Uncertainty
+from fitline.summary import compiled
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError, counted
 from fitline.terms.tally import Tally
@@ -58,9 +59,18 @@ class Hac(Sandwich):
         for ends in chunks_of(len(total) + window - 1, total.sums.shape[1], max(4 * window, 2048)):
             start = ends.start - window + 1
             scores = self._sums.whitened(total.sums[max(start, 0) : ends.stop])
-            running = np.zeros((scores.shape[1], ends.stop - start + 1))
-            running[:, 1 + max(-start, 0) :][:, : len(scores)] = scores.T
-            np.cumsum(running, axis=1, out=running)
-            windows = running[:, window:] - running[:, :-window]
-            middle = middle + windows @ windows.T
+            running = np.zeros((ends.stop - start + 1, scores.shape[1]))
+            running[1 + max(-start, 0) :][: len(scores)] = scores
+            _accumulate(running)
+            windows = running[window:] - running[:-window]
+            middle = middle + windows.T @ windows
         return middle / window
+
+
+def _accumulate(table: Array) -> None:
+    if len(table) >= COMPILED_ROWS and compiled.is_loaded():
+        from fitline.summary.compiled.scores import accumulate
+
+        accumulate(table)
+    else:
+        np.cumsum(table, axis=0, out=table)

@@ -9,6 +9,7 @@ import numpy as np
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored
 from fitline.solvers.solution import Clipping
+from fitline.summary import compiled
 from fitline.summary.keyed import KeyedSums
 from fitline.support.devices import Array, is_sparse, to_host
 from fitline.support.extended import rounded
@@ -17,7 +18,8 @@ from fitline.terms.slots import Slotted, scaled
 from fitline.terms.splits import scrambled
 from fitline.terms.tally import Tallies, Tally, coded
 
-_CHUNK_CELLS = 2**17
+_CHUNK_CELLS = 2**16
+COMPILED_ROWS = 4096  # from which a loop is used, if a large input has loaded the compiler
 
 
 def watcher_name(*columns: str) -> str:
@@ -56,6 +58,12 @@ class ScoreSums:
 
     def _dense(self, rows: Rows, residuals: Array, places: Array, size: int) -> Array:
         equation, uncertainty = self.predictor.equation, self.predictor.require_uncertainty("robust errors")
+        basis, is_quick = equation.basis, equation.arithmetic != "extended" and len(rows) >= COMPILED_ROWS
+        if is_quick and basis.terms.plain and not basis.absorbed and basis.layout is None and compiled.is_loaded():
+            from fitline.summary.compiled.scores import scores_by_key
+
+            if type(rows.values) is np.ndarray and rows.values.dtype == np.float64:
+                return scores_by_key(places, rows.values, basis.shifts, residuals.astype(np.float64, copy=False), size)
         total, start = None, 0
         for block in equation.blocks(rows):
             terms, own = equation.expand(block.values), slice(start, start + len(block))
