@@ -92,10 +92,10 @@ def _of_walk(case: Case) -> Finding:
 
 def _of_found(case: Case) -> Finding:
     found, name = case.dependence, case.dependence.metrics[0]
-    assert found.correlation is not None
-    cause = f"The errors correlate {found.where()} ({found.correlation:.2f})"
-    if found.correlation < 0:
-        cause = f"The terms tell the groups of {quoted(found.groups[0])} apart, and fit each one's mean"
+    cause = f"The errors correlate {found.where()} ({found.correlation or 0:.2f})"
+    if found.correlation is None:
+        groups = f"the groups of {quoted(found.groups[0])}"
+        cause = f"The target differs between {groups}, and there are terms enough to fit each"
     usual = next((case.metrics[each] for each in ("cross_validated", "test") if each in case.metrics), None)
     cost = ""
     if usual and usual.rmse and name in case.metrics and (ratio := (case.metrics[name].rmse or 0.0) / usual.rmse):
@@ -119,7 +119,7 @@ def _of_found(case: Case) -> Finding:
         f"{cause}, so the rows tell less than their number suggests.{cost}",
         f"Use {found.as_options()}{instead}: it gives {' and '.join(gains)}.",
         found.columns,
-        evidence=evidence(test, found.correlation, found.p),
+        evidence=evidence(test, np.nan if found.correlation is None else found.correlation, found.p),
         fix=fix,
     )
 

@@ -1,6 +1,8 @@
 """The held-out error of least squares on the sample, by time or by group, for any vectors that span a model."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +19,8 @@ _UNSEEN = 1e-9
 @dataclass(frozen=True)
 class KeyedTrial:
     rounds: list[tuple[Array, Array]]  # the places of the rows that train, and of those that test
+    segments: list[Array]  # the places of each one's rows
+    trains: list[tuple[int, ...]]  # the segments that train in each round
     levels: Levels | None  # of a category that is fitted too
     intercept: bool
 
@@ -27,7 +31,8 @@ class KeyedTrial:
             (np.flatnonzero(np.isin(segments, each.train)), np.flatnonzero(np.isin(segments, each.test)))
             for each in scheme.rounds
         ]
-        return KeyedTrial(rounds, levels, intercept)
+        places = [np.flatnonzero(segments == each) for each in range(int(segments.max()) + 1)]
+        return KeyedTrial(rounds, places, [each.train for each in scheme.rounds], levels, intercept)
 
     def rmse(self, vectors: Array, rows: Rows, log_target: bool) -> float:
         """In the target's own units. Nothing of a test row's target has a part in its prediction."""
@@ -35,14 +40,10 @@ class KeyedTrial:
         norms = np.sqrt(vectors**2 @ weights)
         joint = np.vstack([vectors[norms > 0] / norms[norms > 0, None], target])
         squares, weight = 0.0, 0.0
-        for train, test in self.rounds:
-            trained = np.zeros(len(weights))
-            trained[train] = weights[train]
-            centred = self._centred(joint, trained)
-            gram = (centred * trained) @ centred.T
+        for (train, test), (centred, gram) in zip(self.rounds, self._fits(joint, weights), strict=True):
             values, directions = np.linalg.eigh(gram[:-1, :-1])
             values, directions = values[values > _UNSEEN], directions[:, values > _UNSEEN]
-            residuals = centred[-1] - (directions @ (gram[-1, :-1] @ directions / values)) @ centred[:-1]
+            residuals = centred(np.append(-directions @ (gram[-1, :-1] @ directions / values), 1.0) @ joint)
             errors = residuals[test]
             if log_target:
                 smearing = np.average(np.exp(residuals[train]), weights=weights[train])
@@ -50,12 +51,29 @@ class KeyedTrial:
             squares, weight = squares + errors**2 @ weights[test], weight + weights[test].sum()
         return float(np.sqrt(squares / weight))
 
-    def _centred(self, joint: Array, weights: Array) -> Array:
-        """Less the training rows' mean at each level. A level that has none of them takes the mean of all."""
-        if self.intercept or self.levels:
-            joint = joint - (joint @ weights / weights.sum())[:, None]
-        if self.levels is None:
-            return joint
-        totals = np.bincount(self.levels.codes, weights)
-        means = np.array([np.bincount(self.levels.codes, each * weights) for each in joint])
-        return np.asarray(joint - (means / np.where(totals > 0, totals, np.inf)).take(self.levels.codes, axis=1))
+    def _fits(self, joint: Array, weights: Array) -> Iterator[tuple[Callable[[Array], Array], Array]]:
+        """For each round, what centres a vector as its model does, and the centred cross-products of its rows."""
+        joint = joint - (joint @ weights / weights.sum())[:, None] if self.intercept else joint
+        weighted = joint * weights
+        grams = [weighted.take(own, axis=1) @ joint.take(own, axis=1).T for own in self.segments]
+        codes = self.levels.codes if self.levels else np.zeros(len(weights), dtype=np.intp)
+        for (train, _), segments in zip(self.rounds, self.trains, strict=True):
+            gram, trained = sum(grams[each] for each in segments), np.zeros(len(weights))
+            trained[train] = 1.0
+            if not (self.intercept or self.levels):
+                yield np.asarray, np.asarray(gram)
+                continue
+            totals = np.bincount(codes, weights * trained)
+            if self.levels:
+                sums = np.array([np.bincount(codes, each * trained) for each in weighted])
+            else:
+                sums = (weighted @ trained)[:, None]
+            between = (sums / np.where(totals > 0, totals, np.inf)) @ sums.T
+            yield partial(_centred, codes, weights * trained), gram - between
+
+
+def _centred(codes: Array, weights: Array, vector: Array) -> Array:
+    """Less the weighted mean at each level. A level that has no weight takes the mean of all."""
+    vector = vector - vector @ weights / weights.sum()
+    totals = np.bincount(codes, weights)
+    return np.asarray(vector - (np.bincount(codes, vector * weights) / np.where(totals > 0, totals, np.inf))[codes])

@@ -22,12 +22,12 @@ _SHARE = 0.02  # of the variance, that the groups must explain however large the
 
 @dataclass(frozen=True)
 class Sums:
-    """Of the residuals, their squares and the target, at the first `KEYS` keys of a column."""
+    """Of the residuals, their squares, the shifted target and its squares, at the first `KEYS` keys of a column."""
 
     tally: Tally
 
     @staticmethod
-    def of(column: str, stride: int, _: Scored, fitted: Scored) -> "Sums":
+    def of(column: str, stride: int, shift: float, _: Scored, fitted: Scored) -> "Sums":
         """Where keys repeat, one row in a `stride` will do."""
         assert fitted.rows.keys is not None
         keys = fitted.rows.keys[column]
@@ -39,7 +39,8 @@ class Sums:
         if len(chosen) < _ROWS_PER_KEY * len(distinct):
             chosen = np.flatnonzero(keys <= (distinct[KEYS - 1] if len(distinct) >= KEYS else np.inf))
         residuals, target = (to_host(each)[chosen] for each in (fitted.weighted, fitted.rows.target[:, 0]))
-        return Sums(Tally.of(keys[chosen], [residuals, residuals**2, target]).first(KEYS))
+        target = target.astype(np.float64) - shift
+        return Sums(Tally.of(keys[chosen], [residuals, residuals**2, target, target**2]).first(KEYS))
 
     def __add__(self, later: "Sums") -> "Sums":
         return Sums(Tallies((self.tally, later.tally)).total().first(KEYS))
@@ -47,7 +48,7 @@ class Sums:
 
 @dataclass(frozen=True)
 class Evidence:
-    correlation: float
+    correlation: float | None  # None where the residuals cannot show it
     p: float
     matters: bool  # whether it is large enough to
 
@@ -67,14 +68,15 @@ def along_time(seen: Tally) -> Evidence:
     return Evidence(correlation, float(p), correlation >= _CORRELATION)
 
 
-def within_keys(seen: Tally) -> Evidence:
-    """Of the residuals with the same key, by the analysis of variance. One that is negative has a p near 1."""
+def within_keys(seen: Tally, *, of_target: bool = False) -> Evidence:
+    """Of the residuals with the same key, by the analysis of variance."""
     from scipy.special import fdtrc
 
     rows, keys = int(seen.counts.sum()), len(seen)
     if keys < LEAST_GROUPS or rows - keys < LEAST_GROUPS:
         return NO_EVIDENCE
-    sums, squares = seen.sums[:, 0], seen.sums[:, 1].sum()
+    first = 2 if of_target else 0
+    sums, squares = seen.sums[:, first], seen.sums[:, first + 1].sum()
     by_key = sums**2 @ (1 / seen.counts)
     between = max(by_key - sums.sum() ** 2 / rows, 0.0) / (keys - 1)
     within = max(squares - by_key, 1e-15 * squares, 1e-300) / (rows - keys)

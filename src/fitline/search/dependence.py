@@ -20,8 +20,8 @@ from fitline.terms.splits import FOLDS
 from fitline.terms.tally import Tally
 
 _LEVEL = 0.01  # the chance of finding a time in independent rows, and that of finding groups
-# Terms that tell the groups apart leave so little between them that chance is out of the question.
-_MEMORISED = 1e-9
+# From so many terms for each group, a model can fit what sets the groups apart, and so hide it from the residuals.
+_TERMS_PER_GROUP = 0.75
 
 
 def with_suspects(design: Design) -> Design:
@@ -31,7 +31,8 @@ def with_suspects(design: Design) -> Design:
 
 def watchers(design: Design, solution: Solution) -> dict[str, Watcher]:
     stride = max(solution.summary.rows // correlation.ROWS, 1)
-    return {_watcher_name(each): partial(correlation.Sums.of, each.name, stride) for each in design.suspects}
+    shift = float(solution.basis.target_shifts[0])
+    return {_watcher_name(each): partial(correlation.Sums.of, each.name, stride, shift) for each in design.suspects}
 
 
 def _watcher_name(column: KeyColumn) -> str:
@@ -68,7 +69,7 @@ def adopting(design: Design, solution: Solution, watched: Mapping[str, Any]) -> 
         for _, evidence in found[:1]:
             dependence = replace(dependence, correlation=evidence.correlation, p=evidence.p)
     for column in (each for each in keys if each.role == "time"):
-        residual, _, target = seen[column].sums.T / seen[column].counts
+        residual, _, target, _ = seen[column].sums.T / seen[column].counts
         dependence = replace(dependence, wanders=wanders(residual, len(solution.basis.terms)) and wanders(target))
     return replace(design.carrying(keys), dependence=dependence, suspects=())
 
@@ -78,19 +79,20 @@ def _clearest(
 ) -> tuple[KeyColumn, Evidence] | None:
     """The suspect of this role with the clearest correlation that matters. Its p allows for all that were tested."""
     tested = []
-    for column, tally in seen.items():
-        if column.role == role:
-            within = correlation.within_keys(tally)
-            if role == "group" and _is_memorised(design, solution, tally, within):
-                within = Evidence(within.correlation, 1 - within.p, matters=True)
-            tested += [(column, within), *([(column, correlation.along_time(tally))] if role == "time" else [])]
-    clear = [(column, replace(each, p=each.p * len(tested))) for column, each in tested if each.matters]
-    best = min(clear, key=lambda each: (each[1].p, -each[1].correlation), default=None)
-    return best if best and best[1].p < _LEVEL else None
+    for column, tally in ((column, tally) for column, tally in seen.items() if column.role == role):
+        tested.append((column, correlation.within_keys(tally)))
+        if role == "time":
+            tested.append((column, correlation.along_time(tally)))
+        elif _can_memorise(design, solution, len(tally)):
+            tested.append((column, replace(correlation.within_keys(tally, of_target=True), correlation=None)))
+    adjusted = [(column, replace(each, p=each.p * len(tested))) for column, each in tested]
+    clear = [(column, each) for column, each in adjusted if each.matters and each.p < _LEVEL]
+    return min(
+        clear, key=lambda each: (each[1].correlation is None, each[1].p, -(each[1].correlation or 0.0)), default=None
+    )
 
 
-def _is_memorised(design: Design, solution: Solution, tally: Tally, evidence: Evidence) -> bool:
-    """Whether numbers fit each group's mean exactly. A category of that many levels is meant to."""
+def _can_memorise(design: Design, solution: Solution, groups: int) -> bool:
+    """A category with about as many levels as there are groups is meant to."""
     most_levels = max((len(each.levels) for each in design.encoding.columns), default=0)
-    could_fit_all = len(solution.basis.terms) + 1 >= len(tally) > 2 * most_levels
-    return could_fit_all and evidence is not correlation.NO_EVIDENCE and evidence.p > 1 - _MEMORISED
+    return len(solution.basis.terms) >= _TERMS_PER_GROUP * groups and groups > 2 * most_levels
