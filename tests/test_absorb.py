@@ -205,7 +205,7 @@ def test_what_cannot_be_absorbed_is_refused(random):
     frame = panel(random)
     for options, words in (
         ({"absorb": "x"}, "levels take 400 of the 400 rows"),
-        ({"absorb": "y"}, "both --target and --absorb"),
+        ({"absorb": "y"}, "both target= and absorb="),
         ({"absorb": "f", "loss": "huber"}, "cannot be used with"),
         ({"absorb": "f", "reference": "f=1"}, "terms of its own"),
     ):

@@ -250,7 +250,7 @@ def test_what_extended_precision_cannot_vouch_for_is_an_error(random):
     a = random.normal(size=50)
     X, y = np.column_stack([a, a + 1e-12 * random.normal(size=50)]), random.normal(size=50)
     # Earlier batches cannot be read again, so the answer cannot be refined.
-    with pytest.raises(FitlineError, match=r'Even extended precision.*"x1" and "x2".*--exclude'):
+    with pytest.raises(FitlineError, match=r'Even extended precision.*"x1" and "x2".*exclude='):
         fitline.LinearRegression().partial_fit(X[:25], y[:25]).partial_fit(X[25:], y[25:])
 
 

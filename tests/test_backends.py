@@ -218,7 +218,7 @@ def test_a_dask_frame_predicts_what_a_local_one_does(client, random, cuts):
     assert_allclose(model.predict_interval(lazy)[0].compute(), right.predict_interval(frame)[0], rtol=1e-9)
     assert_allclose(fitline.LinearRegression().fit(lazy[["x"]], lazy.y).coef_, np.polyfit(frame.x, frame.y, 1)[0])
     assert_allclose(column(fitline.fit(lazy[["x"]], lazy.y)), np.polyfit(frame.x, frame.y, 1)[::-1])
-    with pytest.raises(FitlineError, match=r"--loss huber.*Dask"):
+    with pytest.raises(FitlineError, match=r'loss="huber".*Dask'):
         fitline.fit(lazy, loss="huber")
 
 

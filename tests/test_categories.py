@@ -50,7 +50,7 @@ def test_spellings_are_one_level_under_the_commonest(request, shop, tmp_path, pa
 @pytest.mark.parametrize("labels", [("AA", "Aa", "aa"), ("mW", "MW", "kW"), ("AaBb", "AABB", "ccdd"), ("a", "A", "b")])
 def test_case_that_may_carry_meaning_is_never_merged(shop, labels):
     shop["side"] = np.tile(labels, 100)
-    with pytest.raises(FitlineError, match=r'"side" holds.*--categorical'):
+    with pytest.raises(FitlineError, match=r'"side" holds.*categorical='):
         fitline.fit(shop)
     model = fitline.fit(shop, categorical="side")
     assert len(set(model.predict({"x": 0, "side": list(labels)}))) == 3
@@ -86,7 +86,7 @@ def test_the_reference_is_named_or_declared(request, shop, tmp_path, parts):
     assert (
         terms(fitline.fit(shop.assign(side=[3, 1, 2] * 100), categorical="side", reference="side=2.0"))[2] == "side=1"
     )
-    for reference, words in (("side=west", '"west".*"east", "north" and "south"'), ("x=1", "--categorical")):
+    for reference, words in (("side=west", '"west".*"east", "north" and "south"'), ("x=1", "categorical=")):
         with pytest.raises(FitlineError, match=words):
             fitline.fit(shop, reference=reference)
 

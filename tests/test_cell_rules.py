@@ -208,7 +208,7 @@ def test_na_among_other_levels_is_missing(tmp_path, levels):
 def test_predict_treats_na_as_the_fit_did(tmp_path):
     frame, path = pd.DataFrame({"region": ["NA", "EU", "US"] * 9, "y": [1, 2, 4] * 9}), tmp_path / "rows.csv"
     frame.to_csv(path, index=False)
-    with pytest.raises(FitlineError, match="--not-na"):
+    with pytest.raises(FitlineError, match="not_na="):
         fitline.fit(path, categorical="region")
     for model, first in [
         (fitline.fit(frame), 1),

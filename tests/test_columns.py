@@ -110,7 +110,7 @@ def test_added_terms_follow_the_grammar_and_exact_names_win(random):
         ("__import__('os')", "Cannot read"),
         ("sise^2", 'mean "size"'),
         ("region^2", "category"),
-        ("y*size", "--target|last column"),
+        ("y*size", "target=|last column"),
     ],
 )
 def test_a_bad_term_is_named(shop, term, words):
@@ -210,7 +210,7 @@ def test_missing_rows_are_dropped_and_counted_and_their_levels_go_with_them(shop
 
 def test_losing_most_rows_names_the_column(shop):
     shop["size"][100:] = np.nan
-    with pytest.raises(FitlineError, match=r'"size" \(200\).*--exclude.*--missing impute'):
+    with pytest.raises(FitlineError, match=r'"size" \(200\).*exclude=.*missing="impute"'):
         fitline.fit(shop)
 
 

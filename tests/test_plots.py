@@ -152,7 +152,7 @@ def test_before_a_fit_the_closest_features_come_first_and_panels_are_bounded() -
 
 def test_errors_name_the_cause_and_the_fix(tmp_path: Any) -> None:
     model = fitline.fit(line())
-    for kind, fix in (("pie", "residuals"), ("cost", "--solver gd"), ("degrees", "--degree auto")):
+    for kind, fix in (("pie", "residuals"), ("cost", 'solver="gd"'), ("degrees", 'degree="auto"')):
         with pytest.raises(fitline.FitlineError, match=fix):
             model.plot(kind)
     with pytest.raises(fitline.FitlineError, match=r"\.gif.*\.png"):

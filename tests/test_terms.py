@@ -234,7 +234,7 @@ def test_a_formula_on_the_command_line(tmp_path):
         ("y ~ 0", "no term"),
         ("y ~ a + y", "both sides"),
         ("y ~ a/b", r"I\(a/b\)"),
-        ("y ~ C(g, Treatment('q'))", "--reference"),
+        ("y ~ C(g, Treatment('q'))", "reference="),
         ("y ~ __import__('os').getcwd()", "no function"),
         ("y ~ " + "a+" * 60_000 + "a", "limit is 100,000"),
         ("y ~ " + "*".join(f"I(a+{k})" for k in range(40)), "limit"),

@@ -244,5 +244,17 @@ _ALLOWED = {name: declared.allowed for name, declared in declarations(Options).i
 }
 
 
+# The options of `fitline predict` that no fit has, and the keywords of `predict_interval` that stand for them.
+PREDICT_KEYWORDS = {"interval": "kind", "level": "level", "method": "method"}
+
+
+def is_word_for(name: str, word: str) -> bool:
+    """Whether `word` is one of the few that this option takes, such as ridge for penalty."""
+    declared = declarations(Options).get(name)
+    if declared is None:
+        return _ALLOWED[name].accepts(word)
+    return "|" in declared.placeholder and word in declared.placeholder.split("|")
+
+
 def check_value(kind: str, value: Any, name: str) -> None:
     _ALLOWED[kind].checked(value, name)

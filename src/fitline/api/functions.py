@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.api.keywords import naming_keywords
 from fitline.api.model import Model
 from fitline.model import storage
 from fitline.model.result import Inputs
@@ -24,6 +25,7 @@ from fitline.tables.table import Table
 from fitline.terms.formula import words_in
 
 
+@naming_keywords
 def fit(data: Any, target: Any = None, *, weights: Any = None, **keywords: Any) -> Model:
     """Fit a linear model, measure its error on unseen rows, and check its assumptions.
 
@@ -55,6 +57,7 @@ vars(fit)["__signature__"] = Signature(
 )
 
 
+@naming_keywords
 def load(path: PathLike) -> Model:
     """Open a model that `Model.save` or `fitline fit --save` wrote."""
     return Model(storage.load(path))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitline.api.keywords import methods_naming_keywords
 from fitline.inference.scored import Scored
 from fitline.model import storage, testing
 from fitline.model.notes import Digest
@@ -36,6 +37,7 @@ def _warn(digest: Digest, missing: str | None, stacklevel: int) -> None:
         warnings.warn(" ".join(sentences), FitlineWarning, stacklevel=stacklevel)
 
 
+@methods_naming_keywords
 class Model:
     """A fitted model, as `fitline.fit` and `fitline.load` return it.
 
@@ -65,7 +67,7 @@ class Model:
         predictor = self._fitted.predictor
         if not reading and missing is None and (quick := quick_predictions(self._fitted, rows)) is not None:
             if quick[1].causes:
-                _warn(quick[1], missing, stacklevel=3)
+                _warn(quick[1], missing, stacklevel=4)
             return quick[0]
         return self._outputs(rows, missing, reading, lambda each: [predictor.predict(each)], None, 1)[0]
 
@@ -184,7 +186,7 @@ class Model:
             lazy = lazily(of_partition, rows, count)
             return [lazy[place] if hasattr(lazy, "columns") else lazy[:, place] for place in range(count)]
         found, digest = NewRows.open(self._fitted, rows, options, missing=missing).each_row(compute, ends)
-        _warn(digest, missing, stacklevel=4)
+        _warn(digest, missing, stacklevel=5)
         return list(map(as_mlx, found)) if is_mlx(rows) else found
 
     def _open(self, rows: Any, y: Any, reading: dict[str, Any], *, as_fitted: bool = True) -> NewRows:

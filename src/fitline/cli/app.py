@@ -52,7 +52,7 @@ def main() -> None:
     except MemoryError:
         _fail("There is not enough memory for this many terms. Lower --degree, or use fewer columns.")
     except FitlineError as error:
-        _fail(str(error))
+        _fail(error.in_shell)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         _fail(f"Reading or writing failed: {error}. Check the paths and the free disk space.")

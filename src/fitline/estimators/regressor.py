@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from fitline.api.keywords import naming_keywords
 from fitline.estimators.protocol import Estimator, load, refuse_zero_weights
 from fitline.options import check_value
 from fitline.passes.threads import Threads
@@ -105,6 +106,7 @@ class Regressor(Estimator, ABC):
         """Make the fitting pass. `y` may have a column for each of several targets."""
         return self._fit(X, y, sample_weight, accumulate=False)
 
+    @naming_keywords
     def _fit(self, X: Any, y: Any, sample_weight: Any, *, accumulate: bool) -> Self:
         self._check_parameters()
         earlier = vars(self).get("_state") if accumulate else None

@@ -9,6 +9,17 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069
 class FitlineError(ValueError):
     """A problem with the data or the settings. The message names the cause and the fix."""
 
+    _first_wording: str | None = None
+
+    @property
+    def in_shell(self) -> str:
+        """The message as it was raised, which names the command line's options."""
+        return self._first_wording or str(self)
+
+    def reword(self, message: str) -> None:
+        if message != str(self):
+            self._first_wording, self.args = self.in_shell, (message,)
+
 
 class FitlineWarning(UserWarning):
     """Some rows have no prediction, or one that should not be trusted. `Model.notes` says which, and why."""
@@ -26,6 +37,10 @@ class RowError(FitlineError):
 
     def __str__(self) -> str:
         return str(self.placed(0, ""))
+
+    def reword(self, message: str) -> None:
+        self._first_wording = self.in_shell
+        self.before, _, self.after = message.partition(f"row {self.row + 1}")
 
     def placed(self, rows_before: int, source: str) -> FitlineError:
         """The error as users see it. `row` counts from 0 in the block; users count from 1 in the source."""

@@ -14,7 +14,7 @@ _EPOCH_STEPS = 300
 def cost(fitted: Fitted, _: Detail) -> Chart:
     history = fitted.result.history
     if not history:
-        raise FitlineError('Only gradient descent has a cost by epoch. Fit with --solver gd (solver="gd").')
+        raise FitlineError("Only gradient descent has a cost by epoch. Fit with --solver gd.")
     # Most of the fall comes early, so the first epochs are all kept.
     steps = (space(1, len(history), _EPOCH_STEPS).round() for space in (np.linspace, np.geomspace))
     epochs = np.union1d(*steps)
@@ -52,7 +52,7 @@ def importance(fitted: Fitted, _: Detail) -> Chart:
 def degrees(fitted: Fitted, _: Detail) -> Chart:
     result = fitted.result
     if not result.degrees:
-        raise FitlineError('No degrees were compared for this model. Fit with --degree auto (degree="auto").')
+        raise FitlineError("No degrees were compared for this model. Fit with --degree auto.")
     tried, _terms, train, held_out = np.array(result.degrees, dtype=np.float64).T
     errors = np.append(train, held_out)
     errors = errors[np.isfinite(errors)]
