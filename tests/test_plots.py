@@ -13,10 +13,9 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, fontManager, get_font
-from matplotlib.text import Text
 from numpy.testing import assert_allclose
+from plotted import drawn, words
 
 import fitline
 from fitline.render import plots
@@ -28,15 +27,6 @@ def line(rows: int = 60, seed: int = 0) -> dict[str, Any]:
     random = np.random.default_rng(seed)
     x = random.uniform(1, 10, rows)
     return {"x": x, "y": 20 + 2 * x + random.normal(size=rows)}
-
-
-def drawn(figure: Figure, style: str, panel: int = 0) -> Any:
-    """The x and y of a panel's points or line."""
-    return next(each for each in figure.axes[panel].lines if each.get_gid() == style).get_xydata().T
-
-
-def words(figure: Figure) -> str:
-    return " ".join(text.get_text() for text in figure.findobj(Text)).replace("\n", " ")
 
 
 def least_squares(x: Any, y: Any) -> tuple[Any, Any, Any, float]:

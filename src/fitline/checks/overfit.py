@@ -141,7 +141,7 @@ def _advice(case: Case, fallback: str) -> tuple[str, Fix]:
         errors["degree", degree] = error(degree)
     if by_folds:
         raw = raw_basis(basis.terms, case.folds.data.preview, basis.intercept)
-        _, scores = choose_alpha(case.folds, raw, summaries_unless_wide(case.folds, raw), Penalty(0.0), automatic=True)
+        scores = choose_alpha(case.folds, raw, summaries_unless_wide(case.folds, raw), Penalty(0.0), automatic=True)[1]
         errors[ridge] = case.held_out(scores).rmse or np.inf
     before, measure = error(degrees.max()), "RMSE" + (case.judged_on or (f" over {FOLDS} folds" if by_folds else ""))
     better = sorted((each for each in errors if errors[each] < (1 - WORTHWHILE) * before), key=errors.__getitem__)

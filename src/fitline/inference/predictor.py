@@ -12,6 +12,7 @@ from fitline.inference.extent import Extent
 from fitline.inference.identities import Identities
 from fitline.inference.uncertainty import Uncertainty
 from fitline.solvers.equation import Equation
+from fitline.solvers.problem import Penalty
 from fitline.solvers.solution import Solution
 from fitline.support.deferred import Deferred
 from fitline.support.devices import AnyArray, Array, beside, namespace, to_host
@@ -37,12 +38,13 @@ class Predictor:
     prefers_calibration: bool = False  # for prediction intervals, unless a method is named
     extent: Deferred[Extent] = field(default_factory=lambda: Deferred(Extent))
     identities: tuple[Identities, ...] = ()
+    penalty: Penalty | None = None  # with which to fit the same model to other rows
 
     @staticmethod
     def of(encoding: Encoding, solution: Solution) -> "Predictor":
         equation = Equation.of(solution).laid_out(encoding.layout)
         if solution.inference == "none":
-            return Predictor(encoding, equation, None)
+            return Predictor(encoding, equation, None, penalty=solution.penalty)
         uncertainty, summary = _COVARIANCES[solution.inference](solution), solution.summary
         amplified = np.abs(rounded(uncertainty.whitener)).max(axis=1, initial=0.0) * summary.norms[: summary.size]
         if amplified.max() > 1e6:

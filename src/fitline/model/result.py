@@ -10,6 +10,7 @@ from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored
 from fitline.inference.statistics import Coefficient, Statistics
+from fitline.search.alpha import AlphaScore
 from fitline.search.degree import DegreeScore
 from fitline.terms.dependence import Dependence
 from fitline.terms.terms import LeftOut
@@ -39,6 +40,7 @@ class Result:
     effects: tuple[Effect, ...] = ()
     checks: tuple[Finding, ...] = ()
     degrees: tuple[DegreeScore, ...] = ()  # those that `--degree auto` tried
+    alphas: tuple[AlphaScore, ...] = ()  # those that were compared to choose a penalty's strength
     method: str = "least squares"
     log_target: bool = False
     target_by_default: bool = False

@@ -21,6 +21,7 @@ from fitline.inference.uncertainty import Uncertainty
 from fitline.model import migrations
 from fitline.model.result import Fitted, Inputs, Result, plain
 from fitline.solvers.equation import Equation
+from fitline.solvers.problem import Penalty
 from fitline.support.deferred import Deferred
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError, quoted
@@ -100,6 +101,7 @@ def _written(predictor: Predictor) -> dict[str, Any]:
         "prefers_calibration": predictor.prefers_calibration,
         "extent": {name: each and _written_arrays(each) for name, each in vars(predictor.extent.value).items()},
         "identities": [_written_identities(each, basis) for each in predictor.identities],
+        "penalty": predictor.penalty and _written_penalty(predictor.penalty),
         "uncertainty": uncertainty
         and {
             "whitener": _parts(uncertainty.whitener),
@@ -148,7 +150,13 @@ def _read(saved: dict[str, Any]) -> Predictor:
         saved["prefers_calibration"],
         Deferred.of(_read_extent(saved["extent"])),
         tuple(_read_identities(each, encoding, basis) for each in saved["identities"]),
+        Penalty(**saved["penalty"]) if saved.get("penalty") else None,
     )
+
+
+def _written_penalty(penalty: Penalty) -> dict[str, Any]:
+    """An estimator's settings may be NumPy's scalars."""
+    return {name: np.asarray(value).item() for name, value in vars(penalty).items()}
 
 
 def _written_basis(basis: Basis) -> dict[str, Any]:

@@ -48,6 +48,7 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
         rows=RowCounts(read, used, read - used),
         left_out=design.left_out + choice.dropped + dependent,
         degrees=choice.degrees,
+        alphas=choice.alphas,
         target_by_default=options.target is None and options.formula is None,
         missing=dict(design.data.counts.missing),
         source=table.description,

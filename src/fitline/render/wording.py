@@ -16,6 +16,13 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:.0f}" if 10**digits - 0.5 <= abs(value) < 1e10 else f"{value:.{digits}g}"
 
 
+def grouped(value: float | None, digits: int = 4) -> str:
+    """As `number`, with separators between thousands."""
+    text = number(value, digits)
+    whole, point, fraction = text.partition(".")
+    return f"{int(whole):,}{point}{fraction}" if value is not None and abs(value) >= 1 and "e" not in text else text
+
+
 def share(value: float | None) -> str:
     """An R² or a correlation. One just short of 1 does not round up to it."""
     if value is None or abs(value) >= 100:

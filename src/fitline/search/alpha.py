@@ -1,6 +1,7 @@
 """Choosing a penalty's strength: the one with the least held-out error."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,11 @@ from fitline.validation.scheme import Scheme
 from fitline.validation.scoring import Scores, score
 
 
+class AlphaScore(NamedTuple):
+    alpha: float
+    held_out_rmse: float
+
+
 def summaries_unless_wide(scheme: Scheme, basis: Basis) -> Summaries | None:
     wide = len(basis.terms) > limits.FOLD_TERMS or is_wide(scheme.data, basis.terms)
     return None if wide else Summaries.of(scheme, basis)
@@ -24,8 +30,11 @@ def summaries_unless_wide(scheme: Scheme, basis: Basis) -> Summaries | None:
 
 def choose_alpha(
     scheme: Scheme, basis: Basis, summaries: Summaries | None, penalty: Penalty, automatic: bool
-) -> tuple[Penalty, Scores]:
-    """The best penalty and its scores; without `automatic`, the given one's. With no `summaries` the rows are held."""
+) -> tuple[Penalty, Scores, tuple[AlphaScore, ...]]:
+    """The best penalty, its scores, and the error of each alpha that was compared.
+
+    Without `automatic` the given penalty is scored alone. With no `summaries` the rows are held.
+    """
 
     def problem(train: Summary | Rows) -> Problem:
         if isinstance(train, Summary):
@@ -42,7 +51,9 @@ def choose_alpha(
         scores = score(basis, summaries.rounds, path)
     else:
         scores = score(basis, held_rounds(scheme, basis.terms, WIDE_FIT), path)
-    return replace(penalty, alpha=alphas[scores.best()]), scores.only(scores.best())
+    errors = np.sqrt(scores.mse.clip(min=0.0)).tolist()
+    compared = tuple(AlphaScore(*each) for each in zip(alphas, errors, strict=True) if np.isfinite(each[1]))
+    return replace(penalty, alpha=alphas[scores.best()]), scores.only(scores.best()), compared if automatic else ()
 
 
 def _grid(problem: Problem, penalty: Penalty) -> list[float]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from fitline.inference.dependencies import dependent_terms
 from fitline.options import Options
-from fitline.search.alpha import choose_alpha, summaries_unless_wide
+from fitline.search.alpha import AlphaScore, choose_alpha, summaries_unless_wide
 from fitline.search.columns import choose_columns
 from fitline.search.degree import DegreeScore, choose_degree
 from fitline.solvers.descent import Descent
@@ -36,6 +36,7 @@ class Choice:
     basis: Basis
     summary: Summary | None = None  # of the training rows on that basis, if a choice took it
     degrees: tuple[DegreeScore, ...] = ()
+    alphas: tuple[AlphaScore, ...] = ()
     dropped: tuple[LeftOut, ...] = ()
     scores: Scores | None = None  # of a penalty or a selection
     judged_by: str | None = None  # the held-out error that made the choices, and that the scores are of
@@ -104,9 +105,13 @@ def choose(design: Design, options: Options) -> Choice:
             scheme = scheme_for(design, options)  # there is nothing to choose, but the folds give the error
     if scheme and penalty:
         summaries = summaries or summaries_unless_wide(scheme, choice.basis)
-        penalty, scores = choose_alpha(scheme, choice.basis, summaries, penalty, automatic)
+        penalty, scores, alphas = choose_alpha(scheme, choice.basis, summaries, penalty, automatic)
         choice = replace(
-            choice, solver=Penalised(penalty), summary=summaries.total if summaries else None, scores=scores
+            choice,
+            solver=Penalised(penalty),
+            summary=summaries.total if summaries else None,
+            scores=scores,
+            alphas=alphas,
         )
     if scheme and options.select:
         choice = _selected(choice, design, summaries or Summaries.of(scheme, choice.basis))

@@ -94,7 +94,7 @@ def _penalised_scores(
     """Each degree's scores at its best alpha, and the mean training MSE of its rounds."""
     squared, train_mse = [], []
     for lower in map(summaries.subset, masks):
-        _, scores = choose_alpha(scheme, lower.basis, lower, penalty, automatic)
+        _, scores, _ = choose_alpha(scheme, lower.basis, lower, penalty, automatic)
         fits = zip(lower.rounds, scores.coefficients, strict=True)
         train_mse.append(np.mean([train.squared_errors(each)[0] / train.weight for (train, _), each in fits]))
         squared.append(scores.squared)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from fitline.support.devices import Array
 
-Style = Literal["dots", "marked", "line", "trend", "guide", "inner", "outer", "bars"]
+Style = Literal["dots", "marked", "line", "trend", "guide", "inner", "outer", "bars", "range", "estimate"]
 
 COLOURS: dict[Style, str] = {
     "dots": "#2f6aa8",
@@ -16,7 +16,11 @@ COLOURS: dict[Style, str] = {
     "inner": "#a9c6e4",
     "outer": "#e3edf7",
     "bars": "#4a82bd",
+    "range": "#4a82bd",
+    "estimate": "#14304f",
 }
+# For the lines of one panel. They differ under the common kinds of colour blindness, and from an outlier's red.
+SERIES = ("#0072b2", "#d98200", "#009e73", "#b8609a", "#56a9dc", "#5d5d5d", "#8a6d1d", "#5e3c99")
 
 
 class Axis(NamedTuple):
@@ -34,6 +38,22 @@ class Layer(NamedTuple):
     label: str = ""
     top: Array | None = None  # of a band, whose bottom is `y`
     tags: tuple[str, ...] = ()  # written beside the first points
+    colour: str = ""  # in place of the style's own
+
+
+class Surface(NamedTuple):
+    label: str
+    x: Array
+    y: Array
+    heights: Array  # by y and then by x; NaN where there is none
+
+
+class Key(NamedTuple):
+    """What a panel's own colours mean."""
+
+    heading: str
+    entries: tuple[tuple[str, str], ...]  # each a label and a colour
+    mark: str = "●"
 
 
 @dataclass(frozen=True)
@@ -41,11 +61,18 @@ class Panel:
     x: Axis
     y: Axis
     layers: tuple[Layer, ...]
+    key: Key | None = None
+    surface: Surface | None = None
 
     @property
     def names(self) -> str:
         """All its text that may come from the data."""
-        return "".join((self.x.label, self.y.label, *self.x.levels, *self.y.levels))
+        texts = [self.x.label, self.y.label, *self.x.levels, *self.y.levels]
+        if self.key:
+            texts += [self.key.heading, *(label for label, _ in self.key.entries)]
+        if self.surface:
+            texts.append(self.surface.label)
+        return "".join(texts)
 
 
 @dataclass(frozen=True)
@@ -70,3 +97,8 @@ class Detail(NamedTuple):
 
     def points_each(self, panels: int) -> int:
         return self.points if panels == 1 else self.points_among_many
+
+
+def first_of(shown: int, total: int, ranking: str, things: str) -> tuple[str, ...]:
+    """The note for a chart that has no room for all."""
+    return (f"These are the {shown} {ranking} of {total:,} {things}.",) if shown < total else ()

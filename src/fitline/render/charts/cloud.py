@@ -9,10 +9,11 @@ from fitline.inference.scored import Scored
 from fitline.model.result import Fitted
 from fitline.render.charts.chart import Layer
 from fitline.support.devices import Array
-from fitline.support.errors import FitlineError
+from fitline.support.errors import FitlineError, counted
 from fitline.terms.rows import Rows, columns_of
 
-_MOST_MARKED, _MOST_TAGGED = 100, 6
+_MOST_TAGGED = 6
+_POINTS_FOR_ONE_OF_THE_WORST = 200  # so that those drawn beyond their share are at most 0.5% of the points
 _FEWEST_FOR_TREND = 25
 
 
@@ -25,6 +26,11 @@ def sample_of(fitted: Fitted) -> Scored:
     if not len(fitted.sample):
         raise FitlineError("No row has a value in every column that the model uses. Pass others with rows=.")
     return fitted.sample.on_host()
+
+
+def _evenly(places: Array, count: int) -> Array:
+    """The middle one of each of `count` equal runs."""
+    return np.asarray(places[((np.arange(count) + 0.5) * len(places) / max(count, 1)).astype(np.int64)])
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,23 @@ class Cloud:
         counts[self.ordinary] = max((self.total - len(self.named)) / max(len(self.ordinary), 1), 1.0)
         return counts
 
+    @property
+    def _population(self) -> int:
+        return max(self.total, len(self.rows))
+
+    @cached_property
+    def _fair_count(self) -> int:
+        """How many outliers a sample of the rows that are drawn would hold."""
+        others = self._population - len(self.named)
+        share = min(self.most / self._population, len(self.ordinary) / others if others else 1.0)
+        return round(len(self.named) * share)
+
+    @cached_property
+    def _marked(self) -> Array:
+        """The worst few, then as many others as make up the outliers' share, from the whole range of severity."""
+        worst = min(_MOST_TAGGED, self.most // _POINTS_FOR_ONE_OF_THE_WORST)
+        return np.append(self.named[:worst], _evenly(self.named[worst:], max(self._fair_count - worst, 0)))
+
     @cached_property
     def _drawn(self) -> Array:
         """A random choice, since evenly spaced rows could fall in step with a season."""
@@ -62,13 +85,24 @@ class Cloud:
         return np.sort(np.random.default_rng(0).permutation(self.ordinary)[:room])
 
     @property
-    def _marked(self) -> Array:
-        return self.named[:_MOST_MARKED]
+    def shown(self) -> Array:
+        """The places of all the rows that are drawn."""
+        return np.append(self._drawn, self._marked)
+
+    @property
+    def fair(self) -> Array:
+        """The places of rows that stand for all: the ordinary ones, and no more outliers than their share."""
+        return np.union1d(self.ordinary, _evenly(self.named, self._fair_count))
 
     @property
     def notes(self) -> tuple[str, ...]:
-        shown, total = len(self._drawn) + len(self._marked), max(self.total, len(self.rows))
-        return (f"Shows a sample: {shown:,} of {total:,} rows.",) if shown < total else ()
+        if len(self.shown) == self._population:
+            return ()
+        sample = f"Shows a sample: {len(self.shown):,} of {self._population:,} rows"
+        if not len(self.named):
+            return (f"{sample}.",)
+        share = "more than their share, to show the worst" if len(self._marked) > self._fair_count else "their share"
+        return (f"{sample}, with {len(self._marked):,} of {counted(len(self.named), 'outlier')}: {share}.",)
 
     def column(self, place: int) -> Array:
         return np.asarray(columns_of(self.rows.values)[:, place], dtype=np.float64)

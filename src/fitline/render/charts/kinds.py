@@ -5,13 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from fitline.model.result import Fitted
-from fitline.render.charts import features, residuals, results
+from fitline.render.charts import contours, features, fit, learning, residuals, results
 from fitline.render.charts.chart import Chart, Detail
 from fitline.support.errors import FitlineError, listed, quoted
 
 KINDS: dict[str, Callable[[Fitted, Detail], Chart]] = {
     "features": features.features,
-    "fit": features.fit,
+    "fit": fit.fit,
+    "contours": contours.contours,
     "predicted": residuals.predicted,
     "residuals": residuals.residuals,
     "order": residuals.order,
@@ -21,6 +22,8 @@ KINDS: dict[str, Callable[[Fitted, Detail], Chart]] = {
     "cost": results.cost,
     "importance": results.importance,
     "degrees": results.degrees,
+    "alphas": results.alphas,
+    "learning": learning.learning,
 }
 _ALIASES = {
     "features": ("feature", "scatter", "data"),
@@ -33,6 +36,9 @@ _ALIASES = {
     "influence": ("leverage", "cook", "cooks", "outliers"),
     "cost": ("history", "loss", "descent", "convergence"),
     "degrees": ("degree",),
+    "contours": ("contour", "map", "interaction", "interactions"),
+    "alphas": ("alpha", "penalty"),
+    "learning": ("learning-curve",),
 }
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from fitline.model.result import Fitted
 from fitline.render.charts.chart import Axis, Chart, Detail, Layer, Panel
 from fitline.render.wording import share
+from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 
 _MOST_BARS = 15
@@ -54,9 +55,6 @@ def degrees(fitted: Fitted, _: Detail) -> Chart:
     if not result.degrees:
         raise FitlineError("No degrees were compared for this model. Fit with --degree auto.")
     tried, _terms, train, held_out = np.array(result.degrees, dtype=np.float64).T
-    errors = np.append(train, held_out)
-    errors = errors[np.isfinite(errors)]
-    wide = bool(len(errors)) and 0 < 30 * errors.min() < errors.max()
     chosen = tried == result.degree
     layers = (
         Layer("line", tried, train, "training"),
@@ -66,5 +64,27 @@ def degrees(fitted: Fitted, _: Detail) -> Chart:
     return Chart(
         "Error by degree",
         "When healthy: held-out error stops falling at the chosen degree. A widening gap is overfitting.",
-        (Panel(Axis("Degree", "count"), Axis("RMSE", "log" if wide else "number"), layers),),
+        (Panel(Axis("Degree", "count"), error_axis(np.append(train, held_out), result.log_target), layers),),
     )
+
+
+def alphas(fitted: Fitted, _: Detail) -> Chart:
+    result = fitted.result
+    if not result.alphas:
+        raise FitlineError(
+            "This model holds no errors by alpha. Fit with --penalty ridge, and leave alpha to be chosen."
+        )
+    tried, held_out = np.array(result.alphas, dtype=np.float64).T
+    chosen = tried == result.alpha
+    layers = (Layer("trend", tried, held_out, "held out"), Layer("marked", tried[chosen], held_out[chosen], "chosen"))
+    return Chart(
+        "Error by alpha",
+        "When healthy: a valley, with the choice at its bottom. Where the left is flat, the penalty hardly helps.",
+        (Panel(Axis("Alpha", "log"), error_axis(held_out, result.log_target), layers),),
+    )
+
+
+def error_axis(errors: Array, of_logarithm: bool) -> Axis:
+    errors = errors[np.isfinite(errors)]
+    is_wide = bool(len(errors)) and 0 < 30 * errors.min() < errors.max()
+    return Axis("RMSE of the logarithm" if of_logarithm else "RMSE", "log" if is_wide else "number")

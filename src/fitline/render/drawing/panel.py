@@ -5,23 +5,29 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from fitline.render.charts.chart import COLOURS, Layer, Panel, Style
+from fitline.render.charts.chart import COLOURS, Key, Layer, Panel, Style
 from fitline.render.drawing.canvas import INK, MUTED
 from fitline.render.drawing.lettering import Lettering
 from fitline.render.drawing.scales import limits, set_ticks
+from fitline.render.drawing.surface import draw_surface, key_of
 
 _LABEL, _TICK = 9.5, 8.5  # font sizes
 _LINE, _GAP = 0.2, 0.08  # inches: a line of text, and the space beside it
+_KEY_LINE = 0.16
+_MANY_LEVELS = 12  # more are the hours of a day, of which every other may go unlabelled
 _STROKES: dict[Style, dict[str, Any]] = {
     "dots": {"linestyle": "", "marker": "o", "markeredgewidth": 0, "zorder": 3},
     "marked": {"linestyle": "", "marker": "D", "markersize": 5, "markeredgewidth": 0, "zorder": 6},
     "line": {"linewidth": 1.8, "zorder": 5, "solid_capstyle": "butt"},
     "trend": {"linewidth": 1.8, "zorder": 5},
     "guide": {"linewidth": 1.1, "linestyle": (0, (4, 3)), "zorder": 4},
+    "range": {"linewidth": 2.6, "zorder": 5, "solid_capstyle": "butt"},
+    "estimate": {"linestyle": "", "marker": "o", "markersize": 5.5, "markeredgewidth": 0, "zorder": 6},
 }
 _BACKING = {"boxstyle": "square,pad=0.1", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
 
@@ -47,7 +53,10 @@ def draw_panel(figure: Figure, panel: Panel, area: Area) -> None:
     left = _vertical_ticks(axes, panel, area, lettering) + _GAP + (_LINE + _GAP / 2) * bool(panel.y.label)
     width = area.width - left - 2 * _GAP
     bottom = _horizontal_ticks(axes, panel, width, lettering) + _GAP + _LINE
+    key = key_of(panel.surface) if panel.surface else panel.key
     height = area.height - bottom - _LINE
+    if key:
+        height -= _draw_key(figure, key, area, lettering)
     across, up = figure.get_size_inches()
     axes.set_position(((area.left + left) / across, (area.bottom + bottom) / up, width / across, height / up))
 
@@ -56,26 +65,52 @@ def draw_panel(figure: Figure, panel: Panel, area: Area) -> None:
     axes.set_ylabel(lettering.shortened(panel.y.label, _LABEL, height + _LINE), fontproperties=font, color=INK)
     axes.xaxis.set_label_coords(0.5, (_GAP - bottom) / height)
     axes.yaxis.set_label_coords((_LINE - left) / width, 0.5)
+    if panel.surface:
+        draw_surface(axes, panel.surface, _TICK)
+    crowding = sum(len(layer.x) for layer in panel.layers if layer.style == "dots") / (width * height)
     for layer in panel.layers:
         if len(layer.x):
-            _draw_layer(axes, layer, width * height)
+            _draw_layer(axes, layer, crowding)
+
+
+def _draw_key(figure: Figure, key: Key, area: Area, lettering: Lettering) -> float:
+    """Along the top, on as many lines as it needs. Returns the height that it takes."""
+    room = area.width - 2 * _GAP
+    heading = lettering.shortened(key.heading, _TICK, 0.7 * room) + ":"
+    entries = [(lettering.shortened(label, _TICK, 0.4 * room), colour) for label, colour in key.entries]
+    left, line = 0.0, 1
+    for label, colour in [(heading, ""), *entries]:
+        indent = 1.7 * _GAP if colour else 0.0
+        width = indent + lettering.width(label, _TICK)
+        if left and left + width > room:
+            left, line = 0.0, line + 1
+        x, y = area.left + _GAP + left, area.bottom + area.height - _GAP - line * _KEY_LINE
+        placed: dict[str, Any] = {"transform": figure.dpi_scale_trans, "fontproperties": lettering.font(_TICK)}
+        if colour:
+            figure.text(x, y, key.mark, color=colour, **placed)
+        figure.text(x + indent, y, label, color=INK, **placed)
+        left += width + 1.4 * _GAP
+    return line * _KEY_LINE
 
 
 def _set_ranges(axes: Axes, panel: Panel) -> None:
     layers = [layer for layer in panel.layers if layer.style != "guide"]
+    if panel.surface:
+        layers.append(Layer("line", panel.surface.x, panel.surface.y))
     x = np.concatenate([layer.x for layer in layers])
     y = np.concatenate([each for layer in layers for each in (layer.y, layer.top) if each is not None])
     if panel.x.scale == "log":
         axes.set_xscale("log")
     if panel.y.scale == "log":
         axes.set_yscale("log")
-    if panel.y.levels:
-        # Bars start at 0, leave room for their values, and run from the top down.
+    if any(layer.style == "bars" for layer in layers):
+        # Bars start at 0, and leave room for their values.
         axes.set_xlim(min(x.min(), 0), 1.25 * x.max() if x.max() > 0 else 1)
-        axes.set_ylim(limits(panel.y, y)[::-1])
+    elif panel.y.levels:
+        axes.set_xlim(limits(panel.x, np.append(x, 0.0)))
     else:
         axes.set_xlim(limits(panel.x, x))
-        axes.set_ylim(limits(panel.y, y))
+    axes.set_ylim(limits(panel.y, y)[::-1] if panel.y.levels else limits(panel.y, y))
 
 
 def _vertical_ticks(axes: Axes, panel: Panel, area: Area, lettering: Lettering) -> float:
@@ -98,6 +133,8 @@ def _horizontal_ticks(axes: Axes, panel: Panel, width: float, lettering: Letteri
     room = width / (len(panel.x.levels) + 0.2)
     labels = [lettering.shortened(level, _TICK, max(room - _GAP, 0.95)) for level in panel.x.levels]
     widest = max(lettering.width(label, _TICK) for label in labels)
+    if len(labels) > _MANY_LEVELS and widest < 2 * room - _GAP / 2:
+        labels, widest = [label if place % 2 == 0 else "" for place, label in enumerate(labels)], 0.0
     slanted = widest > room - _GAP / 2
     slant: dict[str, Any] = (
         {"rotation": 45, "ha": "right", "va": "center", "rotation_mode": "anchor"} if slanted else {}
@@ -107,20 +144,23 @@ def _horizontal_ticks(axes: Axes, panel: Panel, width: float, lettering: Letteri
     return 0.71 * widest + 1.5 * _GAP if slanted else _LINE
 
 
-def _draw_layer(axes: Axes, layer: Layer, area: float) -> None:
-    colour = COLOURS[layer.style]
+def _draw_layer(axes: Axes, layer: Layer, crowding: float) -> None:
+    """`crowding` is the panel's dots to a square inch."""
+    colour = layer.colour or COLOURS[layer.style]
     if layer.style == "bars":
         axes.barh(layer.y, layer.x, height=0.66, color=colour, gid=layer.style)
     elif layer.top is not None:
         order = 2 if layer.style == "inner" else 1
-        axes.fill_between(layer.x, layer.y, layer.top, facecolor=colour, linewidth=0, zorder=order, gid=layer.style)
+        fill = to_rgba(colour, 0.25 if layer.colour else 1.0)
+        axes.fill_between(layer.x, layer.y, layer.top, facecolor=fill, linewidth=0, zorder=order, gid=layer.style)
     else:
-        stroke = dict(_STROKES[layer.style])
+        stroke = {"color": colour, **_STROKES[layer.style]}
         if layer.style == "dots":
-            crowding = len(layer.x) / area
             stroke["markersize"] = float(np.interp(crowding, [2, 30, 200], [5.5, 3.8, 2.8]))
             stroke["alpha"] = round(float(np.interp(crowding, [2, 30, 200], [0.85, 0.55, 0.35])), 2)
-        axes.add_line(Line2D(layer.x, layer.y, color=colour, gid=layer.style, **stroke))
+        elif layer.colour:
+            stroke["color"] = tuple(0.7 * each for each in to_rgb(colour))  # to stand out from its own dots
+        axes.add_line(Line2D(layer.x, layer.y, gid=layer.style, **stroke))
     _draw_tags(axes, layer)
 
 
