@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+from support import HOUSES, run
 
 import fitline
 from fitline.model.result import Fitted
@@ -97,6 +98,23 @@ def test_a_loaded_model_shows_what_needs_no_rows(tmp_path: Path) -> None:
     assert re.findall(r'id="plot-(\w+)"', document) == ["importance", "degrees", "cost"]
     assert "2 (chosen)" in part(document, "degrees")
     assert "rows=" in part(document, "fit")
+
+
+def test_show_writes_the_report_of_a_saved_model_and_never_over_an_input(tmp_path: Path) -> None:
+    model, rows, report = tmp_path / "model.json", tmp_path / "rows.csv", tmp_path / "report.html"
+    shutil.copy(Path(__file__).parent / "fixtures" / "format-1-houses.json", model)
+    shutil.copy(HOUSES, rows)
+    assert run("show", model, "--report", report).code == 0
+    assert "--rows FILE" in part(report.read_text(encoding="utf-8"), "fit")
+    assert run("show", model, "--report", report, "--rows", rows, "--separator", ",").code == 0
+    assert 'id="plot-fit"' in report.read_text(encoding="utf-8")
+    for arguments, message in (
+        (("--report", model), "it is an input"),
+        (("--report", rows, "--rows", rows), "it is an input"),
+        (("--rows", rows), "only with --report"),
+        (("--report", report, "--separator", ","), "only with --rows"),
+    ):
+        assert message in run("show", model, *arguments).err
 
 
 @pytest.mark.parametrize("target", [[3.0, 5.5], [4.0, 4.0]])

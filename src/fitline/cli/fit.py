@@ -16,7 +16,7 @@ def fit(
     files: shared.Files,
     as_json: shared.Json = False,
     save: Annotated[str | None, option(OUTPUT, "MODEL", "Write the model as JSON.")] = None,
-    report: Annotated[str | None, option(OUTPUT, "HTML", "Write a one-file report with plots.")] = None,
+    report: shared.Report = None,
     **keywords: Any,
 ) -> None:
     """Fit a model, measure its error on unseen rows, and check its assumptions."""

@@ -54,6 +54,7 @@ Files = Annotated[
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file written by fit --save.", show_default=False)]
 Json = Annotated[bool, option(OUTPUT, "", "Print JSON in place of the summary.", "--json")]
+Report = Annotated[str | None, option(OUTPUT, "HTML", "Write a one-file report with plots.")]
 
 
 def taking(names: Iterable[str]) -> Callable[[Command], Command]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 from fitline.cli import options as shared
 from fitline.cli.console import note, print_json, progress_bar
 from fitline.cli.options import OUTPUT, option
-from fitline.options import ReadOptions, check_value
+from fitline.options import ReadOptions, check_value, shell_name
 from fitline.support.errors import FitlineError, counted, tallied
 from fitline.support.files import check_writable, replacing
 
@@ -112,9 +112,33 @@ def evaluate(
         note(f"Dropped {counted(metrics.left_out, 'row')} with a missing value, a new level or a weight of 0{columns}.")
 
 
-def show(model: shared.ModelFile, as_json: shared.Json = False) -> None:
-    """Print a saved model's summary again."""
+@shared.taking(shared.READ_OPTIONS)
+def show(
+    model: shared.ModelFile,
+    as_json: shared.Json = False,
+    report: shared.Report = None,
+    rows: Annotated[
+        list[str] | None, option(OUTPUT, "FILE", "The fitted rows, for the report's plots. Repeat it for more files.")
+    ] = None,
+    **reading: Any,
+) -> None:
+    """Print a saved model's summary again, or write its report."""
     from fitline.api.functions import load
 
+    _check_report(report, model, rows, reading)
     loaded = load(model)
+    if report is not None:
+        with progress_bar():
+            loaded.report(report, rows or None, **reading)
     print_json(loaded.to_dict()) if as_json else print(loaded)
+
+
+def _check_report(report: str | None, model: str, rows: list[str] | None, reading: dict[str, Any]) -> None:
+    if rows and report is None:
+        raise FitlineError("--rows applies only with --report. Add that, or leave --rows out.")
+    if reading and not rows:
+        name = shell_name(next(iter(reading)))
+        raise FitlineError(f"{name} applies only with --rows. Add that, or leave {name} out.")
+    shared.check_ending(report, "HTML")
+    if report is not None:
+        check_writable(report, [model, *(rows or ())])
