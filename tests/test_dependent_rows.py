@@ -188,6 +188,20 @@ def test_advice_is_judged_by_the_error_that_leads(panel, metric, absorb):
     assert found["evidence"]["rmse_after"] == pytest.approx(fixed.result.metrics[metric].rmse)
 
 
+def test_what_only_tells_groups_apart_is_not_advised(patients):
+    frame = patients[[*patients.columns[:12], "patient_id", "y"]]
+    assert finding(fitline.fit(frame.drop(columns="patient_id")), "linearity")["status"] == "warn"
+    assert finding(fitline.fit(frame), "linearity")["status"] == "ok"
+
+
+def test_a_term_can_be_a_key_and_new_rows_need_no_keys(panel, tmp_path):
+    panel["day"] = dates(300)[31 * panel.g]
+    model = fitline.fit(panel, "y ~ x", group="month(day)", checks=False)
+    assert model.covariance() == pytest.approx(fitline.fit(panel, "y ~ x", group="g", checks=False).covariance())
+    model.save(tmp_path / "m.json")
+    assert fitline.load(tmp_path / "m.json").predict({"x": 0.0}) == pytest.approx(column(model)[0])
+
+
 def test_a_time_is_found_in_any_order_and_despite_gaps(random):
     frame = pd.DataFrame({"date": dates(300), "x": random.normal(size=300)})
     frame = frame.assign(y=frame.x + persistent(random, 300, 0.6)).sample(frac=1, random_state=0)

@@ -192,7 +192,11 @@ class Case:
     @cached_property
     def _trial(self) -> KeyedTrial | None:
         scheme = self.keyed_scheme
-        return KeyedTrial.of(scheme, self.sample.rows, self.levels, self.options.intercept) if scheme else None
+        return (
+            KeyedTrial.of(scheme, self.dependence, self.sample.rows, self.levels, self.options.intercept)
+            if scheme
+            else None
+        )
 
     @property
     def judged_on(self) -> str:

@@ -1,14 +1,17 @@
 """The held-out error of least squares on the sample, by time or by group, for any vectors that span a model."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.special import fdtrc
 
 from fitline.checks.large_categories import Levels
 from fitline.inference.metrics import in_own_units
 from fitline.support.devices import Array
+from fitline.terms.dependence import Dependence
 from fitline.terms.rows import Rows, weights_of
 from fitline.validation.scheme import Scheme
 
@@ -23,16 +26,33 @@ class KeyedTrial:
     trains: list[tuple[int, ...]]  # the segments that train in each round
     levels: Levels | None  # of a category that is fitted too
     intercept: bool
+    clusters: Array  # of each row: its group, or its window of time. They are about independent of each other
 
     @staticmethod
-    def of(scheme: Scheme, rows: Rows, levels: Levels | None, intercept: bool) -> "KeyedTrial":
+    def of(scheme: Scheme, dependence: Dependence, rows: Rows, levels: Levels | None, intercept: bool) -> "KeyedTrial":
         segments = scheme.segments(rows)
         rounds = [
             (np.flatnonzero(np.isin(segments, each.train)), np.flatnonzero(np.isin(segments, each.test)))
             for each in scheme.rounds
         ]
+        assert rows.keys is not None
+        distinct, clusters = np.unique(rows.keys[dependence.columns[0]], return_inverse=True)
+        if dependence.time:
+            clusters //= math.isqrt(len(distinct))
         places = [np.flatnonzero(segments == each) for each in range(int(segments.max()) + 1)]
-        return KeyedTrial(rounds, places, [each.train for each in scheme.rounds], levels, intercept)
+        return KeyedTrial(rounds, places, [each.train for each in scheme.rounds], levels, intercept, clusters)
+
+    def allowing_for_clusters(self, f: float, new: Array, residuals: Array, df: int) -> float:
+        """The p of an F test of these orthonormal vectors, given the residuals that they leave.
+
+        F is divided by how much more their scores vary by cluster than they would by row (Rao and Scott, 1981).
+        """
+        scores = np.array([np.bincount(self.clusters, each * residuals) for each in new])
+        # As in the jackknife, a cluster's scores are raised for the share of the new vectors that it has to itself.
+        scores /= np.maximum(1 - np.bincount(self.clusters, np.mean(new**2, axis=0)), _UNSEEN)
+        count = scores.shape[1]
+        inflation = np.sum(scores**2) / len(new) / max(residuals @ residuals / df, 1e-300)
+        return float(fdtrc(len(new), min((count - 1) * len(new), df), f / max(inflation, 1.0)))
 
     def rmse(self, vectors: Array, rows: Rows, log_target: bool) -> float:
         """In the target's own units. Nothing of a test row's target has a part in its prediction."""

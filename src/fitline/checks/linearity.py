@@ -93,6 +93,8 @@ def _try(refit: Refit, candidate: Candidate, tests: int) -> _Step | None:
     explained = float(shares @ shares)
     f = explained / len(new) / max((refit.rss - explained) / df, 1e-30 * refit.rss)
     p = float(fdtrc(len(new), df, f)) * tests
+    if p < LEVEL and refit.trial:
+        p = refit.trial.allowing_for_clusters(f, new, refit.residuals - shares @ new, df) * tests
     if p >= LEVEL:
         return _Step(candidate, f, p, np.inf)
     larger = refit.extended_by(new, candidate.vectors)

@@ -144,8 +144,10 @@ def _sentence(trend: _Trend) -> str:
 def _advice(case: Case) -> tuple[str, Fix]:
     share, on_logs = case.log_trial
     robust = ""
-    if case.dependence.was_found and case.predictor.uncertainty:
-        covered = f"The standard errors of {case.dependence.as_options()} allow for this too."
+    uncertainty, dependence = case.predictor.uncertainty, case.dependence
+    if uncertainty and (dependence.was_found or uncertainty.test_df is not None):
+        which = f" of {dependence.as_options()}" if dependence.was_found else ""
+        covered = f"The standard errors{which} allow for this too."
         return (f"{on_logs} {covered}", {"log_target": True}) if share else (f"{covered} {on_logs}".strip(), {})
     if case.options.kind_of_errors == "classical" and case.allows(robust_errors=True) and case.can_refit:
         refit = case.refit

@@ -73,7 +73,7 @@ def _on_dependence(result: Result, options: Options) -> Iterator[str]:
         else:
             yield f"The split holds out {'the last rows by' if dependence.time else 'whole groups of'} {column}."
     if options.checks and not set(dependence.metrics) <= result.metrics.keys():
-        yield "The terms are too many to refit for later rows or new groups. Use --split with --time or --group."
+        yield "The terms are too many, or the rows too few, to refit for later rows or new groups. Use --split."
     if dependence.wanders and options.degree == "auto":
         yield "No higher degree was tried, since the residuals wander."
 

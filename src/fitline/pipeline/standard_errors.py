@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.checks.large_categories import large_columns, terms_of
 from fitline.inference import residuals
 from fitline.inference.covariances.kinds import sandwich_of
 from fitline.inference.covariances.sandwich import Sandwich
@@ -17,10 +18,13 @@ from fitline.inference.residuals import Watcher
 from fitline.inference.scored import Scored
 from fitline.inference.statistics import standard_errors
 from fitline.solvers.solution import Solution
+from fitline.support.devices import Array
 from fitline.terms.dataset import count_keys
 from fitline.terms.dependence import Dependence, require_enough
 from fitline.terms.design import Design
 from fitline.terms.tally import Tallies
+
+_JACKKNIFED_TERMS = 300  # with more, the jackknife takes too long for errors that nobody has asked for
 
 
 def watchers(design: Design, sandwich: Sandwich | None) -> dict[str, Watcher]:
@@ -59,11 +63,19 @@ def described(design: Design, solution: Solution, predictor: Predictor) -> Depen
     dependence = replace(design.dependence, clusters=predictor.uncertainty.clusters if predictor.uncertainty else ())
     if not dependence.was_found or predictor.uncertainty is None or predictor.uncertainty.kind == "hac":
         return dependence
-    sandwich = sandwich_of("clustered" if dependence.groups else "hac", design, solution, predictor)
+    clustered = "clustered" if len(solution.basis.terms) <= _JACKKNIFED_TERMS else "cr1"
+    sandwich = sandwich_of(clustered if dependence.groups else "hac", design, solution, predictor)
     if sandwich is None:
         return dependence
     needed = in_one_pass(design, predictor, sandwich).require_uncertainty("robust errors")
     with np.errstate(all="ignore"):
         ratios = standard_errors(solution, needed) / standard_errors(solution, predictor.uncertainty)
-    of_slopes = ratios[1:] if solution.basis.intercept and len(ratios) > 1 else ratios
+    of_slopes = ratios[_telling(solution)]
     return replace(dependence, largest_ratio=defined(of_slopes.max()), typical_ratio=defined(np.median(of_slopes)))
+
+
+def _telling(solution: Solution) -> Array:
+    """A mask of the kept coefficients: the slopes, but for those of a large category, whose levels have few rows."""
+    basis = solution.basis
+    is_slope = np.append(False, ~terms_of(basis, large_columns(basis)))[solution.kept]
+    return np.asarray(is_slope if is_slope.any() else ~is_slope)

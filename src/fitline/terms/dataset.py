@@ -186,11 +186,12 @@ def count_keys(column: str, rows: Rows) -> Tallies:
 
 def _each_key(step: Callable[[Rows], T], by: Key, rows: Rows) -> dict[int, T]:
     keys = by(rows)
-    order = None if (keys[1:] >= keys[:-1]).all() else np.argsort(keys, kind="stable")
-    keys = keys if order is None else keys[order]
+    if (keys[1:] < keys[:-1]).any():
+        order = np.argsort(keys, kind="stable")
+        rows, keys = rows.take(order), keys[order]
     cuts = [0, *(1 + np.flatnonzero(np.diff(keys))).tolist(), len(keys)]
     runs = [slice(start, end) for start, end in pairwise(cuts) if start < end and keys[start] >= 0]
-    return {int(keys[run.start]): step(rows.take(run if order is None else order[run])) for run in runs}
+    return {int(keys[run.start]): step(rows.take(run)) for run in runs}
 
 
 def _merged_by_key(merge: Merge[T], left: dict[int, T], right: dict[int, T]) -> dict[int, T]:

@@ -103,6 +103,9 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
         request, {each.name: profile.labels[each.name] for each in inputs if each.name in profile.labels}
     )
     columns = _columns(inputs, reader.kinds, categories, options)
+    # A model does not read its keys in new rows.
+    modelled = {roles.target, *(each.name for each in (*inputs, request.weights) if each)}
+    derived = {name: each for name, each in derived.items() if name in modelled}
     draft = Encoding(
         columns,
         tuple(Variable(each.name) for each in columns),
