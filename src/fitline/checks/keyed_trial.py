@@ -17,6 +17,7 @@ from fitline.validation.scheme import Scheme
 
 # A combination of the vectors with less than this share of its squares in a round's training rows is not fitted.
 _UNSEEN = 1e-9
+_VECTORS_SEEN = 4  # of a candidate with many, about so many stand for all
 
 
 @dataclass(frozen=True)
@@ -42,17 +43,21 @@ class KeyedTrial:
         places = [np.flatnonzero(segments == each) for each in range(int(segments.max()) + 1)]
         return KeyedTrial(rounds, places, [each.train for each in scheme.rounds], levels, intercept, clusters)
 
-    def allowing_for_clusters(self, f: float, new: Array, residuals: Array, df: int) -> float:
-        """The p of an F test of these orthonormal vectors, given the residuals that they leave.
+    def allowing_for_clusters(self, f: float, larger: Array, new: Array, residuals: Array, df: int) -> float:
+        """The p of an F test of the `new` vectors, given the residuals of the `larger` model. Both are orthonormal.
 
-        F is divided by how much more their scores vary by cluster than they would by row (Rao and Scott, 1981).
+        F is divided by how much more their scores vary by cluster than they would by row (Rao and Scott, 1981). As
+        in the jackknife, a cluster's score is first raised for the share of it that the model fits away.
         """
-        scores = np.array([np.bincount(self.clusters, each * residuals) for each in new])
-        # As in the jackknife, a cluster's scores are raised for the share of the new vectors that it has to itself.
-        scores /= np.maximum(1 - np.bincount(self.clusters, np.mean(new**2, axis=0)), _UNSEEN)
-        count = scores.shape[1]
-        inflation = np.sum(scores**2) / len(new) / max(residuals @ residuals / df, 1e-300)
-        return float(fdtrc(len(new), min((count - 1) * len(new), df), f / max(inflation, 1.0)))
+        order = np.argsort(self.clusters, kind="stable")
+        starts = np.flatnonzero(np.diff(self.clusters[order], prepend=-1))
+        larger, residuals, squares = larger[:, order], residuals[order], []
+        for vector in new[:: len(new) // _VECTORS_SEEN + 1, order]:
+            fitted = np.sum(np.add.reduceat(larger * vector, starts, axis=1) ** 2, axis=0)
+            slack = 1 - fitted / np.maximum(np.add.reduceat(vector**2, starts), 1e-300)
+            squares.append(np.sum((np.add.reduceat(vector * residuals, starts) / np.maximum(slack, _UNSEEN)) ** 2))
+        inflation = np.mean(squares) / max(residuals @ residuals / df, 1e-300)
+        return float(fdtrc(len(new), min((len(starts) - 1) * len(new), df), f / max(inflation, 1.0)))
 
     def rmse(self, vectors: Array, rows: Rows, log_target: bool) -> float:
         """In the target's own units. Nothing of a test row's target has a part in its prediction."""

@@ -93,11 +93,11 @@ def _try(refit: Refit, candidate: Candidate, tests: int) -> _Step | None:
     explained = float(shares @ shares)
     f = explained / len(new) / max((refit.rss - explained) / df, 1e-30 * refit.rss)
     p = float(fdtrc(len(new), df, f)) * tests
-    if p < LEVEL and refit.trial:
-        p = refit.trial.allowing_for_clusters(f, new, refit.residuals - shares @ new, df) * tests
     if p >= LEVEL:
         return _Step(candidate, f, p, np.inf)
     larger = refit.extended_by(new, candidate.vectors)
+    if refit.trial:
+        p = refit.trial.allowing_for_clusters(f, larger.orthonormal, new, larger.residuals, df) * tests
     # A term that merely lets one row fit itself has learned nothing.
     memorised = ((larger.leverage > 0.9999) & (refit.leverage < 0.999)).any()
-    return _Step(candidate, f, p, np.inf if memorised else larger.held_out_rmse())
+    return _Step(candidate, f, p, np.inf if memorised or p >= LEVEL else larger.held_out_rmse())

@@ -11,8 +11,8 @@ from fitline.terms.splits import scrambled
 from fitline.terms.tally import Tallies, Tally
 
 KEYS = 2048  # the first so many times or groups tell a correlation to within about 0.02
-ROWS = 100_000  # and so many rows tell one within the keys
-_ROWS_PER_KEY = 2
+ROWS = 50_000  # and so many rows tell one within the keys
+_ROWS_PER_KEY = 1.2  # in a part's thinned rows, from which its keys count as repeating
 LEAST_TIMES = 8
 LEAST_GROUPS = 5
 # The least that matter. The first moves a standard error by about a fifth, and so does the second's inflation.

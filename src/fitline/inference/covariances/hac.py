@@ -3,6 +3,7 @@
 The scores of rows with the same time are summed first, as by Driscoll and Kraay (1998).
 """
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,8 @@ from fitline.inference.covariances.sandwich import Sandwich
 from fitline.inference.covariances.scores import COMPILED_ROWS, ScoreSums, chunks_of, watcher_name
 from fitline.inference.residuals import Watcher
 from fitline.inference.uncertainty import Uncertainty
+from fitline.passes.outcome import Part
+from fitline.passes.threads import Threads
 from fitline.summary import compiled
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError, counted
@@ -55,16 +58,18 @@ class Hac(Sandwich):
 
     def _bartlett(self, total: Tally, window: int) -> Array:
         """Two times that are d apart share window - d windows, so the windows' sums give Bartlett's weights."""
-        middle = np.zeros(())
-        for ends in chunks_of(len(total) + window - 1, total.sums.shape[1], max(4 * window, 2048)):
+
+        def of_windows(_: int, ends: slice) -> tuple[int, Array]:
             start = ends.start - window + 1
             scores = self._sums.whitened(total.sums[max(start, 0) : ends.stop])
             running = np.zeros((ends.stop - start + 1, scores.shape[1]))
             running[1 + max(-start, 0) :][: len(scores)] = scores
             _accumulate(running)
             windows = running[window:] - running[:-window]
-            middle = middle + windows.T @ windows
-        return middle / window
+            return 0, windows.T @ windows
+
+        chunks = chunks_of(len(total) + window - 1, total.sums.shape[1], max(4 * window, 2048))
+        return np.asarray(Threads()(map(Part, chunks), of_windows, operator.add).unwrap() / window)
 
 
 def _accumulate(table: Array) -> None:

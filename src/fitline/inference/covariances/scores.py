@@ -92,7 +92,9 @@ class ScoreSums:
         """Some rows of a total's sums, in the orthonormal basis."""
         if self.predictor.equation.arithmetic == "extended":
             return np.asarray(sums)
-        return np.asarray(sums @ rounded(self.predictor.require_uncertainty("robust errors").whitener))
+        return np.asarray(
+            sums @ np.ascontiguousarray(rounded(self.predictor.require_uncertainty("robust errors").whitener))
+        )
 
     def squares(self, total: Tally) -> Array:
         """The sum of each key's outer product, in the orthonormal basis."""
