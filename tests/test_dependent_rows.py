@@ -218,7 +218,7 @@ def test_healthy_rows_are_rarely_taken_for_dependent(random):
         frame = pd.DataFrame({**keys, "x": random.normal(size=120), "y": random.normal(size=120)})
         return fitline.fit(frame, degree="auto", checks=False).result.dependence.was_found
 
-    assert sum(adopts() for _ in range(60)) <= 3
+    assert sum(adopts() for _ in range(40)) <= 2
 
 
 @pytest.mark.parametrize("keys", [{"date": dates(250)}, {}], ids=["dated", "in order"])

@@ -42,7 +42,7 @@ class Request(Written):
         )
         bystanders: tuple[str, ...] = ()
         if looks_for_dependence(written.options) and table.has_header:
-            in_use = {*candidates, *in_terms, *sources_of([written.beside_terms])}
+            in_use = {*(candidates if written.open_to_all else ()), *in_terms, *sources_of([written.beside_terms])}
             others = (name for name in table.names if name not in in_use)
             bystanders = tuple(name for name in others if _IDENTIFIER.fullmatch(name) or _DATE.search(name))
         as_categories = (each if each.gives == "text" else Category(arguments=(each,)) for each in written.absorbed)

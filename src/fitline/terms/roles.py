@@ -87,7 +87,9 @@ def assign(request: Request, table: Table, reader: Reader, profile: Profile, *, 
         raise FitlineError(f"There is no column to predict {quoted(target)} from. {advice}")
     repeated = [name for name, reason in reasons.items() if reason.endswith(_FOR_GROUPS)]
     unused = [name for name in request.bystanders if is_named_like_identifier(name) and reader.kinds[name] != "date"]
-    return Roles(target, features, left_out, (*repeated, *(name for name in unused if profile.present[name])))
+    return Roles(
+        target, features, left_out, (*repeated, *(name for name in unused if profile.present[name] and name != target))
+    )
 
 
 def _require_numbers(name: str, role: str, table: Table, reader: Reader, profile: Profile) -> None:
