@@ -8,6 +8,7 @@ import numpy as np
 
 from fitline.api.keywords import methods_naming_keywords
 from fitline.inference.scored import Scored
+from fitline.inference.shapley import Explainer
 from fitline.model import storage, testing
 from fitline.model.notes import Digest
 from fitline.model.quick import quick_predictions
@@ -95,6 +96,20 @@ class Model:
             rows, missing, reading, lambda _: [], lambda each: predictor.interval(each, kind, level, method), 2
         )
         return low, high
+
+    def explain(self, rows: Any, *, missing: str | None = None, **reading: Any) -> dict[str, Any]:
+        """Each row's prediction as `"(baseline)"`, the average one, and a part for each column, which add up to it.
+
+        Under a log target they add up to its logarithm. All are NaN for a row that has no prediction.
+        """
+        explainer = Explainer(self._fitted.predictor)
+        return dict(
+            zip(
+                explainer.names,
+                self._outputs(rows, missing, reading, explainer, None, len(explainer.names)),
+                strict=True,
+            )
+        )
 
     def notes(self, rows: Any, *, missing: str | None = None, **reading: Any) -> list[str]:
         """For each row, why it has no prediction or a doubtful one. The text is empty where all is well."""

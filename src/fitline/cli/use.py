@@ -31,10 +31,12 @@ def predict(
         str | None, option(OUTPUT, "drop|impute", "impute fills a missing value or a new level.")
     ] = None,
     notes: Annotated[bool, option(OUTPUT, "", "Add a column that says what is amiss with a row.", "--notes")] = False,
+    explain: Annotated[bool, option(OUTPUT, "", "Add the baseline, and each column's part.", "--explain")] = False,
     output: Annotated[str | None, option(OUTPUT, "FILE", "Write here, not to standard output.")] = None,
     **reading: Any,
 ) -> None:
     """Write the rows of a file as CSV, with a prediction for each."""
+    from fitline.inference.shapley import Explainer
     from fitline.model import storage
     from fitline.model.scoring import NewRows
 
@@ -57,11 +59,17 @@ def predict(
     def ends(rows: Any) -> Sequence[Any]:
         return predictor.interval(rows, interval, level, method) if interval else ()
 
-    added = ("prediction", "low", "high")[: 3 if interval else 1]
+    explainer = Explainer(predictor) if explain else None
+
+    def values(rows: Any) -> Sequence[Any]:
+        return [predictor.predict(rows), *(explainer(rows) if explainer else ())]
+
+    parts = [explainer.names[0], *(f"from {name}" for name in explainer.names[1:])] if explainer else []
+    added = ["prediction", *parts, *(["low", "high"] if interval else [])]
     # Rows go to a draft first, so an error in the last one leaves no partial output.
     with progress_bar(), tempfile.TemporaryFile() as draft:
         new = NewRows.open(fitted, files, ReadOptions.of(reading), missing=missing)
-        digest = _write(new, new.scorer(lambda rows: [predictor.predict(rows)], ends), added, draft, with_notes=notes)
+        digest = _write(new, new.scorer(values, ends), added, draft, with_notes=notes)
         draft.seek(0)
         if output is None:
             shutil.copyfileobj(draft, sys.stdout.buffer, 2**20)

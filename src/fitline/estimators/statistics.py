@@ -9,7 +9,7 @@ from fitline.api.model import Model
 from fitline.inference.dependencies import dependent_terms
 from fitline.inference.predictor import Predictor
 from fitline.model.result import Fitted, Inputs
-from fitline.pipeline.describing import describe
+from fitline.pipeline.describing import averaging_of, describe
 from fitline.solvers.solution import Solution
 from fitline.support.extended import like, rounded
 from fitline.tables.sources.arrays import numbered
@@ -35,8 +35,9 @@ def models(solution: Solution, final: Solution, labels: tuple[str, ...], rows_re
         averaged = with_averages(encoding, one.basis, one.summary.means) if one.summarised else encoding
         predictor = Predictor.of(averaged, final.of_target(place))
         left_out = dependent_terms(one, encoding)
-        result = replace(describe(one, predictor, rows_read), left_out=left_out, notes=(_SHARED,) if left_out else ())
-        yield Model(Fitted(result, predictor, inputs))
+        fitted = describe(one, predictor, averaging_of(one, predictor), None, rows_read)
+        result = replace(fitted.result, left_out=left_out, notes=(_SHARED,) if left_out else ())
+        yield Model(Fitted(result, fitted.predictor, inputs))
 
 
 def _on_kept_terms(solution: Solution) -> Solution:

@@ -10,6 +10,7 @@ from fitline.inference.calibration import LEAST_ROWS, Calibration
 from fitline.inference.covariances import classical, huber
 from fitline.inference.extent import Extent
 from fitline.inference.identities import Identities
+from fitline.inference.moments import Moments
 from fitline.inference.uncertainty import Uncertainty
 from fitline.solvers.equation import Equation
 from fitline.solvers.problem import Penalty
@@ -39,6 +40,7 @@ class Predictor:
     extent: Deferred[Extent] = field(default_factory=lambda: Deferred(Extent))
     identities: tuple[Identities, ...] = ()
     penalty: Penalty | None = None  # with which to fit the same model to other rows
+    moments: Moments | None = None
 
     @staticmethod
     def of(encoding: Encoding, solution: Solution) -> "Predictor":

@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from fitline.inference.averaging import Averaging
+from fitline.inference.effects import effects
 from fitline.inference.extent import Extent
-from fitline.inference.predictor import Predictor
+from fitline.inference.moments import Moments
+from fitline.inference.readable import families, printed
+from fitline.model.result import Fitted
 from fitline.support.deferred import Deferred
 from fitline.support.extended import rounded
 from fitline.terms.averages import with_averages
 from fitline.terms.kinds.expression import ColumnName
 from fitline.terms.kinds.function import Function
 from fitline.terms.kinds.registry import to_json
+from fitline.terms.terms import INTERCEPT
 
 
 def from_format_1(body: dict[str, Any]) -> None:
@@ -25,7 +30,7 @@ def from_format_1(body: dict[str, Any]) -> None:
         variable["expression"] = to_json(logarithm) if is_logarithm else None
     predictor.update(derived={}, source_kinds={}, absorbed=None, calibration=None, prefers_calibration=False)
     predictor["extent"] = {"limits": None, "mixes": None}
-    predictor["identities"] = []
+    predictor.update(identities=[], moments=None)
     if predictor["uncertainty"]:
         body["result"]["intervals"] = "classical" if predictor["uncertainty"]["df"] >= 1 else None
         predictor["uncertainty"].update(copies=1.0, test_df=None)
@@ -36,16 +41,33 @@ def from_format_1(body: dict[str, Any]) -> None:
     body["result"]["weights"] = predictor["weights"]
 
 
-def with_recovered_moments(predictor: Predictor, rows: int) -> Predictor:
-    """Format 1 holds no means, shares or ranges. With an intercept, the moments are in the cross-products, whose
-    inverse the whitener gives; a model with no whitener goes without."""
-    basis, uncertainty = predictor.equation.basis, predictor.uncertainty
+def with_recovered_moments(fitted: Fitted) -> Fitted:
+    """Format 1 holds no means, shares, ranges or effects. With an intercept, the moments are in the cross-products,
+    whose inverse the whitener gives; a model with no whitener goes without."""
+    predictor, result = fitted.predictor, fitted.result
+    basis, uncertainty, variables = predictor.equation.basis, predictor.uncertainty, predictor.encoding.variables
+    kept = np.isin([INTERCEPT, *basis.terms.names(variables)], [each.term for each in result.coefficients])
+    result = replace(result, families=families(basis.terms, variables, kept))
     if uncertainty is None or not basis.intercept:
-        return predictor
+        return replace(fitted, result=result)
     whitener = rounded(uncertainty.whitener)
-    kept = whitener.any(axis=1)
-    sums, inverse = np.full((len(kept), len(kept)), np.nan), np.linalg.inv(whitener[kept])
-    sums[np.ix_(kept, kept)] = inverse.T @ inverse
-    encoding = with_averages(predictor.encoding, basis, sums[0, 1:] / sums[0, 0])
-    equation, extent = predictor.equation.laid_out(encoding.layout), Extent.of_sums(encoding, basis, sums, rows)
-    return replace(predictor, encoding=encoding, equation=equation, extent=Deferred.of(extent))
+    known = whitener.any(axis=1)
+    sums, inverse = np.full((len(known), len(known)), np.nan), np.linalg.inv(whitener[known])
+    sums[np.ix_(known, known)] = inverse.T @ inverse
+    means = sums[0, 1:] / sums[0, 0]
+    encoding = with_averages(predictor.encoding, basis, means)
+    predictor = replace(
+        predictor,
+        encoding=encoding,
+        equation=predictor.equation.laid_out(encoding.layout),
+        extent=Deferred.of(Extent.of_sums(encoding, basis, sums, result.metrics["train"].rows)),
+        moments=Moments(means + basis.offsets),
+    )
+    averaging = Averaging(predictor, kept, means + basis.offsets, sums.diagonal()[1:] / sums[0, 0] - means**2)
+    if not averaging.needs_rows and kept.sum() == len(result.coefficients):
+        result = replace(result, effects=effects(averaging, None, predictor, result.coefficients, None))
+    coefficients, sums = rounded(predictor.equation.coefficients)[1:, 0], np.nan_to_num(sums)
+    explained = coefficients @ sums[1:, 1:] @ coefficients / sums[0, 0] - (coefficients @ np.nan_to_num(means)) ** 2
+    spread = float(np.sqrt(max(explained, 0.0) + uncertainty.variance))
+    result = replace(result, equation=printed(predictor.equation, encoding, sums, spread))
+    return replace(fitted, result=result, predictor=predictor)

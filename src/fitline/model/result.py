@@ -8,6 +8,7 @@ from fitline.inference.effects import Effect
 from fitline.inference.importance import Importance
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
+from fitline.inference.readable import Family, Printed
 from fitline.inference.scored import Scored
 from fitline.inference.statistics import Coefficient, Statistics
 from fitline.search.alpha import AlphaScore
@@ -38,6 +39,8 @@ class Result:
     history: tuple[float, ...] = ()
     importance: tuple[Importance, ...] = ()
     effects: tuple[Effect, ...] = ()
+    equation: Printed = field(default_factory=Printed)
+    families: tuple[Family, ...] = ()
     checks: tuple[Finding, ...] = ()
     degrees: tuple[DegreeScore, ...] = ()  # those that `--degree auto` tried
     alphas: tuple[AlphaScore, ...] = ()  # those that were compared to choose a penalty's strength

@@ -15,7 +15,9 @@ from fitline.inference.calibration import Calibration
 from fitline.inference.extent import Extent
 from fitline.inference.identities import Identities
 from fitline.inference.limits import Limits
+from fitline.inference.metrics import defined
 from fitline.inference.mixes import Mixes
+from fitline.inference.moments import Moments
 from fitline.inference.predictor import Predictor
 from fitline.inference.uncertainty import Uncertainty
 from fitline.model import migrations
@@ -69,10 +71,10 @@ def load(path: PathLike) -> Fitted:
             raise ValueError
         if version == 1:
             migrations.from_format_1(body)
-        predictor = _read(body["predictor"])
+        fitted = Fitted(_built(Result, body["result"]), _read(body["predictor"]), _built(Inputs, body["inputs"]))
         if version == 1:
-            predictor = migrations.with_recovered_moments(predictor, body["result"]["metrics"]["train"]["rows"])
-        return Fitted(_built(Result, body["result"]), predictor, _built(Inputs, body["inputs"]))
+            fitted = migrations.with_recovered_moments(fitted)
+        return fitted
     except (AttributeError, LookupError, TypeError, ValueError):
         raise FitlineError(f"The model file {quoted(path)} is damaged, or was edited. {again}") from None
 
@@ -102,6 +104,11 @@ def _written(predictor: Predictor) -> dict[str, Any]:
         "extent": {name: each and _written_arrays(each) for name, each in vars(predictor.extent.value).items()},
         "identities": [_written_identities(each, basis) for each in predictor.identities],
         "penalty": predictor.penalty and _written_penalty(predictor.penalty),
+        "moments": predictor.moments
+        and {
+            "of_terms": [defined(each) for each in predictor.moments.of_terms.tolist()],
+            "of_others": list(predictor.moments.of_others.items()),
+        },
         "uncertainty": uncertainty
         and {
             "whitener": _parts(uncertainty.whitener),
@@ -151,12 +158,17 @@ def _read(saved: dict[str, Any]) -> Predictor:
         Deferred.of(_read_extent(saved["extent"])),
         tuple(_read_identities(each, encoding, basis) for each in saved["identities"]),
         Penalty(**saved["penalty"]) if saved.get("penalty") else None,
+        saved["moments"] and _read_moments(saved["moments"]),
     )
 
 
 def _written_penalty(penalty: Penalty) -> dict[str, Any]:
     """An estimator's settings may be NumPy's scalars."""
     return {name: np.asarray(value).item() for name, value in vars(penalty).items()}
+
+
+def _read_moments(saved: dict[str, Any]) -> Moments:
+    return Moments(_floats(saved["of_terms"]), {tuple(product): mean for product, mean in saved["of_others"]})
 
 
 def _written_basis(basis: Basis) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Going over the rows again with a solution: its errors, its robust covariance, and what the checks find."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from fitline.checks import run as checks
 from fitline.checks.case import Case
 from fitline.checks.large_categories import large_columns, terms_of
 from fitline.inference import residuals
+from fitline.inference.averaging import AVERAGES, Averaging
 from fitline.inference.covariances.heteroscedastic import Heteroscedastic
 from fitline.inference.covariances.kinds import sandwich_of
 from fitline.inference.extent import Extent
@@ -18,7 +21,7 @@ from fitline.inference.smearing import Smearing
 from fitline.model.result import Fitted, Result
 from fitline.options import Options
 from fitline.pipeline import calibrating, standard_errors
-from fitline.pipeline.describing import describe
+from fitline.pipeline.describing import averaging_of, describe
 from fitline.pipeline.validating import Validated, validated
 from fitline.search import dependence
 from fitline.search.choice import Choice
@@ -54,12 +57,19 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     rows, size = solution.summary.rows, checked_rows(solution.basis)
     predictor = Predictor.of(design.encoding, solution)
     sandwich = sandwich_of(options.kind_of_errors, design, solution, predictor)
+    averaging = averaging_of(solution, predictor)
     if not (options.checks or options.split or options.log_target or isinstance(sandwich, Heteroscedastic)):
         predictor = standard_errors.in_one_pass(design, predictor, sandwich)
         few = None if design.data.table.distant else Scored.of(predictor, design.data.sample(size // 4))
         predictor = replace(predictor, extent=Extent.of_fit(design.encoding, solution, few.rows if few else None, None))
         held_out = calibrating.without_pass(design, choice, solution, few)
-        fitted = Fitted(_described(design, solution, predictor), predictor, sample=few, sampled_from=rows)
+        watched = (
+            residuals.watch(design.data, predictor, averaging.watchers(), leverage=False)
+            if averaging.needs_rows
+            else {}
+        )
+        result, predictor = _described(design, solution, predictor, averaging, watched)
+        fitted = Fitted(result, predictor, sample=few, sampled_from=rows)
         return calibrating.calibrated(fitted, solution, held_out)
     closed_form = options.checks and not (options.split or options.select) and solution.inference == "classical"
     smearing = Smearing.of(design.data, predictor, with_gradient=closed_form) if options.log_target else None
@@ -70,6 +80,7 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     watchers = residuals.error_watchers(data, predictor) | {"sample": _sampler(predictor, rows, size, options.seed)}
     watchers["held out"] = calibrating.watcher(solution, options.seed)
     watchers |= standard_errors.watchers(design, sandwich) | dependence.watchers(design, solution)
+    watchers |= averaging.watchers()
     watchers["ranges"] = lambda _, fitted: Ranges.of(fitted.rows)
     if closed_form:
         watchers["leave-one-out"] = leave_one_out.watcher(predictor, smearing, solution.summary.weight)
@@ -79,7 +90,7 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
 
     predictor = standard_errors.applied(design, predictor, sandwich, watched)
     design = dependence.adopting(design, solution, watched)
-    result = _described(design, solution, predictor)
+    result, predictor = _described(design, solution, predictor, averaging, watched)
     sample = joined_scores(watched["sample"])
     keyed = _by_keys(design, choice, solution) if options.checks else {}
     metrics = {name: each.metrics for name, each in keyed.items()}
@@ -116,9 +127,11 @@ def _predicts_strangers(design: Design) -> bool:
     return not design.dependence.was_found and set(design.dependence.columns).isdisjoint([*categories, *keyed])
 
 
-def _described(design: Design, solution: Solution, predictor: Predictor) -> Result:
-    result = describe(solution, predictor, sum(design.data.counts.read))
-    return replace(result, dependence=standard_errors.described(design, solution, predictor))
+def _described(
+    design: Design, solution: Solution, predictor: Predictor, averaging: Averaging, watched: Mapping[str, Any]
+) -> tuple[Result, Predictor]:
+    fitted = describe(solution, predictor, averaging, watched.get(AVERAGES), sum(design.data.counts.read))
+    return replace(fitted.result, dependence=standard_errors.described(design, solution, predictor)), fitted.predictor
 
 
 def _by_keys(design: Design, choice: Choice, solution: Solution) -> dict[str, Validated]:

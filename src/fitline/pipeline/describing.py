@@ -1,42 +1,63 @@
 """Putting a fit's findings together as a result."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fitline.checks.overfit import is_worse_than_mean
+from fitline.inference.averaging import Averaging, Sums
 from fitline.inference.covariances.heteroscedastic import POWERS
+from fitline.inference.effects import effects
 from fitline.inference.importance import importance
 from fitline.inference.metrics import Metrics
+from fitline.inference.moments import means_and_variances
 from fitline.inference.predictor import Predictor
+from fitline.inference.readable import Printed, families, printed
 from fitline.inference.statistics import coefficient_table, statistics
 from fitline.model.result import Fitted, Result, RowCounts
 from fitline.options import Options
 from fitline.solvers.solution import Solution
 from fitline.support.errors import counted, listed, quoted
+from fitline.support.extended import rounded
 from fitline.terms.design import Design
 from fitline.terms.terms import INTERCEPT
 
 
-def describe(solution: Solution, predictor: Predictor, rows_read: int) -> Result:
-    """The part of a result that needs no table, and no pass over the residuals."""
+def averaging_of(solution: Solution, predictor: Predictor) -> Averaging:
+    return Averaging(predictor, solution.kept, *means_and_variances(solution))
+
+
+def describe(
+    solution: Solution, predictor: Predictor, averaging: Averaging, sums: Sums | None, rows_read: int
+) -> Fitted:
+    """The part of a result that needs no residuals. `sums` are those that `averaging` watches for, if any."""
     summary, terms, variables = solution.summary, solution.basis.terms, predictor.encoding.variables
     encoding, total = predictor.encoding, summary.total_squares() + solution.absorbed_squares
     train = Metrics.of(summary.rows, summary.weight, None, float(solution.rss[0]), total)
-    return Result(
+    table = coefficient_table(solution, [INTERCEPT, *terms.names(variables)], predictor.uncertainty)
+    equation = Printed()
+    if solution.summarised:
+        cross_products = rounded(summary.sums)[: summary.size, : summary.size]
+        equation = printed(predictor.equation, encoding, cross_products, (total / summary.weight) ** 0.5)
+    result = Result(
         target=predictor.encoding.target,
         degree=terms.factors.shape[1],
         alpha=float(solution.penalty.alpha) if solution.penalty else None,
         rows=RowCounts(rows_read, summary.rows, rows_read - summary.rows),
-        coefficients=coefficient_table(solution, [INTERCEPT, *terms.names(variables)], predictor.uncertainty),
+        coefficients=table,
         left_out=(),
         statistics=statistics(solution, predictor.uncertainty),
         metrics={"train": train},
         history=() if solution.history is None else tuple(solution.history.tolist()),
         importance=importance(solution, variables, predictor.uncertainty),
+        effects=effects(averaging, sums, predictor, table, None if solution.penalty else solution.null),
+        equation=equation,
+        families=families(terms, variables, solution.kept),
         method=solution.method,
         log_target=encoding.log_target,
         weights=encoding.weights,
         absorbed={name: len(encoding.columns[encoding.places[name]].levels) for name in encoding.absorbed},
     )
+    return Fitted(result, replace(predictor, moments=averaging.moments(sums)))
 
 
 def _on_categories(design: Design) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import shutil
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from fitline.support.errors import printable
 
@@ -39,13 +39,19 @@ def paragraph(text: str, first: str = "", rest: str | None = None) -> list[str]:
     return filled(pieces, first, rest)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    """The first column is aligned left and indented below its heading; the others are aligned right."""
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], texts: Mapping[int, str] | None = None) -> list[str]:
+    """The first column is aligned left and indented below its heading; the others are aligned right.
+
+    A row whose place is in `texts` has that text in place of its other cells.
+    """
     cells = [list(header), *(["  " + printable(row[0]), *row[1:]] for row in rows)]
     widths = [max(map(columns_taken, column)) for column in zip(*cells, strict=True)]
     lines = []
-    for row in cells:
+    for place, row in enumerate(cells, -1):
         gaps = [" " * (width - columns_taken(cell)) for cell, width in zip(row, widths, strict=True)]
+        if texts and place in texts:
+            lines += paragraph(texts[place], f"{row[0]}{gaps[0]}  ", "      ")
+            continue
         lines.append(
             (row[0] + gaps[0] + "".join(f"  {gap}{cell}" for gap, cell in zip(gaps[1:], row[1:], strict=True))).rstrip()
         )

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from fitline.inference.metrics import Metrics
 from fitline.model.result import Result
-from fitline.render import wording
+from fitline.render import effects, listing, wording
 from fitline.render.layout import filled, paragraph, table
 from fitline.render.wording import number, p_value, share
 from fitline.support.errors import counted, listed, printable, quoted
@@ -14,12 +15,13 @@ from fitline.support.errors import counted, listed, printable, quoted
 if TYPE_CHECKING:
     from fitline.pipeline.comparing import Ranking
 
-_MOST_TERMS, _MOST_COLUMNS, _MOST_LEFT_OUT = 40, 10, 8
+_MOST_TERMS, _MOST_EFFECTS, _MOST_COLUMNS, _MOST_LEFT_OUT = 40, 20, 10, 8
 
 
 def summary(result: Result) -> str:
     sections = [
         [*paragraph(wording.heading(result)), *filled(wording.equation_pieces(result), "  ", "      ")],
+        [] if effects.are_coefficients(result) else _average_effects(result),
         _errors(result),
         _degrees(result),
         _coefficients(result),
@@ -28,6 +30,25 @@ def summary(result: Result) -> str:
         _reading(result),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _average_effects(result: Result) -> list[str]:
+    every = effects.lines(result)
+    shown = [each for each in every if each.estimate != 0][:_MOST_EFFECTS]
+    signed = partial(effects.signed, is_percent=result.log_target)
+    columns = {
+        "change": [signed(each.estimate) for each in shown],
+        "95% interval": ["-" if x.low is None else f"{signed(x.low)} to {signed(x.high)}" for x in shown],
+        "p": [p_value(each.p) for each in shown],
+        "in units": [effects.signed(each.in_own_units) for each in shown],
+    }
+    columns = {title: cells for title, cells in columns.items() if title == "change" or set(cells) != {"-"}}
+    rows = list(zip([each.label for each in shown], *columns.values(), strict=True))
+    texts = {place: effects.span_text(result, each.span) for place, each in enumerate(shown) if each.span}
+    lines = table(("Average effect", *columns), rows, texts)
+    if hidden := len(every) - len(shown):
+        lines.append(f"  and {hidden:,} more; --json lists all")
+    return lines + paragraph(effects.caption(result), "  ") if shown else []
 
 
 def _errors(result: Result) -> list[str]:
@@ -81,19 +102,22 @@ def _degrees(result: Result) -> list[str]:
 
 def _coefficients(result: Result) -> list[str]:
     tested = any(each.std_error is not None for each in result.coefficients)
-    shown = [each for each in result.coefficients if tested or each.estimate][:_MOST_TERMS]
+    shown = listing.entries(result, _MOST_TERMS)
     rows = [
         (term, number(estimate, 6), number(error), number(t, 3), p_value(p), f"{number(low)} to {number(high)}")
-        for term, estimate, error, t, p, low, high in shown
+        for term, estimate, error, t, p, low, high in (each.row for each in shown)
     ]
-    width = 6 if tested else 2
-    lines = table(("Term", "estimate", "std error", "t", "p", "95% interval")[:width], (row[:width] for row in rows))
+    width, texts = 6 if tested else 2, {place: each.span for place, each in enumerate(shown) if each.span}
+    titles = ("Term", "estimate", "std error", "t", "p", "95% interval")
+    lines = table(titles[:width], (row[:width] for row in rows), texts)
     if heading := wording.errors_heading(result):
         lines = paragraph(heading) + lines
-    if hidden := len(result.coefficients) - len(shown):
+    if hidden := len(result.coefficients) - sum(each.terms for each in shown):
         zeros = 0 if tested else sum(not each.estimate for each in result.coefficients)
         of_them = f", {zeros:,} of them 0" if zeros else ""
         lines.append(f"  and {counted(hidden, 'more term')}{of_them}; --json lists all")
+    if result.effects and any(len(each.columns) > 1 for each in result.families):
+        lines += paragraph(effects.IN_PRODUCTS, "  ")
     lines += (
         filled(re.split("(?<=,) ", wording.statistics_line(result)), "  ") if result.statistics.r2 is not None else []
     )

@@ -1,6 +1,7 @@
 """Numbers and phrases as the terminal and the report both show them."""
 
 from fitline.inference.metrics import Metrics
+from fitline.inference.readable import MOST_PRINTED, format_number
 from fitline.model.result import Result
 from fitline.support.errors import counted, listed, quoted, tallied
 from fitline.terms.terms import INTERCEPT
@@ -10,10 +11,7 @@ _HELD_OUT = {"cross_validated": "unseen", "later": "later rows", "new_groups": "
 
 
 def number(value: float | None, digits: int = 4) -> str:
-    """At least so many significant digits, and no exponent for everyday sizes."""
-    if value is None:
-        return "-"
-    return f"{value:.0f}" if 10**digits - 0.5 <= abs(value) < 1e10 else f"{value:.{digits}g}"
+    return "-" if value is None else format_number(value, digits)
 
 
 def grouped(value: float | None, digits: int = 4) -> str:
@@ -39,15 +37,18 @@ def p_value(value: float | None) -> str:
     return "-" if value is None else "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
-def equation_pieces(result: Result, most: int = 16) -> list[str]:
+def equation_pieces(result: Result, most: int = MOST_PRINTED) -> list[str]:
     """The left side, then each term with its sign. A long equation is cut short."""
-    shown = [each for each in result.coefficients if each.estimate or each.term == INTERCEPT]
+    addends = result.equation.centred or result.coefficients
+    shown = [each[:2] for each in addends if each.estimate or each.term == INTERCEPT]
     pieces: list[str] = []
     first = shown if len(shown) <= most else shown[: most - 2]
-    for term, estimate, *_ in first:
+    for term, estimate in first:
         plus, minus = ("+ ", "- ") if pieces else ("", "-")
         sign = minus if estimate < 0 else plus
-        pieces.append(sign + number(abs(estimate)) + ("" if term == INTERCEPT else f" × {term}"))
+        pieces.append(
+            sign + number(abs(estimate), result.equation.digits) + ("" if term == INTERCEPT else f" × {term}")
+        )
     rest = [f"+ {len(shown) - len(pieces):,} more terms"] if len(shown) > len(pieces) else []
     effects = [f"+ effect of {name}" for name in result.absorbed]
     return [

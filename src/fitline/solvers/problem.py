@@ -48,7 +48,8 @@ class Problem(ABC):
     rows: int
     weight: float
     means: Array  # of the working terms
-    centres: Array  # the same, but 0 without an intercept
+    variances: Array
+    centres: Array  # the means, but 0 without an intercept
     target_centre: Any
     scales: Array
     diagonal: Array  # of G
@@ -89,6 +90,7 @@ class SummaryProblem(Problem):
         centres = summary.means if intercept else np.zeros(summary.size)
         self.rows, self.weight, self.means = summary.rows, summary.weight, summary.means[:-1]
         self.centres, self.target_centre = centres[:-1], float(centres[-1])
+        self.variances = summary.centred_squares()[1 : summary.size] / summary.weight
         self.scales = scales_of(summary, standardise)
         live = (summary.centred_squares() if intercept else summary.norms)[1:-1] > 0
         factors = live / self.scales
@@ -133,6 +135,7 @@ class RowsProblem(Problem):
         # What the terms still hold of the centres, and of the means.
         self.pending = self.centres if self.sparse else np.zeros_like(means)
         centred = squares - self.weight * (means - self.centres + self.pending) ** 2
+        self.variances = centred / self.weight
         self.scales = _scales(np.where(centred > 1e-14 * uncentred, centred, 0.0), self.weight, standardise)
         diagonal = squares - self.weight * self.pending**2
         self.factors = (diagonal > 1e-14 * uncentred) / self.scales

@@ -4,6 +4,9 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from fitline.support.devices import namespace
 from fitline.support.errors import quoted
 from fitline.terms.kinds.expression import ATOM, POWER, PRODUCT, SUM, Expression, Number
 
@@ -40,6 +43,18 @@ class Arithmetic(Expression):
             return super().requirement
         divisor = self.arguments[1]
         return f"A ratio needs {quoted(divisor.name)} to differ from 0", divisor
+
+    def partial(self, place: int, *arguments: Any) -> Any:
+        left, right = arguments
+        if self.sign in "+-":
+            return -1.0 if place and self.sign == "-" else 1.0
+        if self.sign == "*":
+            return arguments[1 - place]
+        if self.sign == "/":
+            return -left / right**2 if place else 1 / right
+        if not place:
+            return right * left ** (right - 1)
+        return left**right * (float(np.log(left)) if isinstance(left, float) else namespace(left).log(left))
 
     def compute(self, *arguments: Any) -> Any:
         return _OPERATIONS[self.sign](*arguments)

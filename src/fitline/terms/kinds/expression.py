@@ -34,6 +34,10 @@ class Expression(ABC):
     def compute(self, *arguments: Any) -> Any:
         """From its arguments' values: a number for each row, a matrix of `width` columns, or `Text`."""
 
+    def partial(self, place: int, *arguments: Any) -> Any:
+        """The derivative of `compute` by the argument at that place. It is 0 for a kind that moves only in steps."""
+        return 0.0
+
     @property
     def binding(self) -> int:
         return ATOM
@@ -134,6 +138,19 @@ def evaluate(expression: Expression, given: Callable[[Expression], Any | None], 
                 undefined &= ~xp.isnan(argument)
             _refuse_undefined(expression, dict(zip(expression.arguments, arguments, strict=True)), undefined, places)
     return values
+
+
+def derivative(expression: Expression, column: str, value_of: Callable[[Expression], Any]) -> Any:
+    """By the chain rule. It is one number where it is the same on every row."""
+    if expression.reads_cells:
+        return float(expression.name == column)
+    total, arguments = 0.0, [_in_float64(value_of(each)) for each in expression.arguments]
+    for place, argument in enumerate(expression.arguments):
+        if any(each.name == column for each in argument.inputs()):
+            inner = derivative(argument, column, value_of)
+            is_matrix = expression.width > 1 and not isinstance(inner, float)
+            total = total + expression.partial(place, *arguments) * (inner[:, None] if is_matrix else inner)
+    return total
 
 
 def _in_float64(values: Any) -> Any:

@@ -1,5 +1,7 @@
 """`log(a)`, `sqrt(a)` and the other functions of one number."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,18 @@ FUNCTIONS = {
     "sqrt": "The square root of {} needs values that are not negative",
     "exp": "The exponential of {} needs values below 709",
     **dict.fromkeys(_NOT_MONOTONE, "The values of {} must be finite"),
+}
+
+_DERIVATIVES: dict[str, Callable[[Any, Any], Any]] = {
+    "log": lambda _, x: 1 / x,
+    "log2": lambda _, x: 1 / (x * math.log(2)),
+    "log10": lambda _, x: 1 / (x * math.log(10)),
+    "log1p": lambda _, x: 1 / (1 + x),
+    "sqrt": lambda xp, x: 0.5 / xp.sqrt(x),
+    "exp": lambda xp, x: xp.exp(x),
+    "abs": lambda xp, x: xp.sign(x),
+    "sin": lambda xp, x: xp.cos(x),
+    "cos": lambda xp, x: -xp.sin(x),
 }
 
 
@@ -33,6 +47,9 @@ class Function(Expression):
     @property
     def requirement(self) -> tuple[str, Expression]:
         return FUNCTIONS[self.function].format(quoted(self.arguments[0].name)), self.arguments[0]
+
+    def partial(self, place: int, *arguments: Any) -> Any:
+        return _DERIVATIVES[self.function](namespace(arguments[0]), arguments[0])
 
     def compute(self, *arguments: Any) -> Any:
         return getattr(namespace(arguments[0]), self.function)(arguments[0])

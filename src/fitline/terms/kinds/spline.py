@@ -69,11 +69,18 @@ class Spline(Expression):
         return np.append(knots[0], knots), cubics
 
     def compute(self, *arguments: Any) -> Any:
-        x, (starts, cubics) = to_host(arguments[0]), self.pieces
+        return self._evaluated(self.pieces[1], arguments[0])
+
+    def partial(self, place: int, *arguments: Any) -> Any:
+        _, linear, square, cube = self.pieces[1]
+        return self._evaluated(np.stack([linear, 2 * square, 3 * cube, np.zeros_like(cube)]), arguments[0])
+
+    def _evaluated(self, cubics: Array, argument: Any) -> Any:
+        x, starts = to_host(argument), self.pieces[0]
         piece = np.searchsorted(starts[1:], x, side="right")
         distance = x - starts[piece]
         values = np.empty((self.terms, len(x)))
         for term, row in enumerate(values):
             constant, linear, square, cube = cubics[:, :, term].take(piece, axis=1)
             row[:] = constant + distance * (linear + distance * (square + distance * cube))
-        return beside(arguments[0], values.T)
+        return beside(argument, values.T)

@@ -1,0 +1,151 @@
+"""The pass that averages over the fitted rows what effects and explanations need, where the summary does not tell it.
+
+Under a log target a change counts by the prediction that it multiplies, so the sums are taken under several weights.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fitline.inference.changes import Changes, Number, Piece, Switch
+from fitline.inference.moments import Moments, parts_of_terms
+from fitline.inference.predictor import Predictor
+from fitline.inference.residuals import Watcher
+from fitline.inference.scored import Scored
+from fitline.support.devices import AnyArray, Array, namespace, to_host
+from fitline.support.extended import rounded
+from fitline.terms.products import Products, combined, summed
+from fitline.terms.rows import Rows, columns_of, weights_of
+from fitline.terms.terms import Product
+
+AVERAGES = "averages"
+MOST_LEVELS = 100  # of a category in a product, under a log target: each takes an exponential of every row
+PLAIN, PREDICTED = 0, 1  # the first weights: the rows' own, and those times the prediction
+# Any other is the second times a number's slope, or times the change from a row's own level to none or to another.
+Weighting = Number | Switch | tuple[Switch, str]
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Each has a column for each weighting."""
+
+    of_products: Array  # only the first two columns are known where no standard error is wanted
+    of_terms: Array  # the working ones, where one is
+    totals: Array
+    is_infinite: Array  # for each slope
+    squares: Array  # about its mean, of each number that is not a term on its own
+
+    def __add__(self, later: "Sums") -> "Sums":
+        return Sums(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(later).values(), strict=True)))
+
+
+class Averaging:
+    """`means` and `variances` are those of the terms, and `kept` marks the coefficients that were estimated."""
+
+    def __init__(self, predictor: Predictor, kept: Array, means: Array, variances: Array) -> None:
+        self.encoding, self.equation, self.kept = predictor.encoding, predictor.equation, kept
+        terms, variables = self.equation.basis.terms, self.encoding.variables
+        self.coefficients = rounded(self.equation.coefficients)[:, 0]
+        self.changes = Changes.of(self.encoding, self.equation.basis, kept)
+        self.with_errors = self.encoding.log_target and predictor.uncertainty is not None
+        self.parts = parts_of_terms(self.encoding, terms)
+        self.wanted = self.changes.products() | self.parts
+        self.known = Moments(means)
+        self.means: dict[Product, float] = {(): 1.0} if self.wanted == {()} else self.known.by_product(terms)
+        alone = (
+            (variables[x[0]], each) for x, each in zip(terms.products, variances.tolist(), strict=True) if len(x) == 1
+        )
+        self.variances = {variable.column: each for variable, each in alone if variable.expression is None}
+        self.unmeasured = [each.name for each in self.changes.numbers if each.name not in self.variances]
+
+    @property
+    def needs_rows(self) -> bool:
+        return self.encoding.log_target or bool(self.unmeasured) or not self.wanted <= self.means.keys()
+
+    def watchers(self) -> dict[str, Watcher]:
+        return {AVERAGES: self._sums} if self.needs_rows else {}
+
+    def variances_of_numbers(self, sums: Sums | None) -> dict[str, float]:
+        measured = (sums.squares / sums.totals[PLAIN]).tolist() if sums else []
+        return self.variances | dict(zip(self.unmeasured, measured, strict=True))
+
+    def moments(self, sums: Sums | None) -> Moments:
+        lacking = sorted(self.parts - self.means.keys())
+        return replace(self.known, of_others={each: self.mean(each, sums) for each in lacking})
+
+    def mean(self, product: Product, sums: Sums | None, weighting: int = PLAIN) -> float:
+        """The sum under that weighting, over the rows' total weight."""
+        if weighting == PLAIN and product in self.means:
+            return self.means[product]
+        assert sums is not None
+        return float(sums.of_products[self.products.places[product], weighting] / sums.totals[PLAIN])
+
+    @cached_property
+    def products(self) -> Products:
+        wanted = self.wanted - self.means.keys()
+        if self.encoding.log_target:
+            wanted = self.wanted.union(term.product for switch in self.changes.switches for term in switch.terms)
+        return Products(self.encoding, self.equation.basis.shifts, sorted(wanted), self.changes.slopes)
+
+    @cached_property
+    def weightings(self) -> dict[Weighting, int]:
+        """Those past the first two, with their places. The numbers come first."""
+        if not self.encoding.log_target:
+            return {}
+        found: list[Weighting] = [
+            each for each in self.changes.numbers if self.with_errors and any(piece.product for piece in each.pieces)
+        ]
+        for switch in self.changes.switches:
+            if switch.is_additive:
+                found.append(switch)
+            elif len(switch.levels) <= MOST_LEVELS:
+                found += ((switch, level) for level in switch.levels)
+        return {each: place for place, each in enumerate(found, 2)}
+
+    @cached_property
+    def _functions(self) -> Array:
+        """For each further weighting, its slope or the logarithm of its factor, as coefficients of the products."""
+        functions = np.zeros((len(self.products.places), len(self.weightings)))
+
+        def add(column: Array, pieces: list[Piece], sign: int) -> None:
+            for place, product, factor in pieces:
+                column[self.products.places[product]] += sign * factor * self.coefficients[place]
+
+        for column, each in zip(functions.T, self.weightings, strict=True):
+            if isinstance(each, Number):
+                add(column, each.pieces, 1)
+            elif isinstance(each, Switch):
+                add(column, each.terms, -1)
+            else:
+                add(column, each[0].terms, -1)
+                add(column, each[0].levels[each[1]], 1)
+        return functions
+
+    def _sums(self, _: Scored, fitted: Scored) -> Sums:
+        values, start, total = fitted.fitted, 0, None
+        for block in self.equation.blocks(fitted.rows, copies=3):
+            with np.errstate(all="ignore"):
+                own = self._of_block(block, values[start : start + len(block)])
+            total, start = own if total is None else total + own, start + len(block)
+        assert total is not None
+        return total
+
+    def _of_block(self, rows: Rows, fitted: AnyArray) -> Sums:
+        xp, size = namespace(fitted), len(self.products.places)
+        expanded, is_infinite = self.products.expand(rows)
+        weights = weights_of(rows)[None]
+        if self.encoding.log_target:
+            factors, slopes = combined(expanded, self._functions), sum(isinstance(x, Number) for x in self.weightings)
+            predicted = weights * xp.exp(fitted)
+            weights = xp.concat(
+                [weights, predicted, predicted * factors[:slopes], predicted * xp.exp(factors[slopes:])]
+            )
+        of_terms = np.zeros(0)
+        if self.with_errors:
+            of_terms = summed(self.equation.expand(rows.values), weights, len(self.coefficients))
+        of_products = summed(expanded, weights if self.with_errors else weights[:2], size)
+        places = (self.encoding.places[name] for name in self.unmeasured)
+        deviations = (columns_of(rows.values)[:, at] - (self.encoding.columns[at].mean or 0.0) for at in places)
+        squares = np.array([float(xp.sum(weights[PLAIN] * each**2)) for each in deviations])
+        return Sums(of_products, of_terms, to_host(xp.sum(weights, axis=1)), is_infinite, squares)

@@ -1,0 +1,108 @@
+"""Effects as a reader is shown them: the most important first, in steps that suit each column."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+from fitline.inference.effects import Effect
+from fitline.model.result import Result
+from fitline.support.errors import counted
+
+MOST_LEVELS = 8  # of a category that has a line for each
+IN_PRODUCTS = (
+    "The coefficient of a column that is also in a product holds only where its partner is 0, or at the reference "
+    "level. Go by its average effect."
+)
+
+
+class Line(NamedTuple):
+    """The figures are for the change that the label names: in percent under a log target, or else in its units."""
+
+    column: str
+    label: str
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    in_own_units: float | None = None  # the estimate, where that is a percentage
+    span: tuple[Effect, Effect] | None = None  # of a large category: its lowest and highest level, with no figures
+
+
+def are_coefficients(result: Result) -> bool:
+    """Whether each effect can be read from the table of coefficients as it stands."""
+    estimates = {each.term: each.estimate for each in result.coefficients}
+    return not result.log_target and all(
+        each.estimate == estimates.get(each.column if each.level is None else f"{each.column}={each.level}")
+        for each in result.effects
+    )
+
+
+def lines(result: Result) -> list[Line]:
+    by_column: dict[str, list[Effect]] = defaultdict(list)
+    for effect in result.effects:
+        by_column[effect.column].append(effect)
+    # A step such as a>30 has no importance of its own, and stands with its column.
+    ranks = {each.column: rank for rank, each in enumerate(result.importance)}
+    for family in result.families:
+        if family.name not in ranks:
+            ranks[family.name] = min(ranks.get(name, len(ranks)) for name in family.columns)
+    found = []
+    for column in sorted(by_column, key=lambda name: ranks.get(name, len(ranks))):
+        own = by_column[column]
+        known = sorted((each for each in own if size(result, each) is not None), key=lambda x: size(result, x) or 0.0)
+        if len(own) >= MOST_LEVELS and known:
+            label = f"{column} ({counted(len(own) + 1, 'level')})"
+            found.append(Line(column, label, span=(known[0], known[-1])))
+        elif len(own) >= MOST_LEVELS:
+            found.append(Line(column, f"{column} ({counted(len(own) + 1, 'level')})"))
+        else:
+            found += (_line(result, each) for each in own)
+    return found
+
+
+def size(result: Result, effect: Effect) -> float | None:
+    return effect.percent if result.log_target else effect.estimate
+
+
+def _line(result: Result, effect: Effect) -> Line:
+    step = effect.step or 1.0
+    if effect.level is None:
+        label = f"each {step:,.12g} more {effect.column}"
+        if effect.unit:
+            label = f"each {step:,.12g} {effect.unit}{'' if step == 1 else 's'} later in {effect.column}"
+    elif effect.reference == "False" and effect.level == "True":
+        label = f"{effect.column}, against not"
+    else:
+        label = f"{effect.column}={effect.level}, against {effect.reference}"
+    own = [None if each is None else each * step for each in (effect.estimate, effect.low, effect.high)]
+    if not result.log_target:
+        return Line(effect.column, label, own[0], own[1], own[2], effect.p)
+    percent, low, high = (_compounded(each, step) for each in (effect.percent, effect.percent_low, effect.percent_high))
+    return Line(effect.column, label, percent, low, high, effect.p, own[0])
+
+
+def _compounded(percent: float | None, times: float) -> float | None:
+    if percent is None or percent <= -100:
+        return None
+    return 100 * math.expm1(min(times * math.log1p(percent / 100), 700))
+
+
+def signed(value: float | None, *, is_percent: bool = False) -> str:
+    """With separators, and three or four digits."""
+    if value is None:
+        return "-"
+    if is_percent:
+        return f"{value:+,.0f}%" if 100 <= abs(value) < 1e10 else f"{value:+.3g}%"
+    return f"{value:+,.0f}" if 1000 <= abs(value) < 1e10 else f"{value:+.4g}"
+
+
+def span_text(result: Result, span: tuple[Effect, Effect]) -> str:
+    low, high = (f"{signed(size(result, each), is_percent=result.log_target)} ({each.level})" for each in span)
+    return f"from {low} to {high}, against {span[0].reference}"
+
+
+def caption(result: Result) -> str:
+    text = f"The change in {result.target}, averaged over the fitted rows, with the other columns held as they are."
+    if any(size(result, each) is None for each in result.effects):
+        text += " A dash is an effect that the rows do not decide, as where some mix of levels never occurs."
+    return text

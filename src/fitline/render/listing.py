@@ -1,0 +1,46 @@
+"""Which coefficients a reader is shown, and in what order."""
+
+from typing import NamedTuple
+
+from fitline.inference.statistics import Coefficient
+from fitline.model.result import Result
+from fitline.render.wording import number
+from fitline.terms.terms import INTERCEPT
+
+_MOST_IN_FAMILY = 12
+
+
+class Entry(NamedTuple):
+    row: Coefficient
+    terms: int = 1
+    span: str = ""  # in place of the row's figures, where it stands for a large family of terms
+
+
+def entries(result: Result, most: int) -> list[Entry]:
+    """In the model's order if all fit, and otherwise by importance. A penalty's zeros are passed over."""
+    is_tested = any(each.std_error is not None for each in result.coefficients)
+    families = {place: family for family in result.families for place in family.places}
+    ranks = {each.column: rank for rank, each in enumerate(result.importance)} | {INTERCEPT: -1}
+    found: list[tuple[int, Entry]] = []
+    for place, row in enumerate(result.coefficients):
+        family = families.get(place)
+        # A product matters no more than the least of its columns.
+        rank = max(ranks.get(name, len(ranks)) for name in (family.columns if family else [row.term]))
+        if not family or len(family.places) <= _MOST_IN_FAMILY:
+            if is_tested or row.estimate:
+                found.append((rank, Entry(row)))
+        elif place == family.places[0]:
+            own = [each for each in (result.coefficients[at] for at in family.places) if is_tested or each.estimate]
+            if own:
+                found.append((rank, _as_one(family.name, own)))
+    if len(found) > most:
+        found.sort(key=lambda each: each[0])
+    return [entry for _, entry in found[:most]]
+
+
+def _as_one(name: str, rows: list[Coefficient]) -> Entry:
+    if len(rows) == 1:
+        return Entry(rows[0])
+    low, high = (pick(rows, key=lambda each: each.estimate) for pick in (min, max))
+    span = f"from {number(low.estimate)} ({low.term}) to {number(high.estimate)} ({high.term})"
+    return Entry(Coefficient(f"{name} ({len(rows):,} terms)", 0.0), len(rows), span)
