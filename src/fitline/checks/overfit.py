@@ -77,14 +77,14 @@ def check(case: Case) -> Finding:
     figures = f"RMSE {held.rmse:.4g} against {train.rmse:.4g}"
     gap = f"The error on {_HELD_OUT[part]} is {times} times that in training ({figures})"
     is_wide = min(ratio, tested) >= _RATIO**2
-    is_overfit = is_wide and p < LEVEL and _ratio_without_worst(case, part) >= _RATIO**2
+    is_overfit = is_wide and p < LEVEL and _is_wide_without_worst(case, part)
     is_useless = is_worse_than_mean(held, case.predictor) and is_worse_than_mean(as_fitted, case.predictor)
     useless = f"On {_HELD_OUT[part]} the model does worse than the mean alone: its R² there is below 0."
     also = f" {useless}" if is_useless else ""
     if is_overfit:
         message = f"{gap}: the model has learned noise, and R² flatters it." + also
     elif is_wide and p < LEVEL:
-        message = f"{gap}, but a few rows make all the gap, so it is not put down to overfitting.{also}"
+        message = f"{gap}, but it rests on a few rows, so it is not put down to overfitting.{also}"
         return Finding(NAME, "ok", message, evidence=found)
     elif is_useless and held.rows >= _ROWS_TO_BEAT_MEAN:
         message = useless
@@ -106,8 +106,8 @@ def is_worse_than_mean(held: Metrics, predictor: Predictor) -> bool:
     return has_effects and held.r2 is not None and held.r2 < 0
 
 
-def _ratio_without_worst(case: Case, part: str) -> float:
-    """Held-out MSE over training MSE, each without its worst few rows. An outlier widens the gap only with those."""
+def _is_wide_without_worst(case: Case, part: str) -> bool:
+    """Whether the gap stays once each side loses its worst few rows. That of an outlier does not."""
     if case.metrics[part].method == "leave-one-out":
         squares = case.held_out_residuals**2 * weights_of(case.sample.rows)
     else:
@@ -118,7 +118,10 @@ def _ratio_without_worst(case: Case, part: str) -> float:
     def trimmed_mean(values: Array) -> float:
         return float(np.sort(values)[: len(values) - round(share * len(values))].mean())
 
-    return trimmed_mean(squares) / max(trimmed_mean(case.sample.weighted**2), 1e-300)
+    ratio = trimmed_mean(squares) / max(trimmed_mean(case.sample.weighted**2), 1e-300)
+    # The parts of a split are different rows, so chance alone can leave a gap between them.
+    is_chance = part in PART_NAMES and fdtrc(len(squares), len(case.sample), ratio) >= LEVEL
+    return ratio >= _RATIO**2 and not is_chance
 
 
 def _advice(case: Case, fallback: str) -> tuple[str, Fix]:

@@ -17,7 +17,7 @@ _THIN = 0.3  # a variance, where each column's own is 1: two columns have it at 
 _THINNEST = 1e-8  # for columns that depend on each other exactly
 _MOST_DIRECTIONS = 8
 _NORMAL_REACH = 4.5  # beyond the usual distance; a normal row goes further about once in a million
-_FAR_SHARE, _FURTHER = 0.995, 1.5  # where tails are heavy: so many times further than this share of the fitted rows
+_FAR_SHARE, _FURTHER = 0.995, 2.0  # where tails are heavy: so many times further than this share of the fitted rows
 
 
 @dataclass(frozen=True, eq=False)
