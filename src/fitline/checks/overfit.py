@@ -1,5 +1,6 @@
 """Is the error on held-out rows clearly worse than in training, or than that of the mean alone?"""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -113,12 +114,11 @@ def _is_wide_without_worst(case: Case, part: str) -> bool:
     else:
         held_out = joined_held_out(case.watched.get(f"{part} sample") or case.watched["held out"])
         squares = held_out.residuals**2 * held_out.weights
-    share = min(max(1 / len(squares), _WORST_SHARE), 0.5)
-
-    def trimmed_mean(values: Array) -> float:
-        return float(np.sort(values)[: len(values) - round(share * len(values))].mean())
-
-    ratio = trimmed_mean(squares) / max(trimmed_mean(case.sample.weighted**2), 1e-300)
+    kept = np.sort(squares)[: max(len(squares) - math.ceil(_WORST_SHARE * len(squares)), 1)]
+    trained = np.sort(case.sample.weighted**2)
+    # A training side with no outlier would lose an ordinary row, so it keeps one more.
+    trained = trained[: len(trained) - math.ceil(_WORST_SHARE * len(trained)) + 1]
+    ratio = float(kept.mean() / max(trained.mean(), 1e-300))
     # The parts of a split are different rows, so chance alone can leave a gap between them.
     is_chance = part in PART_NAMES and fdtrc(len(squares), len(case.sample), ratio) >= LEVEL
     return ratio >= _RATIO**2 and not is_chance

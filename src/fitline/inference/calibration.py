@@ -34,28 +34,32 @@ class Calibration:
     shapes: Array  # a row for each of those, and a column for each of `LOG_ODDS`
 
     @staticmethod
-    def of(held_out: HeldOut) -> "Calibration":
-        """Of at least `LEAST_ROWS` rows."""
+    def of(held_out: HeldOut, *, dependent: bool = False) -> "Calibration":
+        """Of at least `LEAST_ROWS` rows.
+
+        Where they are `dependent`, a bias among them is that of a few periods or groups, and will not come again. So
+        it counts as spread, and not as a centre.
+        """
         predicted, residuals = held_out.predicted, held_out.residuals
         precision = np.sqrt(held_out.weights * (1 - held_out.leverage))
         knots = _knots(held_out)
         lines = _BrokenLines(knots, predicted)
 
-        middle = _quantile(residuals, 0.5)
+        middle = 0.0 if dependent else _quantile(residuals, 0.5)
         sizes = np.abs(residuals - middle) * precision
         most = _WILD * (_quantile(sizes, 0.8) or sizes.mean())
         if not most:
             return Calibration(knots[:1], np.array([middle]), np.ones(1), knots[:1], np.zeros((1, len(LOG_ODDS))))
         rough = lines.at_rows(lines.positive_fit(np.sqrt(sizes.clip(max=most)))) ** 2 / precision
         tamed = (residuals - middle).clip(-4 * rough, 4 * rough)
-        centres = middle + lines.fit(tamed, (rough.min() / rough) ** 2)
+        centres = np.zeros(len(knots)) if dependent else middle + lines.fit(tamed, (rough.min() / rough) ** 2)
         errors = (residuals - lines.at_rows(centres)) * precision
         root_spreads = lines.positive_fit(np.sqrt(np.abs(errors).clip(1e-9 * most, most)))
 
         # The two lines were fitted to these errors, which makes them a little smaller than new ones.
         optimism = 1 + len(knots) / len(errors)
         shape = optimism * errors / lines.at_rows(root_spreads) ** 2
-        count = min(len(knots), len(shape) // _SHAPE_ROWS, _MOST_SHAPES)
+        count = 1 if dependent else min(len(knots), len(shape) // _SHAPE_ROWS, _MOST_SHAPES)
         shape_knots = knots[np.linspace(0, len(knots) - 1, max(count, 1)).round().astype(int)]
         return Calibration(knots, centres, root_spreads, shape_knots, _tables(shape, predicted, shape_knots))
 

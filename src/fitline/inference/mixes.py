@@ -33,7 +33,11 @@ class Mixes:
     def of(sample: Array, numbers: list[int], levels: dict[int, int]) -> "Mixes | None":
         """From rows × columns, the places of the numbers, and each category's number of levels by its place."""
         columns = np.array([*numbers, *(place for place, count in levels.items() for _ in range(count))], dtype=int)
-        if len(numbers) + len(levels) < 2 or len(columns) > min(MOST_FEATURES, len(sample) / _ROWS_PER_FEATURE):
+        if len(numbers) + len(levels) < 2 or len(columns) > MOST_FEATURES:
+            return None
+        # Repeated rows, as of one patient, show no more of the directions than one of them does.
+        rows = len(set(map(bytes, np.ascontiguousarray(sample[:, np.unique(columns)]))))
+        if rows < _ROWS_PER_FEATURE * len(columns):
             return None
         indicators = (np.arange(count)[:, None] == sample[:, place] for place, count in levels.items())
         features = np.vstack([sample.T[numbers], *indicators], dtype=np.float64)
@@ -44,7 +48,7 @@ class Mixes:
         if not directions.shape[1]:
             return None
         far = np.quantile(np.linalg.norm(directions.T @ features, axis=0), _FAR_SHARE)
-        reach = max(_normal_reach(directions), _FURTHER * far) * _by_chance(len(columns), len(sample))
+        reach = max(_normal_reach(directions), _FURTHER * far) * _by_chance(len(columns), rows)
         return Mixes(columns, is_level, means, directions / reach)
 
     @staticmethod

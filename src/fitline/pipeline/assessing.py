@@ -116,7 +116,7 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     if keyed and _predicts_strangers(design):
         leading = next(iter(keyed.values()))
         is_wider = (leading.metrics.rmse or 0.0) > _WIDER * (metrics["train"].rmse or 0.0)
-        return calibrating.calibrated(fitted, solution, leading.residuals, is_needed=is_wider)
+        return calibrating.calibrated(fitted, solution, leading.residuals, dependent=True, is_needed=is_wider)
     return calibrating.calibrated(fitted, solution, held_out)
 
 

@@ -64,7 +64,7 @@ def without_pass(design: Design, choice: Choice, solution: Solution, sample: Sco
     return [] if sample is None else [_left_out_singly(solution, sample, np.arange(len(sample)))]
 
 
-def calibrated(fitted: Fitted, solution: Solution, pieces: Sequence[HeldOut], *, is_needed: bool = False) -> Fitted:
+def calibrated(fitted: Fitted, solution: Solution, pieces: Sequence[HeldOut], *, dependent: bool = False, is_needed: bool = False) -> Fitted:
     """The model with intervals from these residuals, whichever scheme held their rows out.
 
     They are its default if they are needed, as the caller or the checks may say.
@@ -77,7 +77,7 @@ def calibrated(fitted: Fitted, solution: Solution, pieces: Sequence[HeldOut], *,
         if solution.inference == "huber":
             held_out = held_out.as_copies()
         if len(held_out) >= LEAST_ROWS:
-            calibration = Deferred(partial(Calibration.of, held_out))
+            calibration = Deferred(partial(Calibration.of, held_out, dependent=dependent))
     warned = {each.name for each in fitted.result.checks if each.status == "warn"}
     is_preferred = is_needed or solution.inference != "classical" or bool(warned & {variance.NAME, normality.NAME})
     predictor = replace(fitted.predictor, calibration=calibration, prefers_calibration=is_preferred)
