@@ -17,7 +17,6 @@ from fitline.inference.scored import Scored
 from fitline.search.alpha import choose_alpha, summaries_unless_wide
 from fitline.solvers.problem import Penalty
 from fitline.solvers.solution import raw_basis
-from fitline.support.devices import Array
 from fitline.support.extended import rounded
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import weights_of

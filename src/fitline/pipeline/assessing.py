@@ -116,15 +116,16 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     if keyed and _predicts_strangers(design):
         leading = next(iter(keyed.values()))
         is_wider = (leading.metrics.rmse or 0.0) > _WIDER * (metrics["train"].rmse or 0.0)
-        return calibrating.calibrated(fitted, solution, leading.residuals, dependent=True, is_needed=is_wider)
+        is_needed = is_wider and not design.dependence.was_found
+        return calibrating.calibrated(fitted, solution, leading.residuals, dependent=True, is_needed=is_needed)
     return calibrating.calibrated(fitted, solution, held_out)
 
 
 def _predicts_strangers(design: Design) -> bool:
-    """Whether options say that new rows are later or in new groups, and no level of the model stands for either."""
+    """Whether a new row can be later or in a new group: no level of the model stands for either."""
     categories = {each.name for each in design.encoding.columns if each.kind == "text"}
     keyed = design.encoding.sources(tuple(categories))
-    return not design.dependence.was_found and set(design.dependence.columns).isdisjoint([*categories, *keyed])
+    return set(design.dependence.columns).isdisjoint([*categories, *keyed])
 
 
 def _described(

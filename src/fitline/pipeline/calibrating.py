@@ -64,7 +64,9 @@ def without_pass(design: Design, choice: Choice, solution: Solution, sample: Sco
     return [] if sample is None else [_left_out_singly(solution, sample, np.arange(len(sample)))]
 
 
-def calibrated(fitted: Fitted, solution: Solution, pieces: Sequence[HeldOut], *, dependent: bool = False, is_needed: bool = False) -> Fitted:
+def calibrated(
+    fitted: Fitted, solution: Solution, pieces: Sequence[HeldOut], *, dependent: bool = False, is_needed: bool = False
+) -> Fitted:
     """The model with intervals from these residuals, whichever scheme held their rows out.
 
     They are its default if they are needed, as the caller or the checks may say.
