@@ -104,7 +104,7 @@ def test_a_wide_penalised_fit_is_calibrated_on_rows_that_it_did_not_see(random):
     for options in ({"checks": False}, {"alpha": 1.0, "split": "60:40"}):
         low, high = fitline.fit(X[:120], y[:120], penalty="ridge", **options).predict_interval(X[120:], level=0.9)
         assert np.mean((low < y[120:]) & (y[120:] < high)) > 0.8
-    with pytest.raises(FitlineError, match=r"no calibrated intervals.*--no-checks"):
+    with pytest.raises(FitlineError, match=r"no calibrated intervals.*checks=False"):
         fitline.fit(X[:120], y[:120], penalty="ridge", alpha=1.0, checks=False).predict_interval(X)
 
 
