@@ -7,7 +7,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from fitline.api.functions import fit, load
+    from fitline.api.functions import fit, load, table
     from fitline.api.model import Model
     from fitline.estimators.least_squares import (
         GradientDescentRegressor,
@@ -32,8 +32,9 @@ __all__ = [
     "__version__",
     "fit",
     "load",
+    "table",
 ]
-_HOMES = {"fit": "api.functions", "load": "api.functions", "Model": "api.model"}
+_HOMES = dict.fromkeys(("fit", "load", "table"), "api.functions") | {"Model": "api.model"}
 _HOMES |= dict.fromkeys(("FitlineError", "FitlineWarning"), "support.errors")
 _HOMES |= dict.fromkeys(("ElasticNet", "Lasso", "Ridge"), "estimators.penalised")
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from inspect import Parameter, Signature
 from typing import Any
@@ -61,6 +61,27 @@ vars(fit)["__signature__"] = Signature(
 def load(path: PathLike) -> Model:
     """Open a model that `Model.save` or `fitline fit --save` wrote."""
     return Model(storage.load(path))
+
+
+@naming_keywords
+def table(models: Iterable[Model | PathLike] | Mapping[str, Model | PathLike], to: str = "markdown") -> Any:
+    """Models side by side, as in a paper. Each is a `Model` or a saved one's path, and a dict's keys head the columns.
+
+    `to` is as in `Model.table`.
+    """
+    from fitline.render.tabular import formats, side_by_side
+
+    if not isinstance(models, Mapping):
+        several = [models] if isinstance(models, Model | str | os.PathLike) else models
+        models = {f"({number})": each for number, each in enumerate(several, 1)}
+    results = {}
+    for name, each in models.items():
+        if not isinstance(each, Model | str | os.PathLike):
+            raise FitlineError(
+                f"A table takes models or their paths, but got a {type(each).__name__}. Of an estimator, give model_."
+            )
+        results[str(name)] = (each if isinstance(each, Model) else load(each)).result
+    return formats.written(side_by_side.table_of(results), to)
 
 
 @contextmanager

@@ -168,6 +168,21 @@ class Model:
         """Write the model as JSON. It holds no rows."""
         storage.save(self._fitted, path, self._sources)
 
+    def table(self, kind: str = "coefficients", to: str = "pandas") -> Any:
+        """The "coefficients", "effects", "importance", "metrics", "checks" or "levels", in columns that never vary.
+
+        It is a "pandas", "polars" or "arrow" frame, or a string of "csv", "markdown", "latex" or aligned "text".
+        """
+        from fitline.render.tabular import formats, kinds
+
+        return formats.written(kinds.table_of(self._fitted, kind), to)
+
+    def to_sql(self, *, missing: str | None = None) -> str:
+        """One SQL expression of a table's columns that gives what `predict` does, with NULL for NaN."""
+        from fitline.model.sql.writing import to_sql
+
+        return to_sql(self._fitted, _checked(missing))
+
     def __str__(self) -> str:
         return summary(self.result)
 

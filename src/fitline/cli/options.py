@@ -53,6 +53,9 @@ Files = Annotated[
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file written by fit --save.", show_default=False)]
+ModelFiles = Annotated[
+    list[str], typer.Argument(metavar="MODEL...", help="Files written by fit --save.", show_default=False)
+]
 Json = Annotated[bool, option(OUTPUT, "", "Print JSON in place of the summary.", "--json")]
 Report = Annotated[str | None, option(OUTPUT, "HTML", "Write a one-file report with plots.")]
 

@@ -122,19 +122,29 @@ def evaluate(
 
 @shared.taking(shared.READ_OPTIONS)
 def show(
-    model: shared.ModelFile,
+    models: shared.ModelFiles,
     as_json: shared.Json = False,
+    to: Annotated[str | None, option(OUTPUT, "text|csv|markdown|latex|sql", "Print a table, or SQL.")] = None,
+    table: Annotated[
+        str | None, option(OUTPUT, "KIND", "coefficients (default), effects, importance, metrics, checks or levels.")
+    ] = None,
     report: shared.Report = None,
     rows: Annotated[
         list[str] | None, option(OUTPUT, "FILE", "The fitted rows, for the report's plots. Repeat it for more files.")
     ] = None,
     **reading: Any,
 ) -> None:
-    """Print a saved model's summary again, or write its report."""
+    """Print a saved model's summary, a table of it or its SQL, or write its report. Several stand side by side."""
     from fitline.api.functions import load
+    from fitline.cli.export import exported
 
-    _check_report(report, model, rows, reading)
-    loaded = load(model)
+    _check_report(report, models[0], rows, reading)
+    if len(models) > 1 or to is not None or table is not None:
+        if as_json or report is not None:
+            raise FitlineError("--json and --report take one model, and neither --to nor --table. Run show for each.")
+        print(exported(models, table, to), end="")
+        return
+    loaded = load(models[0])
     if report is not None:
         with progress_bar():
             loaded.report(report, rows or None, **reading)

@@ -1,7 +1,7 @@
 """The coefficient table and the fit's statistics, by R's definitions."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, SupportsIndex, overload
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fitline.inference.metrics import defined
 from fitline.inference.uncertainty import Uncertainty
 from fitline.solvers.solution import Solution
 from fitline.support.devices import Array
+from fitline.support.errors import listed, quoted
 from fitline.support.extended import Extended, rounded
 
 
@@ -20,6 +21,27 @@ class Coefficient(NamedTuple):
     p: float | None = None
     low: float | None = None  # with `high`, the 95% confidence interval
     high: float | None = None
+
+
+class Coefficients(tuple[Coefficient, ...]):
+    """A tuple in which a term's name finds its coefficient too."""
+
+    __slots__ = ()
+
+    @overload
+    def __getitem__(self, key: SupportsIndex | str) -> Coefficient: ...
+    @overload
+    def __getitem__(self, key: slice) -> tuple[Coefficient, ...]: ...
+    def __getitem__(self, key: SupportsIndex | str | slice) -> Coefficient | tuple[Coefficient, ...]:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        for each in self:
+            if each.term == key:
+                return each
+        raise KeyError(f"The model has no term {quoted(key)}. It has {listed(quoted(each.term) for each in self)}.")
+
+    def __contains__(self, key: object) -> bool:
+        return any(key in (each, each.term) for each in self)
 
 
 @dataclass(frozen=True)
@@ -40,7 +62,7 @@ class Statistics:
     lags: int | None = None  # of HAC errors
 
 
-def coefficient_table(solution: Solution, names: list[str], uncertainty: Uncertainty | None) -> tuple[Coefficient, ...]:
+def coefficient_table(solution: Solution, names: list[str], uncertainty: Uncertainty | None) -> Coefficients:
     """`names` are those of the constant and the terms."""
     kept = np.flatnonzero(solution.kept)
     estimates = solution.estimates()[kept, 0] + 0.0
@@ -54,7 +76,7 @@ def coefficient_table(solution: Solution, names: list[str], uncertainty: Uncerta
         margin = uncertainty.quantile(0.95) * errors
         columns = [errors, t, 2 * stdtr(uncertainty.df_of_tests, -np.abs(t)), estimates - margin, estimates + margin]
     cells = [list(map(defined, column.tolist())) for column in columns]
-    return tuple(map(Coefficient, [names[place] for place in kept], estimates.tolist(), *cells))
+    return Coefficients(map(Coefficient, [names[place] for place in kept], estimates.tolist(), *cells))
 
 
 def standard_errors(solution: Solution, uncertainty: Uncertainty) -> Array:

@@ -10,7 +10,7 @@ from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
 from fitline.inference.readable import Family, Printed
 from fitline.inference.scored import Scored
-from fitline.inference.statistics import Coefficient, Statistics
+from fitline.inference.statistics import Coefficients, Statistics
 from fitline.search.alpha import AlphaScore
 from fitline.search.degree import DegreeScore
 from fitline.terms.dependence import Dependence
@@ -32,7 +32,7 @@ class Result:
     degree: int
     alpha: float | None
     rows: RowCounts
-    coefficients: tuple[Coefficient, ...]
+    coefficients: Coefficients
     left_out: tuple[LeftOut, ...]
     statistics: Statistics
     metrics: dict[str, Metrics]  # of "later", "new_groups", "train", "validation", "test" and "cross_validated"

@@ -58,7 +58,7 @@ class NewRows:
         as_fitted: bool = False,
     ) -> "NewRows":
         """With `as_fitted`, rows are dropped as they were in the fit, also for columns that it then left out."""
-        encoding = _trimmed(fitted)
+        encoding = trimmed(fitted)
         if is_a(data, "pandas", "Series"):
             data = _row_or_column(data, encoding.sources(encoding.names))
         if y is not None:  # an array is the target itself, even where that was an expression
@@ -85,11 +85,7 @@ class NewRows:
         spellings = names.require_all(encoding.sources(encoding.needed_for(target=False)), "the model needs it")
         if with_target:
             spellings |= names.require_all(encoding.sources(encoding.needed), "the model's target")
-        if missing is not None:
-            columns = (
-                each.imputing() if missing == "impute" else each._replace(fill=None) for each in encoding.columns
-            )
-            encoding = replace(encoding, columns=tuple(columns))
+        encoding = encoding.filling(missing)
         if optional:
             encoding = replace(
                 encoding,
@@ -216,7 +212,7 @@ def _for_all(block: Block, rows: Rows, found: list[AnyArray]) -> list[AnyArray]:
     return whole
 
 
-def _trimmed(fitted: Fitted) -> Encoding:
+def trimmed(fitted: Fitted) -> Encoding:
     """The encoding in which a column that was left out of the model need not be in the table."""
     encoding, equation = fitted.predictor.encoding, fitted.predictor.equation
     terms = equation.basis.terms

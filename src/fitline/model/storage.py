@@ -19,6 +19,7 @@ from fitline.inference.metrics import defined
 from fitline.inference.mixes import Mixes
 from fitline.inference.moments import Moments
 from fitline.inference.predictor import Predictor
+from fitline.inference.statistics import Coefficient, Coefficients
 from fitline.inference.uncertainty import Uncertainty
 from fitline.model import migrations
 from fitline.model.result import Fitted, Inputs, Result, plain
@@ -262,6 +263,8 @@ def _built(kind: Any, value: Any) -> Any:
         if get_origin(kind) is dict:
             return {key: _built(inner[1], each) for key, each in value.items()}
         return tuple(_built(inner[0], each) for each in value)
+    if kind is Coefficients:
+        return Coefficients(_built(Coefficient, each) for each in value)
     if is_dataclass(kind) or hasattr(kind, "_fields"):
         hints = _hints(kind)
         return kind(**{key: _built(hints[key], each) for key, each in value.items()})

@@ -12,6 +12,7 @@ FORMULA_LENGTH = 100_000  # characters
 FORMULA_PRODUCTS = 200_000  # that its operators may form, counting those that repeat
 NESTING = 30  # brackets and signs, one inside another
 OPERATIONS = 100  # in one chain, such as a sum
+SQL_CHARACTERS = 2_000_000  # a database takes seconds to plan so much, and tries a CASE's levels one by one
 
 
 def check_terms(terms: int, most: int = SUMMARY_TERMS, purpose: str = "") -> None:
@@ -36,4 +37,13 @@ def check_held(rows: int, terms: int, solver: str, bound: str = "") -> None:
         raise FitlineError(
             f"{solver} holds the rows in memory, and {bound}{rows:,} rows × {terms:,} terms is over its limit of "
             f"{HELD_CELLS:,} numbers. Use fewer rows or columns, or a lower --degree."
+        )
+
+
+def check_sql(characters: int) -> None:
+    if characters > SQL_CHARACTERS:
+        raise FitlineError(
+            f"This model is too large for one SQL expression: it takes at least {characters:,} characters, and the "
+            f'limit is {SQL_CHARACTERS:,}. If it has a large category, load its "levels" table into the database and '
+            "join that. Otherwise fit fewer terms."
         )

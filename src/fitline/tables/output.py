@@ -12,8 +12,8 @@ from fitline.tables.cells.numerals import NUMBER, plain_numbers
 from fitline.tables.sources.files import FileTable
 from fitline.tables.table import Block, Reader, Table
 
-_FORMULA = r"(?s:[\t\r].*|\s*[-+=@].*)"
-_HARMLESS = rf"\s*(?:{NUMBER['.']}|{NUMBER[',']}|[-+]*)\s*"
+FORMULA = r"(?s:[\t\r].*|\s*[-+=@].*)"
+HARMLESS = rf"\s*(?:{NUMBER['.']}|{NUMBER[',']}|[-+]*)\s*"
 _NOTHING, _COMMA, _LINE_END, _APOSTROPHE = from_strings(["", ",", "\n", "'"])
 
 
@@ -91,9 +91,9 @@ def _contents(strings: Any) -> Any:
 
 def _defused(strings: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if plain_numbers(strings, ".") is not None or not (risky := matching(strings, _FORMULA)).any():
+    if plain_numbers(strings, ".") is not None or not (risky := matching(strings, FORMULA)).any():
         return strings
-    risky = from_numpy((risky & ~matching(strings, _HARMLESS)).view(np.uint8)).cast("bool")
+    risky = from_numpy((risky & ~matching(strings, HARMLESS)).view(np.uint8)).cast("bool")
     return pc.if_else(risky, pc.binary_join_element_wise(_APOSTROPHE, strings, _NOTHING), strings)
 
 

@@ -88,6 +88,13 @@ class Encoding:
         idle = frozenset(self.names).difference(names, self.absorbed)
         return replace(self, idle=idle) if idle else self
 
+    def filling(self, missing: str | None) -> "Encoding":
+        """With "impute" every column is filled, with "drop" none, and with None those that were in the fit."""
+        if missing is None:
+            return self
+        columns = (each.imputing() if missing == "impute" else each._replace(fill=None) for each in self.columns)
+        return replace(self, columns=tuple(columns))
+
     def load(
         self, reader: Reader, unseen: Unseen, payload: Any, screen: bool, keys: tuple[KeyColumn, ...] = ()
     ) -> tuple[int, Rows]:

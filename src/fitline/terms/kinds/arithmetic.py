@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.support import sql
 from fitline.support.devices import namespace
 from fitline.support.errors import quoted
 from fitline.terms.kinds.expression import ATOM, POWER, PRODUCT, SUM, Expression, Number
@@ -58,3 +59,19 @@ class Arithmetic(Expression):
 
     def compute(self, *arguments: Any) -> Any:
         return _OPERATIONS[self.sign](*arguments)
+
+    def sql(self, *arguments: str) -> str:
+        left, right = arguments
+        if self.sign == "^":
+            return self._sql_of_power(left, right)
+        # SQLite's parser holds under 100 open brackets, so a chain is written without them.
+        if isinstance(first := self.arguments[0], Arithmetic) and first.binding == self.binding:
+            left = left[1:-1]
+        return f"({left} / NULLIF({right}, 0))" if self.sign == "/" else f"({left} {self.sign} {right})"
+
+    def _sql_of_power(self, base: str, exponent: str) -> str:
+        power, given = f"POWER({base}, {exponent})", self.arguments[1]
+        if isinstance(given, Number) and given.value >= 0 and given.value % 1 == 0:
+            return power
+        is_whole = f"{exponent} = FLOOR({exponent})"
+        return sql.provided(f"{base} > 0 OR {base} = 0 AND {exponent} >= 0 OR {base} < 0 AND {is_whole}", power)

@@ -23,3 +23,6 @@ class Category(Expression):
 
         (values,) = arguments
         return values if isinstance(values, Text) else number_levels(to_host(values))
+
+    def sql(self, *arguments: str) -> str:
+        return arguments[0]

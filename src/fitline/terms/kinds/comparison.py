@@ -5,10 +5,12 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
+from fitline.support import sql
 from fitline.support.devices import namespace
 from fitline.terms.kinds.expression import COMPARISON, SUM, Expression, Number
 
 TESTS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, "!=": operator.ne, ">": operator.gt, "<": operator.lt}
+_SQL_SIGNS = {"==": "=", "!=": "<>"}
 
 
 @dataclass(frozen=True)
@@ -28,3 +30,7 @@ class Comparison(Expression):
         gap = left - right
         xp = namespace(gap)
         return xp.where(xp.isnan(gap), math.nan, xp.astype(TESTS[self.sign](left, right), xp.float64))
+
+    def sql(self, *arguments: str) -> str:
+        holds = f" {_SQL_SIGNS.get(self.sign, self.sign)} ".join(arguments)
+        return sql.as_float(sql.case([("TRUE", "1"), ("FALSE", "0")], of=f"({holds})"))

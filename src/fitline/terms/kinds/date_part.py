@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.support import sql, sql_dates
 from fitline.tables.table import Text
 from fitline.terms.kinds.expression import Expression
 
@@ -37,3 +38,16 @@ class DatePart(Expression):
         else:
             codes = hours if self.part == "hour" else (days + _FIRST_WEEKDAY) % 7
         return Text(np.where(present, codes, -1), PARTS[self.part], ordered=True)
+
+    def sql(self, *arguments: str) -> str:
+        (text,) = arguments
+        if self.part == "month":
+            code = f"({sql_dates.month(text)} - 1)"
+        elif self.part == "hour":
+            code = sql_dates.hour(text)
+        else:
+            days = f"({sql_dates.whole_days(text)} + {_FIRST_WEEKDAY})"
+            code = f"({days} - 7 * FLOOR({days} / 7))"
+        # DuckDB would repeat the code for each branch of a CASE, and that CASE for each level.
+        labels = sql.string("".join(label.ljust(3) for label in PARTS[self.part]))
+        return f"TRIM(SUBSTR({labels}, CAST(3 * {code} + 1 AS INTEGER), 3))"

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fitline.support.devices import namespace, where_true
+from fitline.support import sql
+from fitline.support.devices import Array, namespace, where_true
 from fitline.support.errors import FitlineError, RowError, quoted
 from fitline.tables.table import Kind, Text
 
@@ -37,6 +38,17 @@ class Expression(ABC):
     def partial(self, place: int, *arguments: Any) -> Any:
         """The derivative of `compute` by the argument at that place. It is 0 for a kind that moves only in steps."""
         return 0.0
+
+    def sql(self, *arguments: str) -> str:
+        """The same value as an operand in SQL, from its arguments': NULL where one is NULL, or it is undefined.
+
+        Numbers are floats. A kind that takes only dates gets them as text, and any other as days.
+        """
+        raise FitlineError(f"The term {quoted(self.name)} cannot be written in SQL.")
+
+    def sql_of_parts(self, weights: Array, *arguments: str) -> str:
+        """The weighted sum of its `width` values. A kind that has several writes this."""
+        return f"({sql.number(weights[0])} * {self.sql(*arguments)})"
 
     @property
     def binding(self) -> int:
@@ -100,6 +112,9 @@ class ColumnName(Expression):
     def compute(self, *arguments: Any) -> Any:
         raise TypeError("A column is read, not computed.")
 
+    def sql(self, *arguments: str) -> str:
+        return sql.identifier(self.column)
+
     def kind(self, kinds: Mapping[str, Kind]) -> Kind:
         return kinds[self.column]
 
@@ -118,6 +133,9 @@ class Number(Expression):
 
     def compute(self, *arguments: Any) -> Any:
         return self.value
+
+    def sql(self, *arguments: str) -> str:
+        return sql.number(self.value)
 
 
 def evaluate(expression: Expression, given: Callable[[Expression], Any | None], places: Any) -> Any:

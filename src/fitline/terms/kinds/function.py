@@ -18,6 +18,17 @@ FUNCTIONS = {
     "exp": "The exponential of {} needs values below 709",
     **dict.fromkeys(_NOT_MONOTONE, "The values of {} must be finite"),
 }
+# In SQL each is NULL outside its domain. One that is not listed is SQL's function of the same name.
+_SQL = {
+    "log": "CASE WHEN {x} > 0 THEN LN({x}) END",
+    "log2": "CASE WHEN {x} > 0 THEN LN({x}) / LN(2e0) END",
+    "log10": "CASE WHEN {x} > 0 THEN LOG10({x}) END",
+    # Adding 1 would round a small value away, so there the series stands in.
+    "log1p": "CASE WHEN ABS({x}) < 1e-4 THEN {x} * (1 - {x} * (5e-1 - {x} / 3)) WHEN {x} > -1 THEN LN(1 + {x}) END",
+    "sqrt": "CASE WHEN {x} >= 0 THEN SQRT({x}) END",
+    # PostgreSQL stops at an underflow too.
+    "exp": "CASE WHEN {x} < -600 THEN 0 WHEN {x} < 709.78e0 THEN EXP({x}) END",
+}
 
 _DERIVATIVES: dict[str, Callable[[Any, Any], Any]] = {
     "log": lambda _, x: 1 / x,
@@ -53,3 +64,6 @@ class Function(Expression):
 
     def compute(self, *arguments: Any) -> Any:
         return getattr(namespace(arguments[0]), self.function)(arguments[0])
+
+    def sql(self, *arguments: str) -> str:
+        return _SQL.get(self.function, self.function.upper() + "({x})").format(x=arguments[0])

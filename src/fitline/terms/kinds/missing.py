@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.support import sql
 from fitline.support.devices import namespace
 from fitline.tables.table import Text
 from fitline.terms.kinds.expression import Expression
@@ -25,3 +26,6 @@ class Missing(Expression):
             return (values.codes < 0).astype(np.float64)
         xp = namespace(values)
         return xp.astype(xp.isnan(values), xp.float64)
+
+    def sql(self, *arguments: str) -> str:
+        return sql.as_float(sql.case([(f"{arguments[0]} IS NULL", "1")], "0"))

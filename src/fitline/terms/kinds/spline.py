@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.support import sql
 from fitline.support.devices import Array, beside, to_host
 from fitline.support.errors import FitlineError, counted, quoted
 from fitline.terms.kinds.expression import Expression
@@ -84,3 +85,17 @@ class Spline(Expression):
             constant, linear, square, cube = cubics[:, :, term].take(piece, axis=1)
             row[:] = constant + distance * (linear + distance * (square + distance * cube))
         return beside(argument, values.T)
+
+    def sql(self, *arguments: str) -> str:
+        return self.sql_of_parts(np.ones(1), *arguments)
+
+    def sql_of_parts(self, weights: Array, *arguments: str) -> str:
+        (x,), (starts, cubics) = arguments, self.pieces
+        pieces = []
+        for start, cubic in zip(starts, (cubics @ weights).T, strict=True):
+            *lower, highest = cubic if cubic[2:].any() else cubic[:2]
+            piece = sql.number(highest)
+            for coefficient in reversed(lower):
+                piece = f"({sql.number(coefficient)} + {sql.less(x, start)} * {piece})"
+            pieces.append(piece)
+        return sql.case(zip((f"{x} < {sql.number(knot)}" for knot in self.knots), pieces, strict=False), pieces[-1])
