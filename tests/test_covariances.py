@@ -111,6 +111,17 @@ def test_rows_of_one_time_are_summed_and_many_levels_change_nothing(panel, small
         assert_allclose(np.sort(column(fit(panel, formula, **options), "std_error")), np.sort(peer.bse), rtol=1e-8)
 
 
+def test_a_long_series_with_many_levels_has_the_errors_of_statsmodels(random):
+    frame = pd.DataFrame(
+        {"g": random.integers(0, 40, 5000), "x": random.normal(size=5000), "y": random.normal(size=5000)}
+    )
+    X = np.column_stack([np.ones(5000), frame["x"], pd.get_dummies(frame["g"], drop_first=True)])
+    peer = sm.OLS(frame["y"], X).fit(cov_type="HAC", cov_kwds={"maxlags": 9, "use_correction": True})
+    assert_allclose(
+        np.sort(column(fit(frame, "y ~ x + C(g)", errors="hac", lags=9), "std_error")), np.sort(peer.bse), rtol=1e-8
+    )
+
+
 @pytest.mark.parametrize("loops", [False, True])
 def test_a_long_series_has_the_errors_of_statsmodels(request, random, loops):
     if loops:

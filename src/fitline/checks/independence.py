@@ -14,6 +14,7 @@ from fitline.support.errors import listed, quoted
 from fitline.terms.tally import Tally
 
 NAME = "independence"
+_WORSE = 1.05  # the least ratio of two errors that rounds to more than 1.0
 _CORRELATION = 0.2  # the least that matters: it moves a standard error by about a fifth
 
 
@@ -98,7 +99,12 @@ def _of_found(case: Case) -> Finding:
         cause = f"The target differs between {groups}, and there are terms enough to fit each"
     usual = next((case.metrics[each] for each in ("cross_validated", "test") if each in case.metrics), None)
     cost = ""
-    if usual and usual.rmse and name in case.metrics and (ratio := (case.metrics[name].rmse or 0.0) / usual.rmse):
+    if (
+        usual
+        and usual.rmse
+        and name in case.metrics
+        and (ratio := (case.metrics[name].rmse or 0.0) / usual.rmse) >= _WORSE
+    ):
         cost = f" RMSE{case.judged_on} is {ratio:.1f} times that on rows held out at random."
     fix: Fix = {"time": found.time} if found.time else {}
     fix |= {"group": list(found.groups)} if found.groups else {}

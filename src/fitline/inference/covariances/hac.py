@@ -17,7 +17,7 @@ from fitline.inference.uncertainty import Uncertainty
 from fitline.passes.outcome import Part
 from fitline.passes.threads import Threads
 from fitline.summary import compiled
-from fitline.support.devices import Array
+from fitline.support.devices import Array, is_sparse
 from fitline.support.errors import FitlineError, counted
 from fitline.terms.tally import Tally
 
@@ -58,18 +58,31 @@ class Hac(Sandwich):
 
     def _bartlett(self, total: Tally, window: int) -> Array:
         """Two times that are d apart share window - d windows, so the windows' sums give Bartlett's weights."""
+        sums, whitened = total.sums, self._sums.whitened
 
-        def of_windows(_: int, ends: slice) -> tuple[int, Array]:
+        def of_dense(_: int, ends: slice) -> tuple[int, Array]:
             start = ends.start - window + 1
-            scores = self._sums.whitened(total.sums[max(start, 0) : ends.stop])
-            running = np.zeros((ends.stop - start + 1, scores.shape[1]))
-            running[1 + max(-start, 0) :][: len(scores)] = scores
-            _accumulate(running)
-            windows = running[window:] - running[:-window]
+            windows = _moving_sums(whitened(sums[max(start, 0) : ends.stop]), start, ends.stop, window)
             return 0, windows.T @ windows
 
-        chunks = chunks_of(len(total) + window - 1, total.sums.shape[1], max(4 * window, 2048))
-        return np.asarray(Threads()(map(Part, chunks), of_windows, operator.add).unwrap() / window)
+        def of_sparse(_: int, times: slice) -> tuple[int, Array]:
+            """Each time's scores times the sum of the windows that hold it, which spares a product of terms²."""
+            start, stop = times.start - window + 1, times.stop + window - 1
+            windows = _moving_sums(sums[max(start, 0) : stop].toarray(), start, stop, window)
+            return 0, sums[times].T @ _moving_sums(windows, 0, len(windows), window)
+
+        step, count = (of_sparse, len(total)) if is_sparse(sums) else (of_dense, len(total) + window - 1)
+        chunks = chunks_of(count, sums.shape[1], max(4 * window, 2048))
+        middle = Threads()(map(Part, chunks), step, operator.add).unwrap() / window
+        return whitened(whitened(middle).T) if is_sparse(sums) else middle
+
+
+def _moving_sums(scores: Array, start: int, stop: int, window: int) -> Array:
+    """Of each window that lies from `start` to `stop`. `scores` are those of the times there; any other's are 0."""
+    running = np.zeros((stop - start + 1, scores.shape[1]))
+    running[1 + max(-start, 0) :][: len(scores)] = scores
+    _accumulate(running)
+    return np.asarray(running[window:] - running[:-window])
 
 
 def _accumulate(table: Array) -> None:
