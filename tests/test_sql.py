@@ -135,7 +135,7 @@ def test_what_cannot_be_computed_is_null(database):
 def wide():
     random = np.random.default_rng(0)
     rows = pd.DataFrame(random.normal(size=(20, 1100))).add_prefix("x")
-    chain = f"I({' + '.join(rows.columns[:100])})"
+    chain = f"I({' + '.join(['x0', 'x1'] * 50)})"
     return rows[:2].mul(8).round().div(8), fitline.fit(
         rows, 100 + rows.x0.to_numpy(), add=chain, penalty="ridge", alpha=1, checks=False
     )

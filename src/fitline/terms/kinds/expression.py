@@ -166,8 +166,9 @@ def derivative(expression: Expression, column: str, value_of: Callable[[Expressi
     for place, argument in enumerate(expression.arguments):
         if any(each.name == column for each in argument.inputs()):
             inner = derivative(argument, column, value_of)
-            is_matrix = expression.width > 1 and not isinstance(inner, float)
-            total = total + expression.partial(place, *arguments) * (inner[:, None] if is_matrix else inner)
+            outer = expression.partial(place, *arguments)
+            is_matrix = not isinstance(outer, float) and outer.ndim == 2 and not isinstance(inner, float)
+            total = total + outer * (inner[:, None] if is_matrix else inner)
     return total
 
 
