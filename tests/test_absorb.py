@@ -226,3 +226,16 @@ def test_levels_of_one_row_are_no_outliers_and_hide_none(random, absorbed):
     assert outliers().status == "ok"
     frame.loc[3000, "y"] = frame.loc[3000, "x"] + 6.2
     assert outliers().rows == (3001,)
+
+
+def test_robust_errors_give_no_interval_for_an_absorbed_levels_mean(random):
+    frame = panel(random)
+    model = fitline.fit(frame, "y ~ x | f", robust_errors=True, checks=False)
+    with pytest.raises(FitlineError, match="not for the absorbed levels"):
+        model.predict_interval(frame, "confidence")
+    assert np.isfinite(model.predict_interval(frame)).all()
+
+
+def test_a_constant_target_with_nothing_but_levels_is_checked(random):
+    model = fitline.fit(panel(random).assign(y=1.0), "y ~ 1 | f + g")
+    assert len(model.result.checks) == 9

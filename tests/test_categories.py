@@ -251,3 +251,31 @@ def test_one_hot_columns_with_every_level_give_the_least_norm(request, random, l
     centred = X.toarray() - X.mean(axis=0)
     right = np.linalg.pinv(centred, 1e-10) @ (y - y.mean())
     assert_allclose(fitline.LinearRegression().fit(X, y).coef_, right, atol=1e-11)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_fractions_that_differ_in_their_last_zeros_are_not_merged_unasked(tmp_path, small_parts, order):
+    codes = [*["V2", "1.1", "V3"] * 3000, *["1.10"] * 4][::order]
+    frame = pd.DataFrame({"q": codes, "y": [{"1.1": 1.0, "1.10": 9.0}.get(each, 5.0) for each in codes]})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(FitlineError, match=r'"1.1" and "1.10", which differ only in zeros at the end'):
+        fitline.fit(tmp_path / "t.csv", "y")
+    model = fitline.fit(tmp_path / "t.csv", "y", categorical="q", checks=False)
+    assert_allclose(model.predict({"q": ["1.1", "1.10"]}), [1, 9])
+
+
+def test_fractions_with_last_zeros_are_otherwise_the_levels_of_their_numbers(tmp_path):
+    (tmp_path / "t.csv").write_text("dose;y\n" + "0,50;1\n1,25;2\n2,50;4\n" * 3)
+    model = fitline.fit(tmp_path / "t.csv", "y", categorical="dose", checks=False)
+    assert [each.term for each in model.result.coefficients][1:] == ["dose=1.25", "dose=2.5"]
+    assert_allclose(model.predict({"dose": [2.5, 0.5]}), [4, 1])
+    assert_allclose(model.predict({"dose": ["2.50", "0.500"]}), [4, 1])
+
+
+def test_the_average_level_is_doubted_where_it_takes_in_an_empty_cell():
+    frame = pd.DataFrame({"g": list("aabbcc") * 4, "h": list("pqpqpp") * 4, "y": np.arange(24.0)})
+    for formula in ("y ~ g*h", "y ~ 0 + g:h"):
+        model = fitline.fit(frame, formula, checks=False)
+        whole, holed = model.notes({"g": ["a", "c"], "h": "new"}, missing="impute")
+        assert "breaks a dependency" in holed
+        assert "breaks a dependency" not in whole

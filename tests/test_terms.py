@@ -268,3 +268,25 @@ def test_a_direction_is_given_only_for_a_term_that_rises_with_its_column(random,
     a = random.uniform(1, 5, 100)
     model = fitline.fit({"a": a, "y": a + random.normal(size=100)}, "y", features=term, checks=False)
     assert model.result.importance[0].direction == direction
+
+
+@pytest.mark.parametrize("term", ["a:b", "log(b)", "b^2", "spline(b)"])
+@pytest.mark.parametrize("way", ["formula", "features", "add"])
+def test_an_excluded_term_leaves_wherever_it_is_written(term, way):
+    options = {"formula": {"formula": f"y ~ a + {term}"}, "features": {"target": "y", "features": ["a", term]}}
+    options["add"] = {"target": "y", "features": "a", "add": term}
+    model = fitline.fit(T, **options[way], exclude=term.replace("a:b", "b*a"), checks=False)
+    assert [each.term for each in model.result.coefficients] == ["(intercept)", "a"]
+
+
+def test_a_mark_for_missing_values_keeps_the_rows_for_every_term_of_its_column():
+    frame = T.assign(d=T.d.mask(T.index % 7 == 0))
+    model = fitline.fit(frame, "y ~ month(d) + missing(d)", checks=False)
+    assert model.result.rows.dropped == 0
+    assert model.predict(frame)[0] == pytest.approx(frame.y[frame.d.isna()].mean())
+
+
+def test_a_column_inside_the_weights_is_named_as_left_out():
+    frame = T[["a", "b", "y"]]
+    assert "--weights" in dict(fitline.fit(frame, "y", weights="1/b^2", checks=False).result.left_out)["b"]
+    assert not fitline.fit(frame, "y", weights="1/b^2", add="b", checks=False).result.left_out

@@ -25,6 +25,8 @@ def check(case: Case) -> Finding:
             evidence=evidence("variance inflation factor", 1, None),
         )
     overlap = Overlap.of(case)
+    if not overlap.groups:
+        raise NotApplicableError("No column has an effect, so none can overlap.")
     if overlap.df < 3:
         raise NotApplicableError(TOO_FEW_ROWS)
     whitener, names = overlap.whitener(), list(overlap.groups)

@@ -39,13 +39,13 @@ class _Cells:
         places = self.rows.places
         return np.asarray(places.start + among * places.step if isinstance(places, range) else places[among])
 
-    def are_known(self, among: Array, names: Sequence[str]) -> Array:
+    def are_known(self, among: Array, names: Sequence[str], *, average_too: bool = False) -> Array:
         """Whether each of these rows has its own value in all these columns, and not one that was filled in."""
         known = np.full(len(among), self.encoding.idle.isdisjoint(names))
         for place in map(self.encoding.places.__getitem__, names) if known.any() else ():
             column = self.encoding.columns[place]
             if column.kind == "text":
-                known &= self.rows.values.codes(place)[among] != AVERAGE
+                known &= average_too | (self.rows.values.codes(place)[among] != AVERAGE)
             elif column.fill is not None and self.block is not None:
                 known &= ~np.isnan(to_host(self.block.column(column.name))[self.in_block(among)])
         return known
@@ -109,7 +109,14 @@ def _broken(cells: _Cells, identities: Identities) -> Iterator[tuple[Cause, Arra
         else:
             reason = f"it breaks a dependency of the terms of {listed(map(quoted, names))} that held in the fit"
         own = among[mask]
-        yield Cause(UNDETERMINED, reason), own[cells.are_known(own, names)]
+        # The average level blends them all, so it takes in any mix of levels that never occurs.
+        yield Cause(UNDETERMINED, reason), own[cells.are_known(own, names, average_too=_are_crossed(cells.encoding, identities, names))]
+
+
+def _are_crossed(encoding: Encoding, identities: Identities, names: Sequence[str]) -> bool:
+    """Whether some term multiplies levels of two of these columns."""
+    is_level = [each.level is not None and each.column in names for each in encoding.variables]
+    return bool((np.append(is_level, False)[identities.equation.basis.terms.factors].sum(axis=1) > 1).any())
 
 
 def _on_absorbed_levels(cells: _Cells, predictor: Predictor) -> Iterator[Note]:

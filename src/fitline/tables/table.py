@@ -1,5 +1,6 @@
 """What every source of rows provides."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from fitline.support.errors import FitlineError
 
 # A date is a number of days since 1970-01-01. Booleans are text, with the labels "False" and "True".
 Kind = Literal["number", "date", "text", "empty"]
+# A label that is a fraction with zeros at its end. The group is the same number without them.
+PADDED = re.compile(r"(-?(?:0|[1-9][0-9]*)\.[0-9]*[1-9])0+")
 
 PREVIEW_ROWS = 64
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fitline.support.errors import FitlineError, all_faults, listed, quoted
 from fitline.tables.names import Names
 from fitline.terms.encoding import Column
-from fitline.terms.levels import MISSING_LEVEL, UNSEEN, LabelCounts, LevelCodes, case_fault
+from fitline.terms.levels import MISSING_LEVEL, UNSEEN, LabelCounts, LevelCodes, spelling_fault, unpadded
 from fitline.terms.request import Request
 
 
@@ -21,7 +21,7 @@ class Categories:
     def of(request: Request, labels: Mapping[str, LabelCounts]) -> "Categories":
         spellings = {name: seen.spellings() for name, seen in labels.items()}
         apart = frozenset(request.categorical)
-        faults = {name: case_fault(name, alike) for name, alike in spellings.items() if name not in apart}
+        faults = {name: spelling_fault(name, alike) for name, alike in spellings.items() if name not in apart}
         if any(faults.values()):
             raise all_faults({name: fault for name, fault in faults.items() if fault})
         absorbed = {each.name for each in request.absorbed}
@@ -32,6 +32,8 @@ class Categories:
     def column(self, name: str, *, is_filled: bool) -> Column:
         merged = set() if name in self.apart else {each for alike in self.spellings[name] for each in alike[1:]}
         levels = self.labels[name].levels(without=merged | {MISSING_LEVEL} if is_filled else merged)
+        if plain := set(self.labels[name].padded()).difference(*self.spellings[name]):
+            levels = tuple(unpadded(each) if each in plain else each for each in levels)
         return (
             Column(name, "text", (*levels, MISSING_LEVEL), len(levels)) if is_filled else Column(name, "text", levels)
         )

@@ -203,6 +203,8 @@ def _columns(
     """They know every label seen, and keep the missing values that are to be filled."""
     marked = {each.arguments[0].name for each in inputs if isinstance(each, Missing)}
     columns = []
+    if marked:
+        marked |= {each.name for each in inputs if marked.issuperset(each.sources()) and not isinstance(each, Missing)}
     for name in (each.name for each in inputs):
         is_filled = options.missing == "impute" or name in marked
         if kinds[name] == "text":

@@ -10,13 +10,14 @@ import numpy as np
 
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError, listed, quoted
-from fitline.tables.table import Text
+from fitline.tables.table import PADDED, Text
 
 MISSING_LEVEL = "(missing)"
 # Codes that are no level's. The first stands for a blend of all the levels, each by its share of the fitted rows.
 AVERAGE, UNSEEN = -1, -2
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _SHORT_WORDS = ("no", "ok", "on", "up", "in", "ja", "si", "sí")
 
@@ -61,6 +62,10 @@ class LabelCounts:
         sets = [sorted(each, key=lambda label: (-counts[label], len(label), label)) for each in alike.values()]
         return sorted(each for each in sets if len(each) > 1)
 
+    def padded(self) -> list[str]:
+        labels = self.occurring()
+        return [each for each in labels if unpadded(each) != each] if "." in "".join(labels) else []
+
     def levels(self, without: Collection[str] = ()) -> tuple[str, ...]:
         """In the source's declared order; or else numbers by value, and text by its characters."""
         labels = [each for each in self.occurring() if each not in without] if without else self.occurring()
@@ -72,8 +77,14 @@ class LabelCounts:
 
 
 def folded(label: str) -> str:
-    """Without letter case, repeated spaces or a final stop."""
-    return " ".join(label.casefold().split()).rstrip(".,; ") or label
+    """Without letter case, repeated spaces, a final stop, or zeros at the end of a fraction."""
+    return " ".join(unpadded(label).casefold().split()).rstrip(".,; ") or label
+
+
+def unpadded(label: str) -> str:
+    """1.10 as 1.1. Three decimals stay, since 1.100 may be a thousand and more."""
+    match = PADDED.fullmatch(label) if label.endswith("0") else None
+    return match[1] if match and not _THOUSANDS.fullmatch(label) else label
 
 
 def case_may_matter(spellings: Collection[str]) -> bool:
@@ -88,12 +99,15 @@ def case_may_matter(spellings: Collection[str]) -> bool:
     return len(set(mixed)) > 1 or any(len(word) <= 4 for word in mixed)
 
 
-def case_fault(column: str, spellings: Sequence[Sequence[str]]) -> FitlineError | None:
-    for alike in filter(case_may_matter, spellings):
-        return FitlineError(
-            f"Column {quoted(column)} holds {listed(map(quoted, alike))}, which differ only in letter case. If they "
-            f"are different levels, pass --categorical {quoted(column)}. If they mean the same, spell them the same."
-        )
+def spelling_fault(column: str, spellings: Sequence[Sequence[str]]) -> FitlineError | None:
+    for alike in spellings:
+        is_padded = any(unpadded(each) != each for each in alike)
+        if is_padded or case_may_matter(alike):
+            return FitlineError(
+                f"Column {quoted(column)} holds {listed(map(quoted, alike))}, which differ only in "
+                f"{'zeros at the end' if is_padded else 'letter case'}. If they are different levels, pass "
+                f"--categorical {quoted(column)}. If they mean the same, spell them the same."
+            )
     return None
 
 

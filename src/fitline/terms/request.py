@@ -1,6 +1,7 @@
 """What the options ask of a table's columns, before any cell is read."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -56,6 +57,7 @@ class Request(Written):
         named, added, excluded, (absorbed,) = (
             tuple(_simplified(terms, kinds)) for terms in (self.named, self.added, self.excluded, [self.absorbed])
         )
+        named, added = (tuple(_less(terms, excluded)) for terms in (named, added))
         return replace(self, named=named, added=added, excluded=excluded, absorbed=absorbed)
 
     @cached_property
@@ -101,7 +103,7 @@ class Request(Written):
                     "Write I(a/b) for a ratio, or a + a:b for a product."
                 )
         formula = parse_formula(self.options.formula or "", self.names, columns) if self.open_to_all else self.formula
-        return _simplified(not_using(formula.terms, plain_columns(self.excluded)), kinds)
+        return _less(_simplified(not_using(formula.terms, plain_columns(self.excluded)), kinds), self.excluded)
 
 
 def _candidates(written: Written, table: Table) -> tuple[str, ...]:
@@ -124,6 +126,12 @@ def looks_for_dependence(options: Options) -> bool:
 
 def is_named_like_identifier(name: str) -> bool:
     return _IDENTIFIER.fullmatch(name) is not None
+
+
+def _less(terms: Iterable[Factors], excluded: Iterable[Factors]) -> list[Factors]:
+    """Without the excluded terms. An excluded column is only no feature by default, so --add may still name it."""
+    gone = [Counter(each) for each in excluded if not plain_columns([each])]
+    return [term for term in terms if not gone or Counter(term) not in gone]
 
 
 def _simplified(terms: Iterable[Factors], kinds: Mapping[str, Kind]) -> list[Factors]:

@@ -1,16 +1,18 @@
 """Which column is the target, which are features, and which are left out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from fitline.support.errors import FitlineError, LevelError, all_faults, listed, quoted
 from fitline.tables.table import Reader, Table
+from fitline.terms.kinds.category import Category
+from fitline.terms.kinds.expression import ColumnName
 from fitline.terms.profile import MOST_LEVELS, Profile
 from fitline.terms.request import Request, is_named_like_identifier
 from fitline.terms.terms import LeftOut
-from fitline.terms.written import sources_of
+from fitline.terms.written import plain_columns, sources_of
 
 _FOR_GROUPS = "fit its levels with --absorb, or hold them out together with --group"
 
@@ -31,7 +33,7 @@ def is_settled(request: Request, profile: Profile, categories: Iterable[str]) ->
 
     def has_shown_its_levels(name: str) -> bool:
         seen = profile.labels[name]
-        return profile.varies(name) and not np.any(seen.counts == 1) and not seen.spellings()
+        return profile.varies(name) and not np.any(seen.counts == 1) and not (seen.spellings() or seen.padded())
 
     def settled(name: str) -> bool:
         if name not in profile.labels:
@@ -78,6 +80,7 @@ def assign(request: Request, table: Table, reader: Reader, profile: Profile, *, 
             _require_numbers(name, role, table, reader, profile)
 
     left_out = tuple(LeftOut(name, reason) for name, reason in reasons.items() if reason)
+    left_out += tuple(_spent(request, target))
     if request.formula and not (request.formula.terms or request.options.intercept):
         raise FitlineError("The formula has no term and no intercept. Write y ~ 1 for the mean alone.")
     if not (features or request.named or request.added or request.absorbed or (request.formula and not pool)):
@@ -90,6 +93,18 @@ def assign(request: Request, table: Table, reader: Reader, profile: Profile, *, 
     return Roles(
         target, features, left_out, (*repeated, *(name for name in unused if profile.present[name] and name != target))
     )
+
+
+def _spent(request: Request, target: str) -> Iterator[LeftOut]:
+    """The columns that would have been features, but for standing in a term that has another role."""
+    roles = {"--weights": [request.weights] if request.weights else [], "--absorb": request.absorbed}
+    unasked = {target, *plain_columns(request.excluded), *sources_of([*request.named, *request.added])}
+    for option, terms in roles.items():
+        for term in terms:
+            is_column = isinstance(term.arguments[0] if isinstance(term, Category) else term, ColumnName)
+            if request.open_to_all and not is_column:
+                reason = f"it is part of a term in {option}; to fit it as well, name it in --add"
+                yield from (LeftOut(name, reason) for name in term.sources() if name not in unasked)
 
 
 def _require_numbers(name: str, role: str, table: Table, reader: Reader, profile: Profile) -> None:

@@ -28,7 +28,7 @@ from fitline.tables.cells.buffers import (
 )
 from fitline.tables.cells.dates import DATE, ORDERS, read_dates, to_days
 from fitline.tables.cells.numerals import LOOKALIKES, MARKS, NUMBER, all_retyped, read_numbers, retyped, shortest
-from fitline.tables.table import Kind, Text
+from fitline.tables.table import PADDED, Kind, Text
 
 MISSING = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "NaT", "null", "Null", "NULL", "?", "#N/A", "<NA>")
 # Markers that are also words or codes. A source with nulls of its own has no need of them in a column of text.
@@ -89,6 +89,8 @@ def kind_of(cell: str, markers: Markers) -> Kind:
 def label(cell: str) -> str:
     """A cell as a category's level. It depends on no other cell, so it is the same in every file."""
     cell = cell.translate(LOOKALIKES)
+    if shortest(cell) != cell and PADDED.fullmatch(padded := cell.replace(",", ".")):
+        return padded  # 1.10 may be a version or a code that is not 1.1, which only the whole column can show
     return _BOOLEANS.get(cell.lower()) or unicodedata.normalize("NFC", shortest(_MIDNIGHT.sub("", cell)))
 
 
