@@ -20,6 +20,7 @@ NAMES = [
     "verdicts",
     "intervals",
     "dependent",
+    "explaining",
 ]
 
 if __name__ == "__main__":

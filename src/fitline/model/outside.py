@@ -110,7 +110,10 @@ def _broken(cells: _Cells, identities: Identities) -> Iterator[tuple[Cause, Arra
             reason = f"it breaks a dependency of the terms of {listed(map(quoted, names))} that held in the fit"
         own = among[mask]
         # The average level blends them all, so it takes in any mix of levels that never occurs.
-        yield Cause(UNDETERMINED, reason), own[cells.are_known(own, names, average_too=_are_crossed(cells.encoding, identities, names))]
+        yield (
+            Cause(UNDETERMINED, reason),
+            own[cells.are_known(own, names, average_too=_are_crossed(cells.encoding, identities, names))],
+        )
 
 
 def _are_crossed(encoding: Encoding, identities: Identities, names: Sequence[str]) -> bool:
