@@ -106,6 +106,14 @@ def test_sql_fills_as_it_is_asked(database, name, missing):
     agrees(database, fitted(name), NEW, missing=missing)
 
 
+@pytest.mark.parametrize("name", ["dates", "filled", "splines"])
+def test_repeated_values_can_be_named_in_a_subquery(database, monkeypatch, name):
+    assert "SELECT" not in fitted(name).to_sql()
+    monkeypatch.setattr("fitline.model.sql.shared._MOST_REPEATED", -1)
+    assert "SELECT" in fitted(name).to_sql()
+    agrees(database, fitted(name), NEW)
+
+
 def test_every_kind_of_term_is_among_the_models(tmp_path):
     saved = ""
     for name in MODELS:

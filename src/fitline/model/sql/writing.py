@@ -13,6 +13,7 @@ from fitline.model.result import Fitted
 from fitline.model.scoring import trimmed
 from fitline.model.sql.cells import Cells
 from fitline.model.sql.lookup import lookup
+from fitline.model.sql.shared import Shared
 from fitline.solvers.equation import Equation
 from fitline.support import limits, sql
 from fitline.support.devices import Array
@@ -31,7 +32,8 @@ def to_sql(fitted: Fitted, missing: str | None = None) -> str:
     encoding, predictor = trimmed(fitted).filling(missing), fitted.predictor
     cells = Cells(encoding, fitted.inputs)
     polynomial, shifts = _polynomial(predictor.equation, encoding)
-    writer = _Writer(cells, encoding.variables, shifts)
+    shared = Shared()
+    writer = _Writer(cells, encoding.variables, shifts, shared)
 
     # Every category that is read has a CASE of its own, which is NULL for a new level.
     by_level = []
@@ -42,6 +44,7 @@ def to_sql(fitted: Fitted, missing: str | None = None) -> str:
     text = sql.chain([*writer.addends(polynomial), *by_level] or [sql.number(0)], "\n  + ")
     if encoding.log_target:
         text = f"({sql.number(predictor.smearing)} * EXP({text}))"
+    text = shared.resolved(text)
     if conditions := cells.conditions():
         text = f"CASE WHEN {sql.chain(conditions, ' AND ')} THEN\n  {text}\nEND"
     text = sql.as_float(text)
@@ -87,6 +90,7 @@ class _Writer:
     cells: Cells
     variables: tuple[Variable, ...]
     shifts: Array
+    shared: Shared
 
     def total(self, polynomial: Polynomial) -> str:
         return sql.total(self.addends(polynomial))
@@ -143,7 +147,8 @@ class _Writer:
     def _variable(self, expression: Expression, part: int, shift: float) -> str:
         if expression.width > 1:
             return self._sum_of_parts(expression, np.eye(expression.width)[part])
-        return sql.less(self.cells.value(expression), shift)
+        return sql.less(self.shared.name(self.cells.value(expression)), shift)
 
     def _sum_of_parts(self, expression: Expression, weights: Array) -> str:
-        return expression.sql_of_parts(weights, *map(self.cells.value, expression.arguments))
+        common = expression.sql_shared(*map(self.cells.value, expression.arguments))
+        return expression.sql_of_parts(weights, self.shared.name(common))

@@ -37,8 +37,13 @@ def _effects(fitted: Fitted) -> Grid:
             "This model holds no effects, which are averages over the fitted rows. If it was saved by an earlier "
             'fitline, fit it again. Its "coefficients" and "levels" tables need no rows.'
         )
-    in_units, in_percent = _floats("estimate", "std_error", "low", "high"), ("percent", "percent_low", "percent_high")
-    return _of_records([*_names("column", "level", "reference"), *in_units, _P, *_floats(*in_percent)], result.effects)
+    headings = [
+        *_names("column", "level", "reference", "unit"),
+        *_floats("estimate", "std_error", "low", "high"),
+        _P,
+        *_floats("percent", "percent_low", "percent_high"),
+    ]
+    return _of_records(headings, result.effects)
 
 
 def _importance(fitted: Fitted) -> Grid:

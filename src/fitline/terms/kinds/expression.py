@@ -46,9 +46,13 @@ class Expression(ABC):
         """
         raise FitlineError(f"The term {quoted(self.name)} cannot be written in SQL.")
 
-    def sql_of_parts(self, weights: Array, *arguments: str) -> str:
-        """The weighted sum of its `width` values. A kind that has several writes this."""
-        return f"({sql.number(weights[0])} * {self.sql(*arguments)})"
+    def sql_shared(self, *arguments: str) -> str:
+        """For a kind that has several values, the one number that they are all computed from."""
+        return arguments[0]
+
+    def sql_of_parts(self, weights: Array, shared: str) -> str:
+        """For such a kind, the weighted sum of its `width` values."""
+        raise TypeError(f"{self.name} has one value.")
 
     @property
     def binding(self) -> int:

@@ -87,10 +87,10 @@ class Spline(Expression):
         return beside(argument, values.T)
 
     def sql(self, *arguments: str) -> str:
-        return self.sql_of_parts(np.ones(1), *arguments)
+        return self.sql_of_parts(np.ones(1), self.sql_shared(*arguments))
 
-    def sql_of_parts(self, weights: Array, *arguments: str) -> str:
-        (x,), (starts, cubics) = arguments, self.pieces
+    def sql_of_parts(self, weights: Array, shared: str) -> str:
+        x, (starts, cubics) = shared, self.pieces
         pieces = []
         for start, cubic in zip(starts, (cubics @ weights).T, strict=True):
             *lower, highest = cubic if cubic[2:].any() else cubic[:2]
