@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test bench lowest
 
 demo: $(VENV)/.base
-	$(BIN)/fitline fit examples/houses.csv
+	$(BIN)/fitline fit examples/houses.csv --auto
 
 test: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -18,6 +18,7 @@ NAMES = [
     "devices",
     "accuracy",
     "verdicts",
+    "auto",
     "intervals",
     "dependent",
     "explaining",

@@ -188,7 +188,7 @@ def test_huber_takes_weights_as_repeats_and_survives_an_exact_majority(random):
 def test_compare_ranks_on_the_same_folds_and_its_command_runs():
     found = run("compare", HOUSES, "--exclude", "bedrooms", "--json").json()
     errors = {each["name"]: each["rmse"] for each in found["models"]}
-    assert len(errors) == 7
+    assert len(errors) == 8
     assert list(errors.values()) == sorted(errors.values())
     assert list(errors)[-2:] == ["straight line", "mean alone"]
     winner = run(*shlex.split(found["command"])[1:], "--json").json()

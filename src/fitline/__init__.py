@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
     from fitline.api.functions import fit, load, table
     from fitline.api.model import Model
+    from fitline.estimators.auto import AutoRegression
     from fitline.estimators.least_squares import (
         GradientDescentRegressor,
         LinearRegression,
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from fitline.support.errors import FitlineError, FitlineWarning
 
 __all__ = [
+    "AutoRegression",
     "ElasticNet",
     "FitlineError",
     "FitlineWarning",
@@ -35,6 +37,7 @@ __all__ = [
     "table",
 ]
 _HOMES = dict.fromkeys(("fit", "load", "table"), "api.functions") | {"Model": "api.model"}
+_HOMES |= {"AutoRegression": "estimators.auto"}
 _HOMES |= dict.fromkeys(("FitlineError", "FitlineWarning"), "support.errors")
 _HOMES |= dict.fromkeys(("ElasticNet", "Lasso", "Ridge"), "estimators.penalised")
 

@@ -103,6 +103,7 @@ class Options(ReadOptions):
         (), TEXTS, COLUMNS, "TERM", "A term such as a^2, a*b, log(a) or spline(a). Repeatable."
     )
 
+    auto: bool = _flag(MODEL, "Choose curves, steps, categories and pairs, and the columns to drop.")
     degree: int | Literal["auto"] = _option(
         1, or_auto(_DEGREE, "auto"), MODEL, "N|auto", "Every power and product up to this degree. Default: 1."
     )
@@ -166,7 +167,8 @@ class Options(ReadOptions):
 
     @property
     def makes_choice(self) -> bool:
-        return self.degree == "auto" or self.select or (self.penalty is not None and self.alpha is None)
+        is_alpha_open = self.penalty is not None and self.alpha is None
+        return self.auto or self.degree == "auto" or self.select or is_alpha_open
 
     @property
     def kind_of_errors(self) -> str:
@@ -187,6 +189,10 @@ _IN_USE: dict[str, Callable[[Options], bool]] = {
     "--penalty": lambda options: options.penalty is not None,
     "--penalty elasticnet": lambda options: options.penalty == "elasticnet",
     "--loss huber": lambda options: options.loss == "huber",
+    "--auto": lambda options: options.auto,
+    "--degree": lambda options: options.degree != 1,
+    "--no-intercept": lambda options: not options.intercept,
+    "--reference": lambda options: bool(options.reference),
     "--select": lambda options: options.select,
     "--degree auto": lambda options: options.degree == "auto",
     "--robust-errors": lambda options: options.robust_errors,
@@ -203,6 +209,15 @@ _IN_USE: dict[str, Callable[[Options], bool]] = {
     "--scheduler": lambda options: options.scheduler is not None,
 }
 _CLASHES = (
+    ("--auto", "--degree", "it chooses each column's curve by itself"),
+    ("--auto", "--penalty", "it chooses a penalty for each effect"),
+    ("--auto", "--select", "it drops columns by itself"),
+    ("--auto", "--loss huber", "it chooses by squared error"),
+    ("--auto", _GD, "it has a solver of its own"),
+    ("--auto", "--absorb", "it shrinks large categories by itself (name them in --categorical)"),
+    ("--auto", "--no-intercept", "its effects are shrunk towards the intercept"),
+    ("--auto", "--reference", "it measures each level from the average one"),
+    *(("--auto", each, "its effects have no standard errors") for each in ("--robust-errors", "--errors", "--lags")),
     ("--formula", "--target", "the formula names the target"),
     ("--formula", "--features", "the formula names the features"),
     ("--loss huber", "--absorb", "a level with few rows would fit its own outliers, which leaves nothing robust"),

@@ -1,25 +1,35 @@
-"""Terms that the model lacks and might need: curves, interactions, and codes read as categories."""
+"""What the search behind `--auto` finds in a model's residuals, as terms that can be typed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fitline.checks.case import Case
+from fitline.search.auto import blocks, folds, screening, stages
+from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
+from fitline.search.auto.building import Search
+from fitline.search.auto.sample import Sample, axes_of
+from fitline.search.auto.trial import Trial
 from fitline.support.devices import Array
 from fitline.support.errors import quoted
+from fitline.terms.kinds.expression import ColumnName
+from fitline.terms.kinds.spline import DEFAULT_TERMS, Spline
+from fitline.terms.quantiles import Distribution
 
-_SHORTLIST = 8  # of each family, by a cheap score, before the exact test
-_MOST_CODES = 32
-_MOST_VECTORS = 120
+_SHORTLIST = 8  # curves, and pairs, that are weighed at each look
+_MOST_VECTORS, _MOST_LEVELS = 120, 600  # of a product and of a category, which the check fits without shrinking
+_LIKELY = 4.0  # the evidence from which a spline or a category is worth the time of fitting it
+_SEARCHED_ROWS = 2000  # for the figure of --auto, so that a default fit stays quick
 
 
 @dataclass(frozen=True)
 class Candidate:
-    kind: str  # "curve", "log", "interaction" or "category"
+    kind: str  # "curve", "step", "interaction" or "category"
     columns: tuple[str, ...]
     option: str  # that adds it: "add" or "categorical"
-    values: tuple[str, ...]
+    value: str
     vectors: Array
 
     @property
@@ -27,107 +37,112 @@ class Candidate:
         first, last = quoted(self.columns[0]), quoted(self.columns[-1])
         if self.kind == "interaction":
             return f"the effect of {first} depends on {last}"
-        return f"{first} acts as a category" if self.kind == "category" else f"the effect of {first} is curved"
+        if self.kind == "category":
+            return f"{first} acts as a category"
+        return f"the effect of {first} {'has a step' if self.kind == 'step' else 'is curved'}"
 
 
-class Search:
-    """Offers the most promising candidates for given residuals, and remembers those that were taken."""
+class Candidates:
+    """Offers the most promising ones for a refit's residuals, and remembers those that were taken."""
 
     def __init__(self, case: Case) -> None:
-        self.case = case
-        self.names = [
-            name for name in case.linear_terms if not case.encoding.variables[case.linear_terms[name][0]].expression
+        self.case, variables = case, case.encoding.variables
+        plain = [name for name, own in case.linear_terms.items() if not variables[own[0]].expression]
+        self.axes = [axis for axis in self._axes(plain) if axis.name in plain]
+        self.numbers = [
+            axis for axis in self.axes if isinstance(axis, NumberAxis) and axis.size > 1 and not axis.is_time
         ]
-        place = {name: index for index, name in enumerate(case.encoding.names)}
-        self.places = {name: place[name] for name in self.names}
-        self.numeric = [name for name in self.names if case.encoding.columns[place[name]].kind != "text"]
-        self.owners = np.array(
-            [index for index, name in enumerate(self.names) for _ in case.linear_terms[name]], dtype=int
-        )
-        raw = case.variables([each for name in self.names for each in case.linear_terms[name]])
-        # With an intercept and the lower terms in the model, centring changes nothing that a product can fit.
-        moved = raw - raw.mean(axis=1, keepdims=True) if case.options.intercept else raw
-        sizes = np.sqrt(np.einsum("ij,ij->i", moved, moved) / moved.shape[1])
-        self.vectors = moved / np.where(sizes > 0, sizes, 1.0)[:, None]
-        self.vectors_of = {name: self.vectors[self.owners == index] for index, name in enumerate(self.names)}
-        present = set(case.solution.basis.terms.products)
-        self.powers = {
-            name: next(p for p in range(2, 999) if (case.linear_terms[name][0],) * p not in present)
-            for name in self.numeric
-        }
-        in_products = {case.encoding.variables[each].column for term in present if len(term) > 1 for each in term}
-        self.codes = {
-            name: found for name in self.numeric if name not in in_products and len(found := self._codes(name))
-        }
+        products = (term for term in case.solution.basis.terms.products if len(term) > 1)
+        self.in_products = {variables[each].column for term in products for each in term}
         self.taken: list[Candidate] = []
+        self.crowded: dict[str, None] = {}  # codes of too many levels to fit without shrinking
         # How many were open to the search: its p-values are multiplied by this.
-        self.tests = 3 * len(self.numeric) + len(self.codes) + len(self.names) * (len(self.names) - 1) // 2
+        self.tests = 5 * len(self.numbers) + len(self.axes) * (len(self.axes) - 1) // 2
 
-    def _codes(self, name: str) -> Array:
-        """The values of a column of few whole numbers, each of them repeated."""
-        values = self.case.columns[self.places[name]]
-        if (values[:50] % 1).any() or len(np.unique(values[:200])) > _MOST_CODES:
-            return np.empty(0)
-        codes, counts = np.unique(values, return_counts=True)
-        suits = 3 <= len(codes) <= min(_MOST_CODES, len(values) / 5) and counts.min() > 1 and not (codes % 1).any()
-        return codes if suits else np.empty(0)
+    def _axes(self, names: Sequence[str]) -> Iterator[Axis]:
+        columns = self.case.columns.T
+        factors = [self.case.encoding.derived.get(name, ColumnName(name)) for name in names]
+        return axes_of(self.case.encoding, factors, columns, columns, self.case.dependence.time)
 
-    def take(self, candidate: Candidate) -> None:
-        self.taken.append(candidate)
-        if candidate.kind == "curve":
-            self.powers[candidate.columns[0]] += len(candidate.values)
+    @cached_property
+    def _sample(self) -> Sample:
+        names = [self.case.encoding.names[place] for place in self.case.used_columns]
+        return Sample(self.case.sample.rows, self.case.target, tuple(self._axes(names)))
 
-    def candidates(self, weighted: Array) -> Iterator[Candidate]:
-        """`weighted` is the residuals times the weights."""
-        touched = {name for each in self.taken for name in each.columns}
+    @cached_property
+    def _pairs(self) -> screening.Pairs | None:
+        trial = self._trial(self.case.refit.residuals)
+        pool = stages.pairable(trial, self.axes)
+        return screening.Pairs(pool, trial) if len(pool) > 1 else None
+
+    def _trial(self, residuals: Array) -> Trial:
+        roots = self.case.refit.roots
+        return Trial(residuals / roots, roots**2 / np.mean(roots**2), np.arange(len(roots)))
+
+    def of(self, residuals: Array) -> Iterator[Candidate]:
+        """The residuals are scaled by the roots of the weights."""
+        trial = self._trial(residuals)
+        shaped = {each.columns[0] for each in self.taken if each.kind != "interaction"}
         recoded = {each.columns[0] for each in self.taken if each.kind == "category"}
-        yield from self._curves([name for name in self.numeric if name not in recoded], weighted)
-        yield from self._interactions(recoded, weighted)
-        for name in [name for name in self.codes if name not in touched][: 4 * _SHORTLIST]:
-            vectors = self.case.columns[self.places[name]] == self.codes[name][:, None]
-            yield Candidate("category", (name,), "categorical", (name,), vectors.astype(np.float64))
+        touched = {name for each in self.taken for name in each.columns} | self.in_products
+        numbers = [axis for axis in self.numbers if axis.name not in shaped]
+        for axis in screening.likely_curves(trial, numbers, _SHORTLIST):
+            yield from self._curves(axis, trial)
+        for category in screening.likely_codes(trial, [axis for axis in numbers if axis.name not in touched], _LIKELY):
+            yield from self._codes(category, trial)
+        ranked = self._pairs.ranked(trial) if self._pairs else ()
+        for _, pair in zip(range(2 * _SHORTLIST), ranked, strict=False):
+            if recoded.isdisjoint(axis.name for axis in pair):
+                yield from self._product(sorted(pair, key=lambda axis: isinstance(axis, LevelAxis)))
 
-    def _curves(self, names: list[str], weighted: Array) -> Iterator[Candidate]:
-        vectors = {}
-        for name in names:
-            vector = power = self.vectors_of[name][0]
-            for _ in range(self.powers[name] - 1):
-                power = power * vector
-            vectors[name] = np.array([power, power * vector])
-        logs = {
-            name: np.log(self.case.columns[self.places[name]])[None]
-            for name in names
-            if self.case.is_positive(self.places[name])
-        }
-        for name in self._best(vectors, weighted):
-            powers = (f"{name}^{self.powers[name]}", f"{name}^{self.powers[name] + 1}")
-            yield Candidate("curve", (name,), "add", powers[:1], vectors[name][:1])
-            yield Candidate("curve", (name,), "add", powers, vectors[name])
-        for name in self._best(logs, weighted):
-            yield Candidate("log", (name,), "add", (f"log({name})",), logs[name])
+    def _curves(self, axis: NumberAxis, trial: Trial) -> Iterator[Candidate]:
+        """The simplest that might do, and splines, which run straight beyond the data where a high power would not."""
+        name, values, case = axis.name, axis.values, self.case
+        found = {f"{name}^2": self._standardised(axis) ** 2}
+        if case.is_positive(case.encoding.places[name]):
+            found[f"log({name})"] = np.log(values)[None]
+        is_likely = screening.of_curve(trial, axis) > _LIKELY
+        for terms in (DEFAULT_TERMS, 2 * DEFAULT_TERMS) if is_likely and case.options.intercept else ():
+            if len(axis.distinct) > terms + 1:
+                spline = Spline(terms, arguments=(axis.expression,)).with_knots(Distribution.of(values))
+                found[spline.name] = spline.compute(values).T
+        yield from (Candidate("curve", (name,), "add", value, vectors) for value, vectors in found.items())
+        for cut in screening.likely_cut(trial, axis, stages.STEP_EVIDENCE):
+            step = blocks.step(axis, cut).values(trial.rows)
+            yield Candidate("step", (name,), "add", f"{name}>{repr(cut).removesuffix('.0')}", step)
 
-    def _best(self, vectors: dict[str, Array], weighted: Array) -> list[str]:
-        """Those whose part beyond the column's own straight line agrees best with the residuals."""
+    def _codes(self, category: LevelAxis, trial: Trial) -> Iterator[Candidate]:
+        name = category.expression.sources()[0]
+        if category.size <= _MOST_LEVELS:
+            vectors = category.take(np.arange(category.size), np.arange(len(category.codes)))
+            yield Candidate("category", (name,), "categorical", name, vectors)
+        elif screening.of_levels(trial, category.codes)[0] > stages.STEP_EVIDENCE:
+            self.crowded[name] = None
 
-        def score(name: str) -> float:
-            own, each = self.vectors_of[name][0], vectors[name]
-            left = np.einsum("ij,ij->i", each, each) - (each.sum(axis=1) ** 2 + (each @ own) ** 2) / len(own)
-            return float(((each @ weighted) ** 2 / np.maximum(np.abs(left), 1e-300)).max())
+    def _product(self, pair: Sequence[Axis]) -> Iterator[Candidate]:
+        left, right = map(self._standardised, pair)
+        if len(left) * len(right) <= _MOST_VECTORS:
+            names = tuple(axis.name for axis in pair)
+            vectors = (left[:, None] * right).reshape(-1, left.shape[1])
+            yield Candidate("interaction", names, "add", "*".join(names), vectors)
 
-        return list(vectors) if len(vectors) <= _SHORTLIST else sorted(vectors, key=score, reverse=True)[:_SHORTLIST]
+    def _standardised(self, axis: Axis) -> Array:
+        """With an intercept and the lower terms in the model, centring changes nothing that a product can fit."""
+        raw = self.case.variables(self.case.linear_terms[axis.name])
+        moved = raw - raw.mean(axis=1, keepdims=True) if self.case.options.intercept else raw
+        sizes = np.abs(moved).max(axis=1, keepdims=True)
+        return np.asarray(moved / np.where(sizes > 0, sizes, 1.0))
 
-    def _interactions(self, recoded: set[str], weighted: Array) -> Iterator[Candidate]:
-        count = len(self.names)
-        if count < 2:
-            return
-        squares = self.vectors**2
-        scores = ((self.vectors * weighted) @ self.vectors.T) ** 2 / (squares @ squares.T + 1e-9)
-        starts = np.searchsorted(self.owners, np.arange(count))
-        scores = np.triu(np.maximum.reduceat(np.maximum.reduceat(scores, starts, axis=0), starts, axis=1), 1)
-        wanted = 2 * _SHORTLIST if len(weighted) > 2000 else 5 * _SHORTLIST
-        for first, second in zip(*np.unravel_index(np.argsort(-scores, axis=None)[:wanted], scores.shape), strict=True):
-            pair = tuple(sorted((self.names[first], self.names[second]), key=lambda name: name not in self.powers))
-            left, right = self.vectors_of[pair[0]], self.vectors_of[pair[1]]
-            if first < second and not recoded.intersection(pair) and len(left) * len(right) <= _MOST_VECTORS:
-                vectors = (left[:, None] * right).reshape(-1, left.shape[1])
-                yield Candidate("interaction", pair, "add", ("*".join(pair),), vectors)
+    def auto_rmse(self) -> float | None:
+        """About that of --auto: some of the sample chooses the terms, and all of it then tests them as a refit is
+        tested. None where the options rule --auto out."""
+        if not self.case.allows(auto=True):
+            return None
+        sample, case = self._sample, self.case
+        scheme = case.keyed_scheme
+        rows = np.arange(len(sample.target))
+        scales = (True,) if case.encoding.log_target else (False, True) if case.is_positive(-1) else (False,)
+        search = Search(sample, scales, lambda some: folds.of_scheme(scheme, sample, some) if scheme else ())
+        winner = search.run(np.sort(np.random.default_rng(case.options.seed).permutation(rows)[:_SEARCHED_ROWS]))
+        tested, predicted = winner.on(rows).held_out(search.folds(rows))
+        return float(np.sqrt(np.average((sample.target[tested] - predicted) ** 2, weights=sample.weights[tested])))

@@ -33,6 +33,7 @@ from fitline.validation.new_groups import by_groups
 from fitline.validation.scheme import Scheme
 from fitline.validation.scoring import Scores, held_out_metrics
 
+_SHRUNK = 1e-12  # a share of the target's variance that the weakest penalties leave of an exact fit
 WORTHWHILE = 0.03  # the least share of held-out error that a fix must remove to be called clearly better
 
 
@@ -46,6 +47,7 @@ class Case:
     watched: Mapping[str, Any]  # what each check's watcher gathered from every row
     labels: tuple[str, ...]
     dependence: Dependence
+    has_dropped: bool = False  # whether a choice left out columns, which could come back
     findings: dict[str, Finding] = field(default_factory=dict)  # those of the checks that have run
 
     @property
@@ -112,7 +114,7 @@ class Case:
 
     def require_residuals(self, least: int = 3) -> None:
         summary = self.solution.summary
-        if self.solution.is_exact:
+        if self.solution.is_exact or (self.options.auto and self.solution.rss[0] <= _SHRUNK * summary.total_squares()):
             raise NotApplicableError("The fit is exact, so its residuals are only rounding.")
         if not summary.total_squares() + self.solution.absorbed_squares:
             raise NotApplicableError("The target is constant.")
@@ -237,7 +239,7 @@ class Case:
     @cached_property
     def log_trial(self) -> tuple[float, str]:
         """The share of held-out error that --log-target removes, and a sentence on it if it can be tried."""
-        if not self.allows(log_target=True) or not self.is_positive(-1) or not self.can_refit:
+        if self.options.auto or not self.allows(log_target=True) or not self.is_positive(-1) or not self.can_refit:
             return 0.0, ""
         before, after = self.refit.held_out_rmse(), self.refit.on_logarithms().held_out_rmse()
         if after < (1 - WORTHWHILE / 3) * before:
@@ -248,10 +250,10 @@ class Case:
 def gain(before: float, after: float, measure: str = "RMSE") -> str:
     share = 1 - after / before
     percent = "over 99%" if share > 0.99 else f"{share:.0%}"
-    return f"held-out {measure} falls {percent}, from {_figure(before)} to {_figure(after)}"
+    return f"held-out {measure} falls {percent}, from {figure(before)} to {figure(after)}"
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= value < 1e12 else f"{value:.4g}"
 
 

@@ -15,7 +15,7 @@ _INFLATION = 10.0
 
 
 def check(case: Case) -> Finding:
-    if case.options.penalty and case.options.alpha != 0:
+    if case.options.auto or (case.options.penalty and case.options.alpha != 0):
         raise NotApplicableError("A penalty shares an effect among overlapping columns by design.")
     if len(case.linear_terms) + len(case.large_effects) < 2:
         return Finding(

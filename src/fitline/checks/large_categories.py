@@ -45,7 +45,7 @@ def effects(predictor: Predictor, sample: Scored) -> dict[str, Array]:
             found[name] = equation.level_effects(column)[sample.rows.values.codes(column)]
         else:
             own = np.where(np.append(False, terms_of(basis, [column]))[:, None], coefficients, 0.0)
-            alone = replace(equation, coefficients=own, arithmetic="shifted")
+            alone = replace(equation, coefficients=own, arithmetic="shifted", ceiling=np.inf)
             found[name] = np.concatenate(
                 [alone.combine(alone.expand(each.values))[0] for each in alone.blocks(sample.rows)]
             )

@@ -55,7 +55,8 @@ def check(case: Case) -> Finding:
 
 def _warning(case: Case, names: list[str], seen: str, found: Evidence) -> Finding:
     are = "they are" if len(names) > 1 else "it is"
-    action, fix = without(case, names) if len(names) < len(case.used_columns) else ("find other columns", {})
+    has_others = case.has_dropped or len(names) < len(case.used_columns)
+    action, fix = without(case, names) if has_others else ("find other columns", {})
     return Finding(
         NAME,
         "warn",

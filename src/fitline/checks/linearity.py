@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtrc
 
-from fitline.checks.candidates import Candidate, Search
-from fitline.checks.case import WORTHWHILE, Case, typed
+from fitline.checks.candidates import Candidate, Candidates
+from fitline.checks.case import WORTHWHILE, Case, figure, typed
 from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
 from fitline.checks.refit import Refit
-from fitline.support.errors import listed
+from fitline.support.errors import listed, quoted
 
 NAME = "linearity"
 _MOST_STEPS = 4
@@ -29,16 +29,14 @@ def check(case: Case) -> Finding:
     case.require_residuals(least=4)
     if case.wanders:
         raise NotApplicableError("The residuals wander, and any curve can seem to fit a walk, so no term was tried.")
-    refit, search = case.refit, Search(case)
+    if case.options.auto:
+        raise NotApplicableError("--auto has made this search already.")
+    refit, search = case.refit, Candidates(case)
     before = error = refit.held_out_rmse()
     steps: list[_Step] = []
     strongest = None
     while len(steps) < _MOST_STEPS and refit.rss > 1e-6 * case.refit.rss:
-        tried = [
-            step
-            for each in search.candidates(refit.residuals * refit.roots)
-            if (step := _try(refit, each, search.tests))
-        ]
+        tried = [step for each in search.of(refit.residuals) if (step := _try(refit, each, search.tests))]
         strongest = strongest or min(tried, key=lambda step: step.p, default=None)
         needed = max(_STEP_GAIN * error, _FURTHER_GAIN * (before - error))
         useful = [step for step in tried if step.p < LEVEL and error - step.rmse > needed]
@@ -51,19 +49,23 @@ def check(case: Case) -> Finding:
             key=lambda step: (len(step.candidate.vectors), step.rmse),
         )
         steps.append(step)
-        search.take(step.candidate)
+        search.taken.append(step.candidate)
         vectors = step.candidate.vectors
         refit, error = refit.extended_by(refit.new_part(vectors), vectors), step.rmse
+    is_worthwhile = bool(steps) and error <= (1 - WORTHWHILE) * before
+    auto = search.auto_rmse() if search.crowded or (is_worthwhile and len(steps) > 1) else None
+    if search.crowded and auto is not None and auto < (1 - WORTHWHILE) * error:
+        return _crowded(case, list(search.crowded), before, auto)
     if strongest is None:
         raise NotApplicableError("The columns allow no curve or interaction that the model lacks.")
     test = f"F test of the best added term, with p adjusted for {search.tests} candidates"
-    if not steps or error > (1 - WORTHWHILE) * before:
+    if not is_worthwhile:
         found = evidence(test, strongest.f, strongest.p)
         return Finding(
             NAME, "ok", "No curve, interaction or category that was tried fits clearly better.", evidence=found
         )
 
-    added = [(step.candidate.option, value) for step in steps for value in step.candidate.values]
+    added = [(step.candidate.option, step.candidate.value) for step in steps]
     given = {"add": case.options.add, "categorical": case.options.categorical}
     fix: Fix = {}
     for option, value in added:
@@ -72,6 +74,8 @@ def check(case: Case) -> Finding:
     advice = f"Use {words}: {case.gain(before, error)}."
     if case.log_trial[0] >= 1 - error / before:
         advice, fix = f"{case.log_trial[1]} Or use {words}: {case.gain(before, error)}.", {"log_target": True}
+    if auto is not None:
+        advice += f" With --auto, which chooses all such terms, it is about {figure(auto)}."
     return Finding(
         NAME,
         "warn",
@@ -81,6 +85,21 @@ def check(case: Case) -> Finding:
         tuple(dict.fromkeys(name for step in steps for name in step.candidate.columns)),
         evidence=evidence(test, steps[0].f, steps[0].p, rmse_before=before, rmse_after=error),
         fix=fix,
+    )
+
+
+def _crowded(case: Case, names: list[str], before: float, after: float) -> Finding:
+    acts = "act as categories" if len(names) > 1 else "acts as a category"
+    return Finding(
+        NAME,
+        "warn",
+        f"The model misses structure: {listed(map(quoted, names))} {acts}, with too many levels to fit unshrunk.",
+        f"Use --auto: {case.gain(before, after)}.",
+        tuple(names),
+        evidence=evidence(
+            "held-out RMSE of --auto over the model's", after / before, None, rmse_before=before, rmse_after=after
+        ),
+        fix={"auto": True},
     )
 
 
@@ -98,6 +117,6 @@ def _try(refit: Refit, candidate: Candidate, tests: int) -> _Step | None:
     larger = refit.extended_by(new, candidate.vectors)
     if refit.trial:
         p = refit.trial.allowing_for_clusters(f, larger.orthonormal, new, larger.residuals, df) * tests
-    # A term that merely lets one row fit itself has learned nothing.
-    memorised = ((larger.leverage > 0.9999) & (refit.leverage < 0.999)).any()
+    # A term that merely lets one row fit itself has learned nothing. A category may well have a rare level.
+    memorised = candidate.kind != "category" and ((larger.leverage > 0.9999) & (refit.leverage < 0.999)).any()
     return _Step(candidate, f, p, np.inf if memorised or p >= LEVEL else larger.held_out_rmse())

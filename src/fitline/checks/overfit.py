@@ -125,7 +125,7 @@ def _is_wide_without_worst(case: Case, part: str) -> bool:
 
 def _advice(case: Case, fallback: str) -> tuple[str, Fix]:
     """Each fix and the model itself are scored on the same rows and folds."""
-    if case.options.penalty or len(case.sample) < FOLDS or not case.can_refit:
+    if case.options.penalty or case.options.auto or len(case.sample) < FOLDS or not case.can_refit:
         return fallback, {}
     errors: dict[tuple[str, int | str], float] = {}  # by an option and its value
     basis, ridge = case.solution.basis, ("penalty", "ridge")

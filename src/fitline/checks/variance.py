@@ -9,6 +9,7 @@ from fitline.checks.case import Case
 from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
 from fitline.support.devices import Array
 from fitline.support.errors import quoted
+from fitline.terms.levels import AVERAGE
 
 NAME = "variance"
 _RATIO = 1.5  # the least ratio of the widest spread to the narrowest that matters
@@ -102,7 +103,7 @@ def _trends(vectors: Array, names: list[str | None], sizes: Array) -> list[_Tren
 
 
 def _by_level(case: Case, place: int, sizes: Array) -> _Trend:
-    codes = case.columns[place].astype(np.int64)
+    codes = case.columns[place].astype(np.int64) - AVERAGE
     counts, totals = np.bincount(codes), np.bincount(codes, sizes)
     common = counts >= max(5, 0.01 * len(codes))
     if common.sum() < 2:

@@ -31,7 +31,7 @@ def progress_bar() -> Iterator[None]:
 
             passes += 1
             bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            bar.add_task(f"Reading the rows (pass {passes})", total=1, completed=done)
+            bar.add_task(progress.activity.get() or f"Reading the rows (pass {passes})", total=1, completed=done)
             bar.start()
         if bar is not None:
             bar.update(bar.task_ids[0], completed=done)

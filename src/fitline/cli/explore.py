@@ -12,7 +12,7 @@ from fitline.support.files import check_writable, replacing
 _COLUMNS = ("target", "features", "exclude", "categorical")
 
 
-@shared.taking([*_COLUMNS, "weights", "missing", "time", "group", "seed", *shared.READ_OPTIONS])
+@shared.taking([*_COLUMNS, "weights", "missing", "log_target", "time", "group", "seed", *shared.READ_OPTIONS])
 def compare(files: shared.Files, as_json: shared.Json = False, **keywords: Any) -> None:
     """Rank kinds of model on the same folds, and print the command for the winner."""
     from fitline.api.functions import opened

@@ -93,10 +93,10 @@ def _parameter(name: str) -> inspect.Parameter:
 
 
 def as_typed(keywords: Mapping[str, Any]) -> Iterator[str]:
-    """The words of a command line that gives these options, none of which is a flag."""
+    """The words of a command line that gives these options. A flag among them is one that is off by default."""
     for name, value in keywords.items():
         for each in value if isinstance(value, list) else [value]:
-            yield from (shell_name(name), str(each))
+            yield from (shell_name(name),) if each is True else (shell_name(name), str(each))
 
 
 def check_ending(path: str | None, written: str) -> None:

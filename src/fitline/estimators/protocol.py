@@ -81,7 +81,7 @@ class Estimator:
         parts = outcome.unwrap()
         refuse_zero_weights(len(parts))
         if sum(outcome.rows) < 2:
-            category = _scikit_learns("UndefinedMetricWarning", UserWarning)
+            category = scikit_learns("UndefinedMetricWarning", UserWarning)
             warnings.warn("R^2 score is not well-defined with less than two samples.", category, stacklevel=2)
             return np.nan
         weights, means, totals, errors = np.array(parts).transpose(1, 0, 2)
@@ -97,7 +97,7 @@ class Estimator:
         """The checked input of `fit`, and its feature names. Without `reset` it must match what was fitted."""
         if y is None:
             raise FitlineError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        names, matrix = _names(X), self._features(X, reset=reset)
+        names, matrix = feature_names(X), self._features(X, reset=reset)
         if isinstance(sample_weight, int | float):
             sample_weight = _repeated(sample_weight, X if is_dask(X) else matrix)
         # Dask's frames go as they are: arrays made of each would be shuffled apart.
@@ -114,7 +114,7 @@ class Estimator:
 
     def _features(self, X: Any, *, reset: bool) -> Any:
         if not reset:
-            self._check_names(_names(X))
+            self._check_names(feature_names(X))
         matrix = _matrix(X, "X")
         if matrix.ndim != 2:
             raise FitlineError(
@@ -157,13 +157,13 @@ class Estimator:
             )
 
 
-def _scikit_learns(name: str, otherwise: type) -> Any:
+def scikit_learns(name: str, otherwise: type) -> Any:
     """A caller who catches or filters one of scikit-learn's classes has imported it."""
     return getattr(sys.modules.get("sklearn.exceptions"), name, otherwise)
 
 
 def _not_fitted(message: str) -> Exception:
-    return _not_fitted_class(_scikit_learns("NotFittedError", AttributeError))(message)
+    return _not_fitted_class(scikit_learns("NotFittedError", AttributeError))(message)
 
 
 @cache
@@ -172,7 +172,7 @@ def _not_fitted_class(base: type) -> type[Exception]:
     return type("NotFittedError", (FitlineError, base), {"__reduce__": lambda error: (_not_fitted, error.args)})
 
 
-def _names(X: Any) -> Array | None:
+def feature_names(X: Any) -> Array | None:
     if type(X) is np.ndarray or isinstance(X, Columns):
         return None
     labels = list(X.column_names if hasattr(X, "column_names") else getattr(X, "columns", ()))

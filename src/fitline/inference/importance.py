@@ -33,10 +33,10 @@ class Importance(NamedTuple):
 def importance(
     solution: Solution, variables: Sequence[Variable], uncertainty: Uncertainty | None
 ) -> tuple[Importance, ...]:
-    """Empty where the solver held the rows, and they are gone."""
+    """Empty where the solver held the rows, and they are gone; and for --auto, whose search gives its own."""
     tested, solution = solution, solution.surrogate or solution
     penalty, problem = solution.penalty, solution.problem
-    if not solution.summarised and problem is None:
+    if problem is None and not (solution.summarised and (penalty or solution.whitener is not None)):
         return ()
     if penalty and problem is None:
         problem = SummaryProblem(solution.summary, solution.basis.intercept, penalty.standardise)

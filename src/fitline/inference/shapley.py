@@ -58,6 +58,10 @@ class Explainer:
         for block in self.equation.blocks(rows.on_host(), copies=2):
             parts[1:, start : start + len(block)] = self._of_block(block)
             start += len(block)
+        if self.equation.ceiling < np.inf:
+            # Where the prediction is held at its ceiling, every column gives up the same share of its part.
+            room, total = self.equation.ceiling + self.smearing - self.baseline, parts[1:].sum(axis=0)
+            parts[1:] *= room / np.maximum(total, room)
         return [beside(rows.target, each) for each in parts]
 
     def _of_block(self, rows: Rows) -> Array:

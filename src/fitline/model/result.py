@@ -12,6 +12,7 @@ from fitline.inference.readable import Family, Printed
 from fitline.inference.scored import Scored
 from fitline.inference.statistics import Coefficients, Statistics
 from fitline.search.alpha import AlphaScore
+from fitline.search.auto.found import Found
 from fitline.search.degree import DegreeScore
 from fitline.terms.dependence import Dependence
 from fitline.terms.terms import LeftOut
@@ -54,6 +55,7 @@ class Result:
     missing: dict[str, int] = field(default_factory=dict)  # for each column, the dropped rows that lack it
     intervals: str | None = None  # the default method of prediction intervals: "classical" or "calibrated"
     dependence: Dependence = field(default_factory=Dependence)
+    auto: Found | None = None
 
     def named_rows(self) -> tuple[int, ...]:
         return tuple(row for finding in self.checks for row in finding.rows)

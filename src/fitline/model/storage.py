@@ -100,6 +100,7 @@ def _written(predictor: Predictor) -> dict[str, Any]:
         **_written_basis(basis),
         "coefficients": _parts(predictor.equation.coefficients),
         "arithmetic": predictor.equation.arithmetic,
+        "ceiling": defined(predictor.equation.ceiling),
         "calibration": predictor.calibration and _written_arrays(predictor.calibration.value),
         "prefers_calibration": predictor.prefers_calibration,
         "extent": {name: each and _written_arrays(each) for name, each in vars(predictor.extent.value).items()},
@@ -140,10 +141,11 @@ def _read(saved: dict[str, Any]) -> Predictor:
         saved["source_kinds"],
     )
     basis = _read_basis(saved, encoding)
+    ceiling = saved.get("ceiling")
     spread = saved["uncertainty"]
     return Predictor(
         encoding,
-        Equation(basis, _whole(saved["coefficients"]), saved["arithmetic"]),
+        Equation(basis, _whole(saved["coefficients"]), saved["arithmetic"], np.inf if ceiling is None else ceiling),
         spread
         and Uncertainty(
             _whole(spread["whitener"]),
@@ -258,6 +260,8 @@ def _whole(parts: list[Any]) -> Real:
 
 def _built(kind: Any, value: Any) -> Any:
     """The inverse of `plain`, led by the type's annotations."""
+    if isinstance(kind, types.UnionType) and isinstance(value, dict):  # a record, or None
+        return _built(get_args(kind)[0], value)
     if isinstance(kind, types.GenericAlias):
         inner = get_args(kind)
         if get_origin(kind) is dict:

@@ -108,7 +108,9 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
     result = replace(result, metrics=metrics)
     if options.checks:
         watched["held out"] = held_out
-        case = Case(options, solution, predictor, sample, metrics, watched, data.labels, result.dependence)
+        case = Case(
+            options, solution, predictor, sample, metrics, watched, data.labels, result.dependence, bool(choice.dropped)
+        )
         result, suspects = replace(result, checks=checks.run(case)), watched["outliers"].scored
         named = np.setdiff1d(result.named_rows(), sample.rows.numbers)
         sample = joined_scores([sample, suspects.take(np.flatnonzero(np.isin(suspects.rows.numbers, named)))])
@@ -143,6 +145,6 @@ def _by_keys(design: Design, choice: Choice, solution: Solution) -> dict[str, Va
 
 def _by_folds(design: Design, choice: Choice, solution: Solution) -> Validated | None:
     """Cross-validated error where leave-one-out has no closed form."""
-    if choice.scores is None and solution.inference != "huber":
+    if choice.scores is None and solution.inference != "huber" and not design.options.auto:
         return None
     return validated(design, choice, solution, "cross_validated")

@@ -53,7 +53,7 @@ def watcher(solution: Solution, seed: int) -> Watcher:
 def by_choice(design: Design, choice: Choice) -> list[HeldOut]:
     """From the folds that chose the model, if any did. This takes a pass."""
     if choice.scores is None:
-        return []
+        return list(choice.residuals)
     return held_out_errors(scheme_for(design, design.options), choice.scores, log_target=False)[1]
 
 
@@ -61,7 +61,7 @@ def without_pass(design: Design, choice: Choice, solution: Solution, sample: Sco
     """For a fit that does not go over its residuals: from its sample, unless the rows are few for the terms."""
     if not has_closed_form(solution):
         return by_choice(design, choice)
-    return [] if sample is None else [_left_out_singly(solution, sample, np.arange(len(sample)))]
+    return list(choice.residuals) if sample is None else [_left_out_singly(solution, sample, np.arange(len(sample)))]
 
 
 def calibrated(

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitline.inference.metrics import Metrics
 from fitline.options import Options
+from fitline.search.auto.builder import tested
 from fitline.search.choice import choose, scheme_for
 from fitline.search.dependence import looked_at
 from fitline.support.errors import FitlineError
@@ -74,9 +75,17 @@ def _compare(design: Design, options: Options) -> Ranking:
         entry("straight line", (), False),
         entry(f"chosen degree ({degree})" if determined else "chosen degree", curved, True, degree=degree),
         *(entry(name + at, curved + words, degree > 1, degree=degree, **changes) for name, changes, words in _KINDS),
+        _auto(design, scheme),
     ]
     ranked = tuple(sorted(entries, key=lambda entry: _rank(entry, mean)))
     return Ranking(design.encoding.target, ranked, design.dependence)
+
+
+def _auto(design: Design, scheme: Scheme) -> Entry:
+    try:
+        return Entry("auto", ("--auto",), tested(design, scheme))
+    except FitlineError as error:
+        return Entry("auto", ("--auto",), reason=str(error))
 
 
 def _metrics(design: Design, scheme: Scheme, options: Options) -> Metrics:

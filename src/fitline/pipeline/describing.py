@@ -61,7 +61,7 @@ def describe(
 
 
 def _on_categories(design: Design) -> Iterator[str]:
-    encoding, references = design.encoding, design.expansion.references
+    encoding, references = design.encoding, {} if design.options.auto else design.expansion.references
     listed_ones: list[str] = []
     absorbed: list[str] = []
     for column in (each for each in encoding.columns if each.kind == "text"):

@@ -13,6 +13,7 @@ from fitline.model.result import Fitted, Inputs, RowCounts
 from fitline.options import Options
 from fitline.pipeline.assessing import assess, sample_size
 from fitline.pipeline.describing import notes
+from fitline.search.auto.builder import build
 from fitline.search.choice import Choice, choose
 from fitline.search.dependence import looked_at
 from fitline.solvers.solution import Solution
@@ -36,7 +37,8 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
     options = design.options
     if options.makes_choice:
         design = looked_at(design)
-    choice = choose(design, options)
+    design, choice, built = build(design) if options.auto else (design, choose(design, options), None)
+    options = design.options
     solution, dependent, identities = _solve(design, choice)
     design = replace(design, encoding=_with_averages(design, solution))
     fitted = assess(design, choice, solution, options)
@@ -54,6 +56,8 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
         source=table.description,
         notes=tuple(notes(design, fitted, options)),
     )
+    if built:
+        result = replace(result, auto=built.found, importance=built.importance)
     predictor = replace(fitted.predictor, identities=identities)
     inputs = replace(inputs, habits=dict(design.reader.habits))
     return replace(fitted, result=result, predictor=predictor, inputs=inputs)

@@ -16,20 +16,38 @@ if TYPE_CHECKING:
     from fitline.pipeline.comparing import Ranking
 
 _MOST_TERMS, _MOST_EFFECTS, _MOST_COLUMNS, _MOST_LEFT_OUT = 40, 20, 10, 8
+_LONGEST_EFFECT = 36  # a longer name pushes its own line out, and not every other
 
 
 def summary(result: Result) -> str:
-    sections = [
-        [*paragraph(wording.heading(result)), *filled(wording.equation_pieces(result), "  ", "      ")],
-        [] if effects.are_coefficients(result) else _average_effects(result),
-        _errors(result),
-        _degrees(result),
-        _coefficients(result),
-        _importance(result),
-        _checks(result),
-        _reading(result),
-    ]
+    heading = paragraph(wording.heading(result))
+    if result.auto:
+        sections = [heading, _found_effects(result), _errors(result)]
+    else:
+        equation = filled(wording.equation_pieces(result), "  ", "      ")
+        averages = [] if effects.are_coefficients(result) else _average_effects(result)
+        sections = [
+            heading + equation,
+            averages,
+            _errors(result),
+            _degrees(result),
+            _coefficients(result),
+            _importance(result),
+        ]
+    sections += [_checks(result), _reading(result)]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _found_effects(result: Result) -> list[str]:
+    rows = [(printable(name), size, shape) for name, size, shape in wording.effect_rows(result)]
+    if not rows:
+        return paragraph(wording.NO_EFFECT)
+    names = min(max(len("Effect") - 2, *(len(row[0]) for row in rows)), _LONGEST_EFFECT)
+    sizes = max(len("size"), *(len(row[1]) for row in rows))
+    lines = [f"{'Effect':<{names + 2}}  {'size':>{sizes}}  shape"]
+    for name, size, shape in rows:
+        lines.append(f"  {name:<{names}}  {size:>{sizes}}  {printable(shape)}")
+    return lines + paragraph(wording.effects_note(result), "  ")
 
 
 def _average_effects(result: Result) -> list[str]:
@@ -52,7 +70,7 @@ def _average_effects(result: Result) -> list[str]:
 
 
 def _errors(result: Result) -> list[str]:
-    lines = metrics_table({wording.part_label(name, each): each for name, each in result.metrics.items()})
+    lines = metrics_table(wording.labelled_errors(result))
     return lines + (paragraph(leading, "  ") if (leading := wording.leading_error(result)) else [])
 
 

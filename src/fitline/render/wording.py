@@ -1,5 +1,7 @@
 """Numbers and phrases as the terminal and the report both show them."""
 
+import math
+
 from fitline.inference.metrics import Metrics
 from fitline.inference.readable import MOST_PRINTED, format_number
 from fitline.model.result import Result
@@ -7,6 +9,7 @@ from fitline.support.errors import counted, listed, quoted, tallied
 from fitline.terms.terms import INTERCEPT
 
 DIRECTIONS = {"up": "raises it", "down": "lowers it", "varies": "varies", "by level": "by level", "none": "none"}
+NO_EFFECT = "No column has a clear effect, so the model predicts the mean."
 _HELD_OUT = {"cross_validated": "unseen", "later": "later rows", "new_groups": "new groups"}
 
 
@@ -113,6 +116,34 @@ def errors_heading(result: Result) -> str:
         f"These standard errors, p-values and intervals do not hold, as the errors correlate {dependence.where()}. "
         f"With {dependence.as_options()} the standard errors are {size}."
     )
+
+
+def labelled_errors(result: Result) -> dict[str, Metrics]:
+    """Under --auto, a held-out error is followed by the straight line's."""
+    found = {}
+    for name, each in result.metrics.items():
+        found[part_label(name, each)] = each
+        if result.auto and name in result.auto.straight_line:
+            found[f"straight line, {_HELD_OUT.get(name, name)}"] = result.auto.straight_line[name]
+    return found
+
+
+def effect_rows(result: Result) -> list[tuple[str, str, str]]:
+    """The name, size and shape of each effect that --auto found."""
+    return [
+        (
+            each.name,
+            f"±{number(100 * math.expm1(each.size), 2)}%" if result.log_target else f"±{number(each.size, 3)}",
+            each.shape,
+        )
+        for each in (result.auto.effects if result.auto else ())
+    ]
+
+
+def effects_note(result: Result) -> str:
+    joined = "multiply" if result.log_target else "add up"
+    terms = counted(len(result.coefficients), "coefficient")
+    return f"Size is how far an effect typically moves a prediction. The effects {joined}; --json lists their {terms}."
 
 
 def statistics_line(result: Result) -> str:

@@ -1,8 +1,11 @@
 """From the options to a solver and its terms, making every choice that they leave open."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from fitline.inference.dependencies import dependent_terms
+from fitline.inference.held_out import HeldOut
+from fitline.inference.metrics import Metrics
 from fitline.options import Options
 from fitline.search.alpha import AlphaScore, choose_alpha, summaries_unless_wide
 from fitline.search.columns import choose_columns
@@ -40,6 +43,9 @@ class Choice:
     dropped: tuple[LeftOut, ...] = ()
     scores: Scores | None = None  # of a penalty or a selection
     judged_by: str | None = None  # the held-out error that made the choices, and that the scores are of
+    # Of a search that tests itself: each held-out error with its residuals, and the best that it has for intervals.
+    errors: Mapping[str, tuple[Metrics, list[HeldOut]]] = field(default_factory=dict)
+    residuals: tuple[HeldOut, ...] = ()
 
 
 def solver_for(options: Options) -> Solver:

@@ -45,7 +45,7 @@ def looked_at(design: Design) -> Design:
     if not design.suspects:
         return design
     degree = 1 if options.degree == "auto" else options.degree
-    ridge: dict[str, Any] = {"penalty": "ridge", "alpha": 1.0} if options.penalty else {}
+    ridge: dict[str, Any] = {"penalty": "ridge", "alpha": 1.0} if options.penalty or options.auto else {}
     choice = choose(design, Options(degree=degree, intercept=options.intercept, checks=False, **ridge))
     solution = choice.solver.solve(design.data, choice.basis, choice.summary)
     predictor = Predictor.of(design.encoding, solution)

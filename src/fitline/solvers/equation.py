@@ -1,5 +1,6 @@
 """Evaluating a solution on rows, by the quickest arithmetic that keeps its digits."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,11 +25,14 @@ class Equation:
     basis: Basis
     coefficients: Real  # on the working basis
     arithmetic: Literal["raw", "shifted", "extended"]
+    ceiling: float = math.inf  # of the predictions, on the fitted scale; --auto sets it for a log target
 
     @staticmethod
     def of(solution: Solution, scale: float | None = None) -> "Equation":
         """`scale` is the size against which rounding is judged; by default that of the target."""
         basis, summary, coefficients = solution.basis, solution.summary, solution.coefficients
+        if solution.ceiling < math.inf:
+            return Equation(basis, coefficients, "shifted", solution.ceiling)
         sizes, spreads = np.abs(rounded(coefficients)), summary.norms / summary.norms[0]
         shifts = np.abs(basis.target_shifts)
         allowed = _CANCELLATION * (scale or spreads[summary.size :] + shifts)
@@ -86,6 +90,12 @@ class Equation:
 
     def combine(self, expanded: Real) -> Real:
         """Fitted values less the targets' shifts, a row for each target."""
+        combined = self._combined(expanded)
+        if self.ceiling == math.inf:
+            return combined
+        return namespace(combined).clip(combined, None, self.ceiling - float(self.basis.target_shifts[0]))
+
+    def _combined(self, expanded: Real) -> Real:
         if isinstance(expanded, Slotted):
             return expanded.times(rounded(self.coefficients))
         if not isinstance(expanded, Extended):

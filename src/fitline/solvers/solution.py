@@ -47,6 +47,7 @@ class Solution:
 
     history: Array | None = None  # descent's cost at the start of each epoch
     shortfall: float = 0.0  # how far descent's predictions ended from the optimum's, in SDs of the target
+    ceiling: float = math.inf  # no fitted value is taken to be greater
     clipping: Clipping | None = None
     penalty: Penalty | None = None
     problem: Problem | None = None  # as the penalty saw it; it may hold the rows

@@ -8,6 +8,7 @@ PENALISED_TERMS = 100_000  # a penalised fit with more terms than rows needs no 
 HELD_CELLS = 250_000_000  # rows × terms for a solver that holds the rows: 2 GB
 DEGREE = 100
 ABSORBED_LEVELS = 10_000_000  # of one category: codes travel as float32, which holds whole numbers to 16 million
+AUTO_LEVELS = 100_000  # of text that --auto takes unasked
 FORMULA_LENGTH = 100_000  # characters
 FORMULA_PRODUCTS = 200_000  # that its operators may form, counting those that repeat
 NESTING = 30  # brackets and signs, one inside another

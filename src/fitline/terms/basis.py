@@ -16,6 +16,9 @@ from fitline.terms.rows import Coded, Layout, Rows, dense
 from fitline.terms.slots import Slot, Slotted, find_slots, scaled
 from fitline.terms.terms import Product, Terms, without
 
+# Each slot is summed against every other term, so many small ones are slower than a matrix product of them all.
+_MANY_SLOTS, _TERMS_PER_SLOT = 12, 80
+
 
 @dataclass(frozen=True, eq=False)
 class Basis:
@@ -76,6 +79,8 @@ class Basis:
     def slots(self) -> tuple[Slot, ...]:
         """None where levels are absorbed, since a term less its effects is 0 on no row."""
         slots = find_slots(self.terms, self.layout) if self.layout and not self.layout.absorbed else ()
+        if len(slots) >= _MANY_SLOTS and len(self.terms) <= _TERMS_PER_SLOT * len(slots):
+            return ()
         return tuple(slot for slot in slots if not self.offsets[slot.places - 1].any())
 
     @cached_property

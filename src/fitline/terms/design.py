@@ -25,7 +25,7 @@ from fitline.terms.kinds.missing import Missing
 from fitline.terms.kinds.spline import Spline
 from fitline.terms.profile import Profile, Profiler
 from fitline.terms.request import Request, looks_for_dependence
-from fitline.terms.roles import assign, is_settled, refuse_unreadable
+from fitline.terms.roles import assign, is_settled, most_unnamed, refuse_unreadable
 from fitline.terms.rows import Rows
 from fitline.terms.splits import FOLDS
 from fitline.terms.tally import Tally
@@ -61,7 +61,7 @@ class Design:
 
     def without_fold(self, fold: int) -> Dataset:
         """The rows as a model that was fitted on the other folds sees them."""
-        return self._encoded(self.census.of_folds(self.encoding, [each for each in range(FOLDS) if each != fold]))
+        return self.encoded(self.census.of_folds(self.encoding, [each for each in range(FOLDS) if each != fold]))
 
     def filled_from(self, segments: Key, trains: Sequence[tuple[int, ...]]) -> list[Dataset]:
         """The rows with missing numbers filled from each of these sets of segments. This takes a pass."""
@@ -74,10 +74,11 @@ class Design:
             own = segments(rows)
             return Census.of(unfilled, (), replace(rows, groups=np.where(own < 0, FOLDS, own)))
 
-        census = self._encoded(unfilled).reduce(take, operator.add)
-        return [self._encoded(census.of_folds(self.encoding, each)) for each in trains]
+        census = self.encoded(unfilled).reduce(take, operator.add)
+        return [self.encoded(census.of_folds(self.encoding, each)) for each in trains]
 
-    def _encoded(self, encoding: Encoding) -> Dataset:
+    def encoded(self, encoding: Encoding) -> Dataset:
+        """The same rows under another encoding."""
         return replace(self.data, load=partial(encoding.load, self.reader, "average", keys=self.keys))
 
 
@@ -85,7 +86,7 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
     """Without `survey` the design may rest on the first rows, and a pass over it may raise `SurpriseError`."""
     request = Request.of(table, options)
     options = request.options
-    most_terms = limits.PENALISED_TERMS if options.penalty else limits.SUMMARY_TERMS
+    most_terms = limits.PENALISED_TERMS if options.penalty or options.auto else limits.SUMMARY_TERMS
     limits.check_terms(len(request.named) or len(request.candidates) - (request.target is None), most_terms)
 
     own = table.reader(request.wanted(), survey=survey)
@@ -174,7 +175,9 @@ def _profile(table: Table, request: Request, reader: Reader, most_terms: int, su
     # A time that is text needs all its labels, to put them in order.
     ordered = [request.time.name] if request.time and reader.kinds[request.time.name] == "text" else []
     most_levels = dict.fromkeys(ordered, limits.ABSORBED_LEVELS) | most_levels
-    profiler = Profiler(reader, request.suspects, most_levels, request.weights.name if request.weights else None)
+    profiler = Profiler(
+        reader, request.suspects, most_levels, request.weights.name if request.weights else None, most_unnamed(request)
+    )
     profile, whole = profiler.first_rows(table)
     _refuse_early(request, profile, most_terms)
     if whole or (not (survey or ordered) and is_settled(request, profile, named & profile.labels.keys())):
@@ -206,7 +209,7 @@ def _columns(
     if marked:
         marked |= {each.name for each in inputs if marked.issuperset(each.sources()) and not isinstance(each, Missing)}
     for name in (each.name for each in inputs):
-        is_filled = options.missing == "impute" or name in marked
+        is_filled = options.missing == "impute" or options.auto or name in marked
         if kinds[name] == "text":
             columns.append(categories.column(name, is_filled=is_filled))
         else:

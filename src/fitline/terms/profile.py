@@ -54,6 +54,7 @@ class Profiler:
     suspects: Collection[str]  # columns whose names suggest an identifier
     most_levels: Mapping[str, int]  # of the columns that options name; more are refused
     weights: str | None = None  # rows in which this column is 0 are passed over
+    most_unnamed: int = MOST_LEVELS  # the labels that are kept of any other column
 
     def first_rows(self, table: Table) -> tuple[Profile, bool]:
         """The profile of a few rows, and whether they are the whole table."""
@@ -99,7 +100,7 @@ class Profiler:
             name
             for name, seen in left.labels.items()
             if name not in self.most_levels
-            and seen.distinct > MOST_LEVELS
+            and seen.distinct > self.most_unnamed
             and seen.labels is not right.labels[name].labels
         ]
         sketched = {*crowded, *left.sketches, *right.sketches}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.support import limits
 from fitline.support.errors import FitlineError, LevelError, all_faults, listed, quoted
 from fitline.tables.table import Reader, Table
 from fitline.terms.kinds.category import Category
@@ -25,6 +26,11 @@ class Roles:
     identifiers: tuple[str, ...]  # columns that are no features, and whose values may name groups of rows
 
 
+def most_unnamed(request: Request) -> int:
+    """The levels of text that no option names. Shrinking makes many more of them safe."""
+    return limits.AUTO_LEVELS if request.options.auto else MOST_LEVELS
+
+
 def is_settled(request: Request, profile: Profile, categories: Iterable[str]) -> bool:
     """Whether the first rows decide every column's role, so that no later row can change it without a surprise.
 
@@ -38,7 +44,7 @@ def is_settled(request: Request, profile: Profile, categories: Iterable[str]) ->
     def settled(name: str) -> bool:
         if name not in profile.labels:
             return profile.varies(name) and (name in request.insisted or name not in request.suspects)
-        if name not in request.insisted and profile.distinct(name) > MOST_LEVELS:
+        if name not in request.insisted and profile.distinct(name) > most_unnamed(request):
             return profile.distinct(name) == profile.present[name] or not _mostly_distinct(name, profile)
         return has_shown_its_levels(name)
 
@@ -147,24 +153,24 @@ def _reason(name: str, request: Request, reader: Reader, profile: Profile, whole
     ):
         return "constant"
     if name in profile.labels:
-        return _reason_for_text(name, profile, whole)
+        return _reason_for_text(name, profile, whole, most_unnamed(request))
     if name not in request.suspects:
         return ""
     if profile.distinct(name) >= 0.9 * present:
         return "an identifier: its values are nearly all distinct"
-    if name in profile.fractional or name in request.unnamed:
+    if name in profile.fractional or name in request.unnamed or request.options.auto:
         return ""
     return f"named like an identifier, so its slope would mean nothing: {_FOR_GROUPS}"
 
 
-def _reason_for_text(name: str, profile: Profile, whole: bool) -> str:
+def _reason_for_text(name: str, profile: Profile, whole: bool, most: int) -> str:
     distinct, present = int(profile.distinct(name)), profile.present[name]
-    if distinct > MOST_LEVELS and not _mostly_distinct(name, profile):
-        return f"text with over {MOST_LEVELS:,} levels that repeat: {_FOR_GROUPS}"
-    if distinct > MOST_LEVELS and not whole:
-        return f"text with over {MOST_LEVELS:,} distinct values. If later rows repeat them, {_FOR_GROUPS}"
-    if distinct > MOST_LEVELS:
-        return f"an identifier: text with over {MOST_LEVELS:,} distinct values"
+    if distinct > most and not _mostly_distinct(name, profile):
+        return f"text with over {most:,} levels that repeat: {_FOR_GROUPS}"
+    if distinct > most and not whole:
+        return f"text with over {most:,} distinct values. If later rows repeat them, {_FOR_GROUPS}"
+    if distinct > most:
+        return f"an identifier: text with over {most:,} distinct values"
     if _mostly_distinct(name, profile):
         return f"an identifier: text with {distinct:,} distinct values in {present:,} rows"
     return ""

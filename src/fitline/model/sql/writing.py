@@ -42,6 +42,8 @@ def to_sql(fitted: Fitted, missing: str | None = None) -> str:
             by_level.append(writer.by_level(column, _take_effects(polynomial, predictor.equation, encoding, column)))
 
     text = sql.chain([*writer.addends(polynomial), *by_level] or [sql.number(0)], "\n  + ")
+    if (ceiling := predictor.equation.ceiling) < math.inf:
+        text = sql.case([(f"{text} > {sql.number(ceiling)}", sql.number(ceiling))], text)
     if encoding.log_target:
         text = f"({sql.number(predictor.smearing)} * EXP({text}))"
     text = shared.resolved(text)

@@ -7,7 +7,9 @@ from typing import Any
 
 from fitline.terms.kinds.arithmetic import Arithmetic
 from fitline.terms.kinds.category import Category
+from fitline.terms.kinds.clip import Clip
 from fitline.terms.kinds.comparison import Comparison
+from fitline.terms.kinds.curve import Curve
 from fitline.terms.kinds.date_part import PARTS, DatePart
 from fitline.terms.kinds.expression import ColumnName, Expression, Number
 from fitline.terms.kinds.function import FUNCTIONS, Function
@@ -32,6 +34,8 @@ _SAVED_AS: dict[str, type[Expression]] = {
     "missing": Missing,
     "date part": DatePart,
     "category": Category,
+    "curve": Curve,
+    "clip": Clip,
 }
 
 

@@ -1,0 +1,82 @@
+"""A trial on one scale of the target, and its errors on rows that it was not fitted on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitline.search.auto import blocks
+from fitline.search.auto.axes import NumberAxis
+from fitline.search.auto.blocks import Block
+from fitline.search.auto.sample import Sample
+from fitline.search.auto.trial import Trial
+from fitline.support.devices import Array
+
+Fold = tuple[Array, Array]  # the places in the sample of the rows that train, and of those that test
+_SETTLING = 1e-7  # for each row: a penalty that only settles terms which depend on others
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    sample: Sample
+    log_target: bool
+    trial: Trial
+
+    @staticmethod
+    def of(sample: Sample, rows: Array, log_target: bool) -> "Candidate":
+        """The mean, with the terms that the options add."""
+        trial = Trial(np.log(sample.target) if log_target else sample.target, sample.weights, rows)
+        if sample.given:
+            trial.add([sample.given], [_SETTLING * len(rows)])
+        return Candidate(sample, log_target, trial)
+
+    def lines(self) -> list[Block]:
+        numbers = (axis for axis in self.sample.axes if isinstance(axis, NumberAxis))
+        return [blocks.line(axis, without_tails=self.log_target) for axis in numbers]
+
+    def on(self, rows: Array) -> "Candidate":
+        """The same blocks and penalties, fitted to other rows."""
+        trial = Trial(np.log(self.sample.target) if self.log_target else self.sample.target, self.sample.weights, rows)
+        trial.add(self.trial.blocks, self.trial.penalties.tolist())
+        if self.trial.wide:
+            trial.widen(self.trial.wide, self.trial.wide_penalty)
+        return Candidate(self.sample, self.log_target, trial)
+
+    @property
+    def smearing(self) -> float:
+        if not self.log_target:
+            return 1.0
+        return float(np.average(np.exp(self.trial.residuals / self.trial.roots), weights=self.trial.weights))
+
+    def predict(self, rows: Array, terms: Array | None = None) -> Array:
+        """In the target's own units."""
+        fitted = self.trial.predict(rows, terms)
+        return np.asarray(np.exp(fitted).clip(max=self.sample.ceiling) * self.smearing if self.log_target else fitted)
+
+    def held_out(self, folds: Sequence[Fold]) -> tuple[Array, Array]:
+        """Some rows, and their predictions from other rows under the same penalties. With no folds, from all others."""
+        if folds:
+            predicted = [self.on(train).predict(test) for train, test in folds]
+            return np.concatenate([test for _, test in folds]), np.concatenate(predicted)
+        rows, residuals = self.trial.left_out()
+        actual = self.sample.target[rows]
+        with np.errstate(over="ignore"):
+            return rows, actual * np.exp(-residuals) * self.smearing if self.log_target else actual - residuals
+
+    def losses(self, folds: Sequence[Fold]) -> Array:
+        """The weighted squares of those predictions' errors."""
+        released = replace(self, trial=self.trial.snapshot())
+        released.trial.release()
+        rows, predicted = released.held_out(folds)
+        return np.asarray(self.sample.weights[rows] * (self.sample.target[rows] - predicted) ** 2)
+
+
+def straight_line(sample: Sample, rows: Array) -> Candidate | None:
+    """Least squares on the columns as they are, for comparison. None where the rows are too few for it."""
+    line = Candidate(sample, False, Trial(sample.target, sample.weights, rows))
+    own = [axis for axis in sample.axes if not axis.is_derived]
+    plain = [blocks.line(axis) if isinstance(axis, NumberAxis) else blocks.levels(axis) for axis in own]
+    if sum(map(len, plain)) + 2 > len(rows):
+        return None
+    line.trial.add(plain, [_SETTLING * len(rows)] * len(plain))
+    return line

@@ -1,0 +1,325 @@
+"""A model of blocks on some of the sample's rows, to which blocks are added and from which they are dropped.
+
+Each block has a ridge penalty of its own. The widest category stays as codes, and is eliminated exactly.
+"""
+
+import heapq
+from collections.abc import Callable, Sequence
+from copy import copy
+
+import numpy as np
+
+from fitline.search.auto.blocks import LISTED_LEVELS, Block, spans_of
+from fitline.search.auto.evidence import best_penalty
+from fitline.solvers.cholesky import whitener_of
+from fitline.support.devices import Array
+
+UNSHRUNK = 1e-9  # for each row: a penalty that only settles terms which depend on others
+STRONGEST = 1e6  # for each row
+_LEAST_COARSE = 1e-5  # for each row: a penalty that outweighs float32's rounding
+_CLOSE_FIT = 1e-4  # a share of the target's variance
+_LEVERAGE_ROWS = 4000
+_LARGE = 200  # terms
+_BORROWED = 10.0  # the degrees of freedom that a block borrows from the others of its kind
+_OUTLIER = 2.5  # residual SDs
+
+
+class Trial:
+    """Terms and the target are centred, and scaled by the roots of the weights. No method writes into an array that
+    it did not make, so a shallow copy is a snapshot."""
+
+    def __init__(self, target: Array, weights: Array, rows: Array) -> None:
+        self.rows, self.weights = rows, weights[rows]
+        self.roots = np.sqrt(self.weights)
+        self.blocks: list[Block] = []
+        self.penalties = np.empty(0)
+        self.terms = self.roots[None]  # the constant, and then the blocks'
+        self.centres = np.zeros(1)
+        self.gram = self.terms @ self.terms.T
+        self.products = np.zeros(1)  # of the terms with the target
+        self.wide: Block | None = None
+        self.least = UNSHRUNK * len(rows)  # of a new block's penalty
+        self.wide_penalty = 1.0
+        self.codes: Array = np.zeros(len(rows), dtype=np.intp)  # of the wide category; one past its levels for the rest
+        self.level_weights: Array = np.empty(0)
+        self.level_sums = np.empty((1, 0))  # terms × levels
+        own = target[rows]
+        self.mean = float(np.average(own, weights=self.weights))
+        self.observed = (own - self.mean) * self.roots
+        self.aim_at(self.observed)
+
+    def aim_at(self, target: Array) -> None:
+        self.target, self.products = target, self._times(target)
+        self.solve()
+
+    def _times(self, vector: Array) -> Array:
+        return np.asarray(self.terms @ vector.astype(self.terms.dtype), dtype=np.float64)
+
+    def coarsen(self) -> None:
+        """Go on in float32, at twice the speed, unless the fit is so close that its rounding would show."""
+        if self.rss > _CLOSE_FIT * (self.target @ self.target):
+            self.terms, self.least = self.terms.astype(np.float32), _LEAST_COARSE * len(self.rows)
+
+    def snapshot(self) -> "Trial":
+        return copy(self)
+
+    def restore(self, snapshot: "Trial") -> None:
+        vars(self).update(vars(snapshot))
+
+    @property
+    def df(self) -> int:
+        """The rows, less the terms that are not shrunk."""
+        return max(len(self.rows) - 1 - sum(len(block) for block in self.blocks if block.kind == "given"), 1)
+
+    @property
+    def every_block(self) -> list[Block]:
+        return [*self.blocks, self.wide] if self.wide else self.blocks
+
+    def solve(self) -> None:
+        sizes = [len(block) for block in self.blocks]
+        self.starts = np.cumsum([1, *sizes])
+        self._shares = 1 / (self.level_weights + self.wide_penalty)
+        gram = self.within_levels()
+        gram.flat[:: len(gram) + 1] += np.append(0.0, np.repeat(self.penalties, sizes))
+        self.whitener = _whitener(gram)
+        totals = self._by_level(self.target[None])[0]
+        products = self.products - self.level_sums @ (totals * self._shares)
+        self.coefficients = self.whitener @ (products @ self.whitener)
+        self.level_effects = (totals - self.coefficients @ self.level_sums) * self._shares
+        fitted = self.coefficients.astype(self.terms.dtype) @ self.terms
+        self.residuals = self.target - fitted - np.append(self.level_effects, 0.0)[self.codes] * self.roots
+        # With the penalties, and never below rounding, so that an exact fit gives no evidence for anything more.
+        self.rss = max(float(self.residuals @ self.target), 1e-9 * float(self.target @ self.target), 1e-300)
+
+    def within_levels(self) -> Array:
+        """What the wide category leaves of the cross-products, as a new matrix."""
+        return self.gram - (self.level_sums * self._shares) @ self.level_sums.T if self.wide else self.gram.copy()
+
+    def _by_level(self, vectors: Array) -> Array:
+        size = len(self.level_weights)
+        if not size:
+            return np.empty((len(vectors), 0))
+        return np.array([np.bincount(self.codes, each * self.roots, size + 1)[:size] for each in vectors])
+
+    def tune(self, steps: int) -> None:
+        """Fellner-Schall updates (Wood and Fasiolo, 2017), which for a ridge are MacKay's: a block's penalty is the
+        noise's variance times its effective degrees of freedom, over the squares of its coefficients."""
+        count = len(self.rows)
+        self._temper()
+        for _ in range(steps):
+            noise = self.rss / self.df
+            if self.wide:
+                spill = self.whitener.T @ (self.level_sums * self._shares)
+                freedom = len(self.wide) - self.wide_penalty * (self._shares.sum() + np.vdot(spill, spill))
+                penalty = noise * max(freedom, 1e-9) / (self.level_effects @ self.level_effects + 1e-30 * noise)
+                self.wide_penalty = float(np.clip(penalty, 1e-4, STRONGEST * count))
+            if self.blocks:
+                updated = self._updated(noise).clip(np.minimum(self.penalties, self.least), STRONGEST * count)
+                self.penalties = np.where([block.kind == "given" for block in self.blocks], self.penalties, updated)
+            self.solve()
+
+    def _updated(self, noise: float) -> Array:
+        """A few coefficients say little about their own spread, so each block is drawn towards the others of its
+        kind. A weak block then keeps a say, unless the rows show it to be far weaker than they are."""
+        firsts, count = self.starts[:-1], len(self.rows)
+        variances = np.add.reduceat(np.vecdot(self.whitener, self.whitener), firsts)
+        freedoms = np.maximum(np.diff(self.starts) - self.penalties * variances, 1e-9)
+        sizes = np.add.reduceat(self.gram.diagonal(), firsts) / count + 1e-30
+        strengths = np.add.reduceat(self.coefficients**2, firsts) * sizes / noise
+        _, kinds = np.unique([block.kind for block in self.blocks], return_inverse=True)
+        logarithms = np.log(strengths / freedoms + 1 / count)
+        usual = np.exp(np.bincount(kinds, logarithms) / np.bincount(kinds))[kinds]
+        return np.asarray(sizes * (freedoms + _BORROWED) / (strengths + _BORROWED * usual))
+
+    def _temper(self) -> None:
+        """Move the targets of outliers towards the fit, so that no block is chosen for the sake of a few rows."""
+        fitted, limit = self.target - self.residuals, _OUTLIER * np.sqrt(self.rss / self.df)
+        self.aim_at(fitted + (self.observed - fitted).clip(-limit, limit))
+
+    def release(self) -> None:
+        """Aim at the target as it was observed. Its outliers are further noise, so the penalties grow to match."""
+        if self.target is not self.observed:
+            tempered = self.rss
+            self.aim_at(self.observed)
+            growth = max(self.rss / tempered, 1.0)
+            self.penalties = self.penalties * [1.0 if block.kind == "given" else growth for block in self.blocks]
+            self.wide_penalty *= growth
+            self.solve()
+
+    def loss(self, terms: Array) -> tuple[float, Array]:
+        """The rise in `rss` if these terms go and the others adapt, and those terms' covariance over the noise's."""
+        rows, own = self.whitener[terms, terms[0] :], self.coefficients[terms]
+        covariance = rows @ rows.T
+        return float(own @ (own / covariance[0] if len(own) == 1 else np.linalg.solve(covariance, own))), covariance
+
+    def over_chance(self, place: int) -> float:
+        """What a block explains, over what it would on average if it were useless."""
+        lost, covariance = self.loss(self.terms_of(place))
+        freedom = len(covariance) - self.penalties[place] * covariance.trace()
+        return float(lost * self.df / self.rss / max(freedom, 1e-9))
+
+    def terms_of(self, place: int) -> Array:
+        return np.arange(self.starts[place], self.starts[place + 1])
+
+    def evidence(self) -> Array:
+        """For each block, beside all the others."""
+        found = np.empty(len(self.blocks))
+        for place, penalty in enumerate(self.penalties):
+            lost, covariance = self.loss(self.terms_of(place))
+            found[place] = self.df * np.log1p(lost / self.rss) + np.linalg.slogdet(penalty * covariance)[1]
+        return found
+
+    def keep(self, kept: Array) -> None:
+        """Only the blocks in this mask."""
+        terms: Array = np.flatnonzero(np.append(True, np.repeat(kept, np.diff(self.starts))))
+        self.blocks = [block for block, stays in zip(self.blocks, kept, strict=True) if stays]
+        self.penalties, self.gram = self.penalties[kept], self.gram[np.ix_(terms, terms)]
+        self.products = self.products[terms]
+        self.terms, self.centres, self.level_sums = self.terms[terms], self.centres[terms], self.level_sums[terms]
+        self.solve()
+
+    def widen(self, block: Block, penalty: float) -> None:
+        """Take this block of levels as the wide category."""
+        self.wide, self.wide_penalty, self.codes = block, penalty, _codes(block, self.rows)
+        self.level_weights = np.bincount(self.codes, self.weights, len(block) + 1)[:-1]
+        self.level_sums = self._by_level(self.terms)
+        self.solve()
+
+    def can_list(self, size: int) -> bool:
+        """Whether a category of so many levels enters as an ordinary block."""
+        return self.wide is not None or size <= LISTED_LEVELS // 3
+
+    def add(self, blocks: Sequence[Block], penalties: Sequence[float]) -> None:
+        if blocks:
+            terms, centres = self._centred(blocks)
+            self._append(blocks, penalties, terms, centres, self.terms @ terms.T, terms @ terms.T)
+
+    def offer(self, blocks: Sequence[Block], needed: Callable[[Block, list[Block]], float]) -> list[Block]:
+        """Add the best-supported block, again and again, while one has the evidence `needed` after those taken."""
+        if not blocks:
+            return []
+        terms, centres = self._centred(blocks)
+        cross, own, sums = self.terms @ terms.T, terms @ terms.T, self._by_level(terms)
+        explained = self.whitener.T @ (cross - (self.level_sums * self._shares) @ sums.T if self.wide else cross)
+        explained = explained.astype(terms.dtype)
+        left = (own - explained.T @ explained).astype(np.float64)
+        if self.wide:
+            left -= (sums * self._shares) @ sums.T
+        spans = spans_of(blocks)
+        products = terms @ self.residuals.astype(terms.dtype)
+        chosen = _forward(blocks, spans, left, products, self.rss, self.df, self.least, needed)
+        taken = [blocks[place] for place in chosen]
+        if taken:
+            at = np.concatenate([np.arange(spans[place].start, spans[place].stop) for place in chosen])
+            self._append(taken, list(chosen.values()), terms[at], centres[at], cross[:, at], own[np.ix_(at, at)])
+        return taken
+
+    def _centred(self, blocks: Sequence[Block]) -> tuple[Array, Array]:
+        terms = np.empty((sum(map(len, blocks)), len(self.rows)), self.terms.dtype)
+        centres, shares = np.empty(len(terms)), self.weights / self.weights.sum()
+        for block, span in zip(blocks, spans_of(blocks), strict=True):
+            values = block.values(self.rows)
+            centres[span] = values @ shares
+            values -= centres[span, None]
+            np.multiply(values, self.roots, out=terms[span])
+        return terms, centres
+
+    def _append(
+        self,
+        blocks: Sequence[Block],
+        penalties: Sequence[float],
+        terms: Array,
+        centres: Array,
+        cross: Array,
+        own: Array,
+    ) -> None:
+        self.blocks = [*self.blocks, *blocks]
+        self.penalties = np.append(self.penalties, np.maximum(penalties, self.least))
+        self.products = np.append(self.products, terms @ self.target.astype(terms.dtype))
+        self.gram = np.block([[self.gram, cross], [cross.T, own]])
+        self.terms, self.centres = np.concatenate([self.terms, terms]), np.append(self.centres, centres)
+        self.level_sums = np.concatenate([self.level_sums, self._by_level(terms)])
+        self.solve()
+
+    def drop_wide(self) -> None:
+        self.wide, self.codes = None, np.zeros(len(self.rows), dtype=np.intp)
+        self.level_weights, self.level_sums = np.empty(0), np.empty((len(self.terms), 0))
+        self.solve()
+
+    def terms_at(self, rows: Array) -> Array:
+        terms = np.concatenate([np.ones((1, len(rows))), *(block.values(rows) for block in self.blocks)])
+        terms -= self.centres[:, None]
+        return terms
+
+    def predict(self, rows: Array, terms: Array | None = None) -> Array:
+        """For any rows of the sample. Give their `terms` if those are at hand."""
+        fitted = self.mean + self.coefficients @ (self.terms_at(rows) if terms is None else terms)
+        if self.wide:
+            fitted += np.append(self.level_effects, 0.0)[_codes(self.wide, rows)]
+        return np.asarray(fitted)
+
+    def left_out(self) -> tuple[Array, Array]:
+        """Some of its rows, and the residual of each when the others are fitted under the same penalties."""
+        some = slice(None, None, -(-len(self.rows) // _LEVERAGE_ROWS))
+        terms, roots = self.terms[:, some], self.roots[some]
+        shares = np.append(self._shares, 0.0)[self.codes[some]]
+        if self.wide:
+            terms = terms - self.level_sums.take(self.codes[some], axis=1, mode="clip") * (shares * roots)
+        whitened = self.whitener.T.astype(terms.dtype) @ terms
+        slack = 1 - np.einsum("ij,ij->j", whitened, whitened) - shares * roots**2
+        return self.rows[some], self.residuals[some] / roots / np.maximum(slack, 1e-4)
+
+
+def _whitener(gram: Array) -> Array:
+    """For a large matrix, LAPACK's own routines repay the time that importing them takes."""
+    if len(gram) < _LARGE:
+        return whitener_of(gram)
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    lower, failure = dpotrf(gram.T, lower=True, overwrite_a=True)
+    if failure:
+        raise np.linalg.LinAlgError("The penalised cross-products are not positive definite.")
+    return np.asarray(dtrtri(lower, lower=True, overwrite_c=True)[0].T)
+
+
+def _codes(block: Block, rows: Array) -> Array:
+    axis = block.axes[0]
+    assert axis.codes is not None
+    places = np.full(axis.size, len(block))
+    places[block.parts[0]] = np.arange(len(block))
+    return np.asarray(places[axis.codes[rows]])
+
+
+def _forward(
+    blocks: Sequence[Block],
+    spans: Sequence[slice],
+    gram: Array,
+    products: Array,
+    rss: float,
+    rows: int,
+    least: float,
+    needed: Callable[[Block, list[Block]], float],
+) -> dict[int, float]:
+    """The places of the chosen blocks, with their penalties. `gram` is of what the model leaves of their terms.
+
+    Taking one block seldom helps another, so a block is weighed again only when its last evidence leads.
+    """
+    chosen: dict[int, float] = {}
+    swept, floor = np.empty((0, len(gram))), 1e-9 * rss
+    queue = [(-np.inf, place) for place in range(len(blocks))]
+    while queue:
+        place = heapq.heappop(queue)[1]
+        span = spans[place]
+        squares, directions = np.linalg.eigh(gram[span, span] - swept[:, span].T @ swept[:, span])
+        is_real = squares > least
+        squares, directions = squares[is_real], directions[:, is_real]
+        evidence, penalty = best_penalty(squares, products[span] @ directions, rss, rows)
+        if queue and evidence < -queue[0][0]:
+            heapq.heappush(queue, (-evidence, place))
+        elif len(squares) and evidence >= needed(blocks[place], [blocks[each] for each in chosen]):
+            chosen[place] = penalty
+            whitener = directions / np.sqrt(squares + penalty)
+            new, shares = whitener.T @ (gram[span] - swept[:, span].T @ swept), products[span] @ whitener
+            swept, products = np.concatenate([swept, new]), products - shares @ new
+            rss = max(rss - float(shares @ shares), floor)
+    return chosen

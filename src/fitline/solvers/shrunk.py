@@ -1,0 +1,51 @@
+"""Least squares with a ridge penalty of its own on each term, as `--auto` chooses them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.solvers.solution import Solution, Solver, candidates, raw_basis
+from fitline.summary.summarise import summarise
+from fitline.summary.summary import Precision, Summary
+from fitline.support.devices import Array
+from fitline.support.extended import rounded
+from fitline.terms.basis import Basis
+from fitline.terms.dataset import Dataset
+from fitline.terms.rows import Rows
+from fitline.terms.terms import Terms
+
+_CAVEAT = "The terms were chosen and shrunk on these rows, so they have no classical standard errors or p-values."
+_LEAST = 1e-11  # a share of a term's sum of squares: a penalty that outweighs the summary's rounding
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Shrunk(Solver):
+    penalties: Array  # what is added to each term's sum of squares
+    ceiling: float = np.inf  # of the fitted values
+
+    def basis(self, terms: Terms, preview: Rows, intercept: bool) -> Basis:
+        return raw_basis(terms, preview, intercept)
+
+    def solve(self, data: Dataset, basis: Basis, summary: Summary | None = None) -> Solution:
+        summary = summary or summarise(data, basis, Precision.DOUBLE)
+        coefficients = self.coefficients(summary)
+        rss, method = summary.squared_errors(coefficients), "--auto, as least squares with a penalty for each effect"
+        return Solution(
+            basis,
+            summary,
+            coefficients,
+            candidates(basis),
+            rss,
+            method=method,
+            inference="none",
+            caveat=_CAVEAT,
+            ceiling=self.ceiling,
+        )
+
+    def coefficients(self, summary: Summary) -> Array:
+        from scipy.linalg import cho_factor, cho_solve
+
+        sums, size = rounded(summary.sums), summary.size
+        gram = sums[:size, :size].copy()
+        gram.flat[size + 1 :: size + 1] += np.maximum(self.penalties, _LEAST * gram.diagonal()[1:])
+        return np.asarray(cho_solve(cho_factor(gram.T, overwrite_a=True, check_finite=False), sums[:size, size:]))

@@ -1,0 +1,74 @@
+"""`curve(a)`: waves of rising frequency over a's range, which level off beyond it. `--auto` builds it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitline.support import sql
+from fitline.support.devices import Array, beside, to_host
+from fitline.terms.kinds.expression import Expression
+
+
+@dataclass(frozen=True)
+class Curve(Expression):
+    """Term k is cos(k π u) less its mean, where u rises from 0 to 1 in straight lines through the knots' positions.
+
+    Without their means, the products of two columns' waves hold nothing of either column's own effect.
+    """
+
+    means: tuple[float, ...]
+    knots: tuple[float, ...]
+    positions: tuple[float, ...]
+
+    @property
+    def name(self) -> str:
+        return f"curve({self.arguments[0].name})"
+
+    @property
+    def width(self) -> int:
+        return len(self.means)
+
+    def first_wave(self, values: Array) -> Array:
+        return np.asarray(np.cos(np.pi * np.interp(values, self.knots, self.positions)))
+
+    def compute(self, *arguments: Any) -> Any:
+        values = waves(self.first_wave(to_host(arguments[0])), self.width)
+        values -= np.array(self.means)[:, None]
+        return beside(arguments[0], values.T)
+
+    def partial(self, place: int, *arguments: Any) -> Any:
+        """At a knot, the mean of the slopes on its two sides."""
+        x, frequencies = to_host(arguments[0]), np.pi * np.arange(1, self.width + 1)[:, None]
+        slopes = np.pad(np.diff(self.positions) / np.diff(self.knots), 1)
+        slope = (slopes[np.searchsorted(self.knots, x, "left")] + slopes[np.searchsorted(self.knots, x, "right")]) / 2
+        sines = np.sin(frequencies * np.interp(x, self.knots, self.positions))
+        return beside(arguments[0], (-frequencies * slope * sines).T)
+
+    def sql(self, *arguments: str) -> str:
+        return self.sql_of_parts(np.ones(1), *arguments)
+
+    def sql_of_parts(self, weights: Array, *arguments: str) -> str:
+        (x,), knots, angles = arguments, self.knots, np.pi * np.array(self.positions)
+        slopes = np.diff(angles) / np.diff(knots)
+        lines = (
+            f"{sql.number(angle)} + {sql.number(slope)} * {sql.less(x, knot)}"
+            for angle, slope, knot in zip(angles, slopes, knots, strict=False)
+        )
+        pieces = zip((f"{x} < {sql.number(knot)}" for knot in knots), [sql.number(0), *lines], strict=True)
+        angle = sql.case([*pieces, (f"{x} IS NOT NULL", sql.number(np.pi))], sql.NULL)
+        parts = np.flatnonzero(weights)
+        stand_in = "angle" if len(parts) > 1 else angle
+        cosines = (f"{sql.number(weights[part])} * COS({part + 1} * {stand_in})" for part in parts)
+        total = sql.total([*cosines, sql.number(-float(np.dot(weights, self.means)))])
+        return sql.given(stand_in, angle, total) if len(parts) > 1 else total
+
+
+def waves(first: Array, count: int) -> Array:
+    """From cos t, a row for each of cos t, cos 2t, ..., by Chebyshev's recurrence."""
+    found, twice = np.empty((count + 1, len(first))), 2 * first
+    found[0], found[1] = 1.0, first
+    for wave in range(2, count + 1):
+        np.multiply(twice, found[wave - 1], out=found[wave])
+        found[wave] -= found[wave - 2]
+    return found[1:]

@@ -1,0 +1,304 @@
+"""`--auto`: what it finds, what it leaves alone, and whether its figures hold on new rows."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+from support import HOUSES, finding, left_out, run
+
+import fitline
+from fitline import FitlineError
+from fitline.passes import progress
+from fitline.search.auto import blocks, sample
+from fitline.search.auto.axes import LevelAxis, NumberAxis
+from fitline.search.auto.trial import Trial
+from fitline.terms.kinds.expression import ColumnName
+
+pytestmark = pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
+NOISE = 0.5
+HOURS = np.random.default_rng(0).normal(size=24)
+
+
+def auto(*arguments, checks=False, **keywords):
+    return fitline.fit(*arguments, auto=True, checks=checks, **keywords)
+
+
+def kinds(model):
+    return {frozenset(each.columns): each.kind for each in model.result.auto.effects}
+
+
+def shape(model, name):
+    return next(each.shape for each in model.result.auto.effects if each.name == name)
+
+
+def table(random, rows):
+    frame = pd.DataFrame({name: random.uniform(-2, 2, rows) for name in ("bent", "straight", "cut", "u", "v", "idle")})
+    frame["hour"], frame["g"] = random.integers(0, 24, rows), random.choice(list("pqr"), rows)
+    frame["y"] = frame.bent**2 + 2 * frame.straight + 3 * (frame.cut > 0.5) + frame.u * frame.v + HOURS[frame.hour]
+    frame["y"] += frame.u * (frame.g == "q") + random.normal(0, NOISE, rows)
+    return frame
+
+
+@pytest.fixture(scope="module")
+def rich():
+    random = np.random.default_rng(1)
+    frame = table(random, 3000)
+    return auto(frame), frame, table(random, 4000)
+
+
+def test_it_finds_each_kind_of_effect_and_no_other(rich):
+    model, _, new = rich
+    found = kinds(model)
+    expected = {"bent": "curve", "straight": "line", "cut": "step", "hour": "category"}
+    assert {name: found[frozenset([name])] for name in expected} == expected
+    assert {names for names, kind in found.items() if kind == "pair"} == {frozenset("uv"), frozenset("ug")}
+    assert model.evaluate(new)["rmse"] < 1.08 * NOISE
+    assert shape(model, "bent").startswith("falls until") and shape(model, "bent").endswith("then rises")
+    assert shape(model, "cut").startswith(("steps up 3", "steps up 2.9")) and "above 0.5" in shape(model, "cut")
+    assert model.result.auto.effects[0].size == pytest.approx(2 * new.straight.std(), rel=0.03)
+    assert model.result.importance[0].column == "straight"
+
+
+def test_it_is_an_ordinary_model(rich, tmp_path):
+    model, frame, new = rich
+    model.save(tmp_path / "model.json")
+    loaded = fitline.load(tmp_path / "model.json")
+    assert loaded.result == model.result and str(loaded) == str(model)
+    assert_array_equal(loaded.predict(new), model.predict(new))
+    assert model.evaluate(frame)["rmse"] == pytest.approx(model.result.metrics["train"].rmse)
+    low, high = loaded.predict_interval(new, level=0.9)
+    assert 0.87 < new.y.between(low, high).mean() < 0.93
+
+
+def test_the_command_shows_effects_beside_the_line_and_writes_a_report(tmp_path):
+    ran = run("fit", HOUSES, "--auto", "--report", tmp_path / "report.html")
+    assert "straight line, unseen" in ran.out and "falls until" in ran.out
+    assert "falls until" in (tmp_path / "report.html").read_text()
+
+
+def test_the_order_of_columns_units_and_threads_change_little_or_nothing(random):
+    frame = table(random, 400)
+    first = auto(frame).predict(frame)
+    assert_array_equal(auto(frame, threads=1).predict(frame), first)
+    moved = frame.assign(bent=frame.bent * 1e6 + 1.7e9, y=frame.y * 1e-3)
+    assert_allclose(auto(moved).predict(moved) * 1e3, first, atol=0.02)
+
+
+def test_a_file_in_parts_and_dask_give_the_model_of_the_frame(random, tmp_path, small_parts, monkeypatch):
+    dask = pytest.importorskip("dask.dataframe")
+    monkeypatch.setattr(sample, "_MOST_ROWS", 300)
+    frame = table(random, 2000)[["bent", "straight", "y"]]
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    model = auto(frame, checks=True)
+    assert model.result.auto.searched_rows == pytest.approx(300, abs=1)
+    assert model.result.metrics["cross_validated"].rows == 2000
+    # The coefficients come from every row, so their residuals sum to 0 over all of them.
+    assert (frame.y - model.predict(frame)).mean() == pytest.approx(0, abs=1e-9)
+    for source in (tmp_path / "rows.csv", dask.from_pandas(frame, npartitions=3)):
+        other = auto(source)
+        assert_allclose(other.predict(frame), model.predict(frame), atol=1e-6)
+        assert np.isfinite(other.predict_interval(frame)).all()
+
+
+@pytest.mark.parametrize("slopes", [(2, -1, 0.5, 0), (0, 0, 0, 0)])
+def test_a_linear_table_gives_lines_and_noise_gives_the_mean(slopes):
+    right = 0
+    for random in map(np.random.default_rng, range(20)):
+        X = random.normal(size=(200, 4))
+        model = auto(X, 30 + X @ slopes + random.normal(size=200))
+        right += set(kinds(model).values()) == ({"line"} if any(slopes) else set()) and not model.result.log_target
+    assert right >= 18
+
+
+def test_the_reported_error_is_that_on_new_rows(random):
+    ratios = []
+    for _ in range(2):
+        model = auto(table(random, 500), checks=True)
+        ratios.append(model.result.metrics["cross_validated"].rmse / model.evaluate(table(random, 3000))["rmse"])
+        assert (
+            model.result.auto.straight_line["cross_validated"].rmse > 2 * model.result.metrics["cross_validated"].rmse
+        )
+    assert 0.97 < np.mean(ratios) < 1.15
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_many_levels_are_shrunk_and_a_new_one_is_the_average(random, as_text):
+    effects, codes = random.normal(size=1500), random.integers(0, 1500, 6000)
+    y = effects[codes] + random.normal(size=6000)
+    label = (lambda each: np.char.add("z", each.astype(str))) if as_text else (lambda each: each)
+    model = auto({"postcode": label(codes), "y": y})
+    seen, counts = np.unique(codes, return_counts=True)
+    # With equal variances, the best guess from n rows is n / (n + 1) of their mean.
+    expected = np.bincount(codes, y - y.mean())[seen] / (counts + 1) + y.mean()
+    assert_allclose(model.predict({"postcode": label(seen)}), expected, atol=0.2)
+    assert model.predict({"postcode": label(np.array([9999]))})[0] == pytest.approx(y.mean(), abs=1e-6)
+
+
+def test_missing_values_are_marked_and_dates_are_split_but_never_curved(random):
+    when = pd.Timestamp("2021-01-01") + pd.to_timedelta(random.integers(0, 700, 700), unit="D")
+    x, gone = random.normal(size=700), random.random(700) < 0.2
+    y = np.where(gone, 4, x) + 2 * (when.day_of_week == 5) + random.normal(0, 0.3, 700)
+    y += np.linspace(-1, 1, 700)[(when - when.min()).days] ** 2
+    frame = pd.DataFrame({"when": when, "x": np.where(gone, np.nan, x), "rare": [1, 2] + [np.nan] * 698, "y": y})
+    model = auto(frame, time="when")
+    assert model.result.rows.dropped == 0 and "rare" in left_out(model)
+    assert "higher where it is missing" in shape(model, "missing(x)")
+    assert 'highest for "Sat"' in shape(model, "weekday(when)")
+    assert not any("curve(when)" in each.term or "when>" in each.term for each in model.result.coefficients)
+
+
+def test_far_outside_the_data_curves_are_level_and_a_log_target_is_bounded(random):
+    X = random.normal(size=(800, 6))
+    y = np.exp(X.sum(axis=1) / 2 + np.sin(2 * X[:, 0]) / 2 + random.normal(0, 0.1, 800))
+    model = auto(X, y)
+    assert model.result.log_target
+    far, further = (model.predict(np.vstack([np.eye(6), -np.eye(6), np.ones(6)]) * each) for each in (1e3, 1e9))
+    assert_array_equal(far, further)
+    assert far.min() > 0 and far.max() < 3.1 * y.max()
+    assert not auto(X, np.append(y[1:], 0.0)).result.log_target
+
+
+def test_groups_are_not_learned_by_heart(random):
+    patient = random.integers(0, 40, 600)
+    frame = pd.DataFrame({name: random.normal(size=40)[patient] for name in "abcd"} | {"x": random.normal(size=600)})
+    frame = frame.assign(patient=patient, y=frame.x + random.normal(size=40)[patient] + random.normal(0, 0.3, 600))
+    assert auto(frame, exclude="patient").result.metrics["train"].rmse < 0.5
+    model = auto(frame, group="patient")
+    assert set(kinds(model).values()) == {"line"} and model.result.metrics["train"].rmse > 0.8
+
+
+def test_options_constrain_it(random):
+    frame = table(random, 500)
+    model = auto(frame, features=["bent", "hour", "straight"], add="idle*straight", categorical="hour", split="80:20")
+    assert set().union(*kinds(model)) == {"bent", "hour", "straight"}
+    assert {"straight*idle", "hour=7"} <= {each.term for each in model.result.coefficients}
+    assert model.result.auto.straight_line["test"].rows == model.result.metrics["test"].rows == 100
+    # Rows of little weight are precise to that degree, whatever the weights' unit.
+    is_wild = np.arange(500) % 2 == 0
+    frame = frame.assign(y=frame.bent**2 + random.normal(0, np.where(is_wild, 30, 0.1)), w=np.where(is_wild, 1e-5, 1))
+    weighted, scaled = (auto(frame.assign(w=frame.w * each), "y", weights="w") for each in (1, 1e4))
+    assert np.std(weighted.predict(frame) - frame.bent**2) < 0.1
+    assert_allclose(scaled.predict(frame), weighted.predict(frame), atol=1e-3)
+
+
+def test_a_leak_is_named(random):
+    frame = table(random, 200)
+    found = finding(auto(frame.assign(total=3 * frame.y), "y", checks=True), "leakage")
+    assert found["fix"] == {"exclude": ["total"]}
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"degree": 2},
+        {"penalty": "ridge"},
+        {"select": True},
+        {"loss": "huber"},
+        {"solver": "gd"},
+        {"absorb": "g"},
+        {"intercept": False},
+        {"robust_errors": True},
+    ],
+)
+def test_a_contradiction_is_refused_before_reading(option):
+    with pytest.raises(FitlineError, match=r"auto.* cannot be used with"):
+        auto("no such file.csv", **option)
+
+
+def test_awkward_tables_give_a_sound_model_or_a_message(random):
+    frame = table(random, 10)
+    assert auto(frame, checks=True).evaluate(table(random, 200))["rmse"] < 2 * frame.y.std()
+    with pytest.raises(FitlineError, match="at least 10 training rows"):
+        auto(frame[:9])
+    with pytest.raises(FitlineError, match='"y" is constant'):
+        auto(frame.assign(y=1.0))
+    X = random.normal(size=(160, 400))
+    y = 5 * X[:, 7] + random.normal(size=160)
+    assert auto(X[:80], y[:80]).evaluate(X[80:], y[80:])["rmse"] < 1.5
+
+
+def test_a_slow_search_shows_progress_and_can_be_interrupted(random, monkeypatch):
+    monkeypatch.setattr(progress, "_PATIENCE", 0.0)
+    shown = []
+
+    def listen(done):
+        if progress.activity.get():
+            shown.append(done)
+            if len(shown) == 3:
+                raise KeyboardInterrupt
+
+    token = progress.listener.set(listen)
+    with pytest.raises(KeyboardInterrupt):
+        auto(table(random, 200))
+    progress.listener.reset(token)
+    assert 0 < shown[0] < shown[1] < shown[2] < 1
+
+
+def test_a_trial_agrees_with_a_plain_ridge_and_with_refits(random):
+    x, codes, weights = random.normal(size=60), random.integers(0, 9, 60), random.uniform(0.5, 2, 60)
+    y, rows = np.sin(x) + codes / 4 + random.normal(size=60), np.arange(60)
+    curve = blocks.curve(NumberAxis(ColumnName("x"), x), is_fine=False)
+    trial = Trial(y, weights, rows)
+    trial.add([curve], [0.7])
+    trial.widen(blocks.levels(LevelAxis(ColumnName("g"), codes, tuple("abcdefghi"))), 2.0)
+    X = np.column_stack([np.ones(60), curve.values(rows).T, np.eye(9)[codes]])
+    penalty = np.diag([0] + [0.7] * len(curve) + [2] * 9)
+
+    def fitted(own):
+        return X @ np.linalg.solve(X.T * own @ X + penalty, X.T * own @ y)
+
+    assert_allclose(trial.predict(rows), fitted(weights))
+    assert_allclose(trial.left_out()[1], [y[row] - fitted(weights * (rows != row))[row] for row in rows])
+
+
+def test_the_linearity_check_advises_splines_large_codes_and_auto(random):
+    frame = pd.DataFrame({"x": random.uniform(-3, 3, 1500), "postcode": random.integers(0, 90, 1500)})
+    frame["y"] = 2 * np.sin(2 * frame.x) + random.normal(size=90)[frame.postcode] + random.normal(0, NOISE, 1500)
+    found = finding(fitline.fit(frame), "linearity")
+    assert found["fix"] == {"add": ["spline(x, 8)"], "categorical": ["postcode"]}
+    assert float(found["advice"].split("it is about ")[1].rstrip(".")) == pytest.approx(NOISE, rel=0.1)
+    fixed = fitline.fit(frame, **found["fix"])
+    assert fixed.result.metrics["cross_validated"].rmse == pytest.approx(found["evidence"]["rmse_after"])
+
+
+def test_compare_ranks_it_and_takes_a_log_target(random, tmp_path):
+    x = random.uniform(0, 1, 200)
+    pd.DataFrame({"x": x, "y": np.exp((x > 0.5) + random.normal(0, 0.05, 200))}).to_csv(tmp_path / "a.csv", index=False)
+    found = json.loads(run("compare", tmp_path / "a.csv", "--log-target", "--json").out)
+    assert found["winner"] == "auto" and found["command"].endswith("--log-target --auto")
+
+
+@pytest.mark.filterwarnings("ignore:Estimator .* does not inherit", "ignore::sklearn.exceptions.SkipTestWarning")
+def test_the_estimator_passes_scikit_learns_checks_and_takes_frames(random):
+    assert sum(each["status"] == "passed" for each in check_estimator(fitline.AutoRegression())) > 40
+    check_dataframe_column_names_consistency("AutoRegression", fitline.AutoRegression())
+    frame = table(random, 300)
+    X = frame.drop(columns="y").assign(bent=frame.bent.where(frame.index > 9))
+    estimator = fitline.AutoRegression().fit(X, frame.y)
+    assert_array_equal(estimator.predict(X), auto(X.assign(y=frame.y)).predict(X))
+    renamed = X.rename(columns={"bent": "y", "cut": "target"})
+    assert fitline.AutoRegression().fit(renamed, frame.y.to_numpy()).score(renamed, frame.y) > 0.9
+
+
+def test_explanations_slopes_and_sql_agree_with_the_predictions(random):
+    frame = table(random, 500)[["bent", "u", "v", "g", "y"]]
+    frame["y"] = np.exp((frame.bent**2 + frame.u * frame.v + frame.u * (frame.g == "q") + frame.v) / 2)
+    frame["y"] *= np.exp(random.normal(0, 0.1, 500))
+    model = auto(frame)
+    assert model.result.log_target and "pair" in kinds(model).values()
+    rows = pd.concat([frame[:40], frame[:3].assign(bent=9.0, u=9.0, v=9.0, g="q"), frame[:1].assign(u=np.nan)])
+    predicted = model.predict(rows)
+    assert_allclose(np.exp(sum(model.explain(rows).values())), predicted)
+    with closing(sqlite3.connect(":memory:")) as database:
+        rows.to_sql("rows", database)
+        assert_allclose(
+            np.ravel(database.execute(f"SELECT {model.to_sql()} FROM rows").fetchall()), predicted, rtol=1e-9
+        )
+    moved = [model.predict(frame.assign(v=frame.v + each)).mean() for each in (-1e-6, 1e-6)]
+    slope = next(each.estimate for each in model.result.effects if each.column == "v")
+    assert slope == pytest.approx((moved[1] - moved[0]) / 2e-6, rel=0.02)
