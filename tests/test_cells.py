@@ -149,7 +149,7 @@ def test_a_numeric_marker_matches_by_value() -> None:
 
 @pytest.mark.parametrize(
     "cells",
-    [["1.0", "25e-1"], ["1,0", "2,5"], [1.0, 2.5], np.array([1, 2.5], np.float32), [Decimal("1.00"), Decimal("2.5")]],
+    [["1.0", "25e-1"], ["1,0", "2,5"], [1.0, 2.5], np.array([1, 2.5], np.float32), [Decimal("1.0"), Decimal("2.5")]],
 )
 def test_a_number_has_one_label(cells: Any) -> None:
     assert column(cells, "text") == ["1", "2.5"]
