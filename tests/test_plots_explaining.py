@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from plotted import drawn, every, panel_of, words
 from sklearn.linear_model import Ridge
+from statsmodels.regression.linear_model import OLS
 
 import fitline
 from fitline.render.charts.chart import Detail
@@ -87,6 +88,22 @@ def test_a_point_beside_a_step_is_on_its_own_side() -> None:
     figure = fitline.fit({"a": A, "b": B, "y": y}, add=["a>5"], checks=False).plot("fit")
     slope = coefficients(y, B, A, A > 5)[1]
     assert_allclose(drawn(figure, "dots", panel_of(figure, "a")), [A, y - slope * (B - np.median(B))])
+
+
+def test_effects_are_drawn_in_their_steps_with_intervals_and_a_large_category_as_a_span() -> None:
+    area, town = 100 * A, np.arange(300) % 10
+    y = 0.05 * area + 0.1 * town + NOISE
+    data = {"area": area, "town": [f"t{each}" for each in town], "y": y}
+    figure = fitline.fit(data, checks=False).plot("effects")
+    peer = OLS(y, np.column_stack([area, np.ones(300), np.eye(10)[town, 1:]])).fit()
+    assert [each.get_text() for each in figure.axes[0].get_yticklabels()] == ["each 100 more area", "town (10 levels)"]
+    assert_allclose(drawn(figure, "estimate").ravel(), [100 * peer.params[0], 0])
+    assert_allclose(drawn(figure, "range")[0][:2], 100 * peer.conf_int()[0])
+    levels = np.append(peer.params[2:], 0.0)
+    assert_allclose(drawn(figure, "span")[:, :2], [[levels.min(), levels.max()], [1, 1]])
+    shrunk = fitline.fit(data, penalty="ridge", alpha=1.0, checks=False).plot("effects")
+    assert not every(shrunk, "range")
+    assert "estimates alone" in words(shrunk)
 
 
 def test_outliers_keep_their_share_of_a_sampled_panel() -> None:

@@ -57,10 +57,13 @@ def document(fitted: Fitted) -> str:
     return page(fitted)
 
 
-def test_the_verdict_comes_first_and_the_result_is_all_there(fitted: Fitted, document: str) -> None:
+def test_the_findings_come_first_and_the_result_is_all_there(fitted: Fitted, document: str) -> None:
     sections = re.findall(r'<section id="(\w+)"', document)
-    assert " ".join(sections) == "verdict equation errors fit coefficients importance checks features reading"
+    assert " ".join(sections[:6]) == "accuracy effects fit verdict errors checks"
+    assert " ".join(sections[6:]) == "equation coefficients importance features reading"
     result = fitted.result
+    assert f"{result.metrics['cross_validated'].r2:.1%} of the variation" in text_of(part(document, "accuracy"))
+    assert wording.verdict(result) in text_of(part(document, "accuracy"))
     assert wording.verdict(result) in text_of(part(document, "verdict"))
     for each in result.coefficients:
         assert f"{each.term}{each.estimate:.6g}" in text_of(part(document, "coefficients"))
@@ -69,6 +72,22 @@ def test_the_verdict_comes_first_and_the_result_is_all_there(fitted: Fitted, doc
     assert "dropped 1" in text_of(part(document, "reading"))
     assert r"bell\x07" in text_of(part(document, "reading"))
     assert "\a" not in document
+
+
+def test_a_product_is_reported_by_its_average_effect_and_large_numbers_have_separators() -> None:
+    random = np.random.default_rng(0)
+    bmi, smokes = random.uniform(20, 40, 200), np.arange(200) % 4 == 0
+    y = 150_000 + smokes * (1500 * bmi - 20_000) + random.normal(0, 3000, 200)
+    data = {"bmi2024": bmi, "smoker": np.where(smokes, "yes", "no"), "y": y}
+    fitted = fitline.fit(data, add=["bmi2024*smoker"], checks=False)._fitted
+    gap = np.polyval(np.polyfit(bmi[smokes], y[smokes], 1) - np.polyfit(bmi[~smokes], y[~smokes], 1), bmi.mean())
+    document = page(replace(fitted, sample=None))
+    assert f"smoker=yes, against no{gap:+,.0f}" in text_of(part(document, "effects"))
+    assert "bmi2024 × smoker (p <0.0001)" in text_of(part(document, "effects"))
+    assert "Expect larger misses" in part(document, "accuracy")
+    cells = re.sub(r"<style>.*?</style>|<[^>]*>", " ", document, flags=re.DOTALL)
+    assert re.findall(r"(?<![\w.])\d{4,}", cells) == []
+    assert "× bmi2024" in part(document, "equation")
 
 
 def test_findings_stand_beside_their_plots(fitted: Fitted, document: str) -> None:
@@ -95,7 +114,7 @@ def test_a_loaded_model_shows_what_needs_no_rows(tmp_path: Path) -> None:
     fitline.fit(data, degree="auto", solver="gd").save(tmp_path / "model.json")
     fitline.load(tmp_path / "model.json").report(tmp_path / "report.html")
     document = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert re.findall(r'id="plot-(\w+)"', document) == ["importance", "degrees", "cost"]
+    assert re.findall(r'id="plot-(\w+)"', document) == ["effects", "importance", "degrees", "cost"]
     assert "2 (chosen)" in part(document, "degrees")
     assert "rows=" in part(document, "fit")
 

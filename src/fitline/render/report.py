@@ -1,7 +1,7 @@
 """Results as HTML: a page that needs no network, and a view for notebooks."""
 
 import re
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from fitline.checks.finding import Finding
 from fitline.model.result import Fitted, Result
-from fitline.render import wording
+from fitline.render import effects, findings, wording
 from fitline.render.charts.chart import COLOURS, Chart, Detail
 from fitline.support.errors import FitlineError, counted, printable
 from fitline.version import __version__
@@ -39,6 +39,8 @@ _OPTION = re.compile(
     r"`fitline [a-z]+`|(?<![^\s(])--(?:(?:add|categorical|exclude|features|loss|penalty|degree|alpha|weights|"
     r"time|group|errors) (?:(?:'[^']*'|\"'\")+|\S*[^\s.,:;)])|[a-z][a-z-]+)"
 )
+_ANY_NUMBER = re.compile(r"( -?)(\d{4,})")
+_LEADING_NUMBER = re.compile(r"^([+-]? ?)(\d{4,})")  # what follows it may be a name
 
 
 class _Plot(NamedTuple):
@@ -49,7 +51,12 @@ class _Plot(NamedTuple):
 def page(fitted: Fitted) -> str:
     """One HTML file, with no scripts."""
     template = _templates().get_template("page.html")
-    return template.render(result=fitted.result, plots=_plots(fitted), has_rows=fitted.sample is not None)
+    return template.render(
+        result=fitted.result,
+        plots=_plots(fitted),
+        products=findings.products(fitted),
+        has_rows=fitted.sample is not None,
+    )
 
 
 def fragment(result: Result) -> str:
@@ -68,7 +75,9 @@ def _plots(fitted: Fitted) -> dict[str, _Plot]:
             chart = kinds.chart(fitted, kind, _DETAIL)
         except FitlineError:
             continue
-        size = _AMONG_MANY if chart.panels[1:] else _WIDE if kind in ("fit", "features") else _ALONE
+        size = (
+            _AMONG_MANY if chart.panels[1:] else _WIDE if kind in ("fit", "features", "contours", "effects") else _ALONE
+        )
         drawings = [Markup(inline_svg(panel, *size, f"{kind}{place}")) for place, panel in enumerate(chart.panels)]
         plots[kind] = _Plot(chart, drawings)
     return plots
@@ -85,21 +94,34 @@ def _templates() -> Environment:
         finalize=lambda value: _cut(value, _LONGEST_TEXT) if type(value) is str else value,
     )
     templates.globals.update(
-        wording=wording, counted=counted, version=__version__, colours=COLOURS, plot_of_check=_PLOT_OF_CHECK
+        wording=wording,
+        effects=effects,
+        findings=findings,
+        counted=counted,
+        version=__version__,
+        colours=COLOURS,
+        plot_of_check=_PLOT_OF_CHECK,
     )
     templates.filters.update(
-        number=wording.number,
+        number=wording.grouped,
         share=wording.share,
         p_value=wording.p_value,
         name=lambda text: _cut(text, _LONGEST_NAME),
         with_options=_with_options,
         evidence=_evidence,
+        separated=partial(_separated, _ANY_NUMBER),
+        first_separated=partial(_separated, _LEADING_NUMBER),
     )
     return templates
 
 
 def _cut(text: str, most: int) -> str:
     return printable(text if len(text) <= most else f"{text[: most - 31]}…{text[-30:]}")
+
+
+def _separated(pattern: re.Pattern[str], text: str) -> str:
+    """With separators in the whole numbers that the pattern finds, each after the text of its first group."""
+    return pattern.sub(lambda found: f"{found[1]}{int(found[2]):,}", text)
 
 
 def _with_options(text: str) -> Markup:
@@ -116,7 +138,7 @@ def _evidence(finding: Finding) -> str:
     figures = []
     for key, value in finding.evidence.items():
         if value is not None and not isinstance(value, str):
-            shown = wording.p_value(value) if key.split("_")[-1] == "p" else wording.number(value)
+            shown = wording.p_value(value) if key.split("_")[-1] == "p" else wording.grouped(value)
             figures.append(f"{_EVIDENCE_LABELS.get(key, key.replace('_', ' '))} {shown}")
     test = str(finding.evidence.get("test", ""))
     return f"{test[:1].upper()}{test[1:]}: {', '.join(figures)}." if figures else ""

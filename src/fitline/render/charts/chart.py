@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from fitline.support.devices import Array
 
-Style = Literal["dots", "marked", "line", "trend", "guide", "inner", "outer", "bars", "range", "estimate"]
+Style = Literal["dots", "marked", "line", "trend", "guide", "inner", "outer", "bars", "range", "span", "estimate"]
 
 COLOURS: dict[Style, str] = {
     "dots": "#2f6aa8",
@@ -17,6 +17,7 @@ COLOURS: dict[Style, str] = {
     "outer": "#e3edf7",
     "bars": "#4a82bd",
     "range": "#4a82bd",
+    "span": "#c3ccd6",
     "estimate": "#14304f",
 }
 # For the lines of one panel. They differ under the common kinds of colour blindness, and from an outlier's red.
@@ -91,9 +92,10 @@ class Chart:
 class Detail(NamedTuple):
     """The most that a chart holds."""
 
-    panels: int
+    panels: int  # of the features
     points: int  # in a panel that stands alone
     points_among_many: int
+    fit_panels: int = 9
 
     def points_each(self, panels: int) -> int:
         return self.points if panels == 1 else self.points_among_many

@@ -12,7 +12,6 @@ from fitline.render.charts.held import Held
 from fitline.render.wording import grouped
 from fitline.support.devices import Array
 
-_MOST_PANELS = 6
 _LOW_MIDDLE_HIGH = (0.1, 0.5, 0.9)
 
 
@@ -42,7 +41,7 @@ class _Series:
 def fit(fitted: Fitted, detail: Detail) -> Chart:
     held, predictor = Held(fitted), fitted.predictor
     places = held.active
-    shown = places[: min(detail.panels, _MOST_PANELS)]
+    shown = places[: detail.fit_panels]
     cloud = Cloud.of(fitted, detail.points_each(max(len(shown), 1)))
     panels = [_panel(held, cloud, place) for place in shown] or [_alone(held, cloud, None)]
 

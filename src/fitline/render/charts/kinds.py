@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fitline.model.result import Fitted
-from fitline.render.charts import contours, features, fit, learning, residuals, results
+from fitline.render.charts import contours, effects, features, fit, learning, residuals, results
 from fitline.render.charts.chart import Chart, Detail
 from fitline.support.errors import FitlineError, listed, quoted
 
@@ -20,6 +20,7 @@ KINDS: dict[str, Callable[[Fitted, Detail], Chart]] = {
     "quantiles": residuals.quantiles,
     "influence": residuals.influence,
     "cost": results.cost,
+    "effects": effects.effects,
     "importance": results.importance,
     "degrees": results.degrees,
     "alphas": results.alphas,
@@ -37,6 +38,7 @@ _ALIASES = {
     "cost": ("history", "loss", "descent", "convergence"),
     "degrees": ("degree",),
     "contours": ("contour", "map", "interaction", "interactions"),
+    "effects": ("effect", "forest"),
     "alphas": ("alpha", "penalty"),
     "learning": ("learning-curve",),
 }

@@ -6,7 +6,7 @@ from fitline.model.result import Fitted, Result
 from fitline.render.charts.chart import Axis, Chart, Detail, Layer, Panel
 from fitline.render.charts.cloud import Cloud, sample_of
 from fitline.render.charts.results import error_axis
-from fitline.support.errors import FitlineError
+from fitline.support.errors import FitlineError, counted
 from fitline.validation.learning import FOLDS, learning_curve
 
 
@@ -20,12 +20,15 @@ def learning(fitted: Fitted, _: Detail) -> Chart:
     sizes, train, held_out = np.array(points, dtype=np.float64).T
     layers = (Layer("line", sizes, train, "training"), Layer("trend", sizes, held_out, "held out"))
     covered = f"all {len(rows):,}" if len(rows) >= cloud.total else f"a sample of {len(rows):,} of the {cloud.total:,}"
-    tested = "each fifth in turn" if rounds == FOLDS else f"{rounds} of their {FOLDS} folds in turn"
+    tested = "each fifth in turn" if rounds == FOLDS else f"a fifth, in {counted(rounds, 'round')},"
     return Chart(
         "Error by number of rows",
         "When healthy: the two lines meet. While held-out error still falls, more rows would help.",
         (Panel(Axis("Rows fitted", "log"), error_axis(np.append(train, held_out), of_logarithm=False), layers),),
-        (f"Covers {covered} rows: the model is fitted anew to some, holding out {tested}.", *_caveats(result)),
+        (
+            f"Covers {covered} rows: {tested} is held out, and the model fitted anew to some of the rest.",
+            *_caveats(result),
+        ),
     )
 
 

@@ -27,6 +27,7 @@ _STROKES: dict[Style, dict[str, Any]] = {
     "trend": {"linewidth": 1.8, "zorder": 5},
     "guide": {"linewidth": 1.1, "linestyle": (0, (4, 3)), "zorder": 4},
     "range": {"linewidth": 2.6, "zorder": 5, "solid_capstyle": "butt"},
+    "span": {"linewidth": 7, "zorder": 2, "solid_capstyle": "butt"},
     "estimate": {"linestyle": "", "marker": "o", "markersize": 5.5, "markeredgewidth": 0, "zorder": 6},
 }
 _BACKING = {"boxstyle": "square,pad=0.1", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
@@ -116,7 +117,7 @@ def _set_ranges(axes: Axes, panel: Panel) -> None:
 def _vertical_ticks(axes: Axes, panel: Panel, area: Area, lettering: Lettering) -> float:
     """Returns the width that they take."""
     if panel.y.levels:
-        labels = [lettering.shortened(level, _TICK, 0.42 * area.width) for level in panel.y.levels]
+        labels = [lettering.shortened(level, _TICK, 0.5 * area.width) for level in panel.y.levels]
         axes.set_yticks(range(len(labels)), labels, fontproperties=lettering.font(_TICK), color=INK)
         axes.yaxis.grid(False)
     else:
