@@ -72,6 +72,15 @@ def test_a_ratio_is_mapped_only_where_there_are_rows_and_a_sum_has_no_map() -> N
         fitline.fit(data, add=["a^2"], checks=False).plot("contours")
 
 
+def test_a_mix_of_values_for_which_a_term_is_undefined_is_a_gap() -> None:
+    fitted = fitline.fit({"a": A + B, "b": B, "y": np.log(A) + 0.1 * NOISE}, add=["log(a-b)"], checks=False)._fitted
+    assert len(chart(fitted, "fit", Detail(6, 600, 600)).panels) == 2
+    (panel,) = chart(fitted, "contours", Detail(6, 600, 600)).panels
+    grid = dict(zip((panel.x.label, panel.y.label), np.meshgrid(panel.surface.x, panel.surface.y), strict=True))
+    assert np.isnan(panel.surface.heights[grid["a"] <= grid["b"]]).all()
+    assert np.isfinite(panel.surface.heights).mean() > 0.3
+
+
 def test_an_absorbed_category_and_every_hour_of_the_day_are_drawn() -> None:
     hours = np.arange(300) % 24
     y = np.sin(hours / 4) + 3 * (GROUP == "yes") + NOISE

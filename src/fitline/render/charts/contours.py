@@ -36,26 +36,31 @@ def contours(fitted: Fitted, detail: Detail) -> Chart:
         )
     pairs = sorted(strengths, key=lambda pair: -strengths[pair])[:_MOST_MAPS]
     cloud = Cloud.of(fitted, detail.points_among_many)
+    maps = [each for pair in pairs if (each := _map(held, cloud, *pair))]
+    if not maps:
+        raise FitlineError("The numbers that interact have no prediction where the other columns are typical.")
     others = ["The other columns are held at typical values."] if len(held.active) > 2 else []
     return Chart(
         "Columns that act together",
         "Each line joins equal predictions. Where the lines bend or fan out, one column changes what the other does.",
-        tuple(_map(held, cloud, *pair) for pair in pairs),
+        tuple(maps),
         (
             *others,
             "The map is blank where no row is near.",
-            *first_of(len(pairs), len(strengths), "strongest", "pairs"),
+            *first_of(len(maps), len(strengths), "strongest", "pairs"),
             *cloud.notes,
         ),
     )
 
 
-def _map(held: Held, cloud: Cloud, across: int, up: int) -> Panel:
+def _map(held: Held, cloud: Cloud, across: int, up: int) -> Panel | None:
     first, second = (Feature.of(held.encoding, place, cloud.column(place)) for place in (across, up))
     x, y = (np.linspace(each.x.min(), each.x.max(), _STEPS) for each in (first, second))
     rows, columns = np.nonzero(_is_near(first.x, second.x))
     heights = np.full((_STEPS, _STEPS), np.nan)
-    heights[rows, columns] = held.fitted.predictor.predict(held.rows(len(rows), {across: x[columns], up: y[rows]}))
+    heights[rows, columns] = held.at(len(rows), {across: x[columns], up: y[rows]}).predicted()
+    if not np.isfinite(heights).any():
+        return None
     surface = Surface(f"Predicted {held.encoding.target}", x, y, heights)
     return Panel(first.axis, second.axis, cloud.dots(first.x, second.x), surface=surface)
 

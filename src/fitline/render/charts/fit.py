@@ -85,16 +85,16 @@ def _alone(held: Held, cloud: Cloud, place: int | None) -> Panel:
     else:
         feature = Feature.of(encoding, place, cloud.column(place))
     grid = feature.grid()
-    rows = held.rows(len(grid), {} if place is None else {place: grid})
+    rows = held.at(len(grid), {} if place is None else {place: grid})
     if place is not None and len(held.active) > 1:
         points = _partial_residuals(held, cloud, {place: cloud.column(place)})
     else:
         points = cloud.target(encoding.log_target)
-    layers = [*cloud.dots(feature.scattered(), points), feature.layer("line", "fit", grid, predictor.predict(rows))]
+    layers = [*cloud.dots(feature.scattered(), points), feature.layer("line", "fit", grid, rows.predicted())]
     if predictor.default_method("confidence"):
-        layers.append(feature.layer("inner", "95% for the mean", grid, *predictor.interval(rows, "confidence", 0.95)))
+        layers.append(feature.layer("inner", "95% for the mean", grid, *rows.interval("confidence")))
     if predictor.default_method("prediction"):
-        layers.append(feature.layer("outer", "95% for a new row", grid, *predictor.interval(rows, "prediction", 0.95)))
+        layers.append(feature.layer("outer", "95% for a new row", grid, *rows.interval("prediction")))
     return Panel(feature.axis, Axis(encoding.target), tuple(layers))
 
 
@@ -110,13 +110,13 @@ def _by_partner(held: Held, cloud: Cloud, place: int, series: _Series) -> Panel:
         if not members.any():
             continue
         grid = feature.grid(members)
-        rows = held.rows(len(grid), {place: grid, series.place: value})
+        rows = held.at(len(grid), {place: grid, series.place: value})
         own: list[Layer] = [
             cloud.dots(np.where(members, x, np.nan), y)[0],
-            feature.layer("line", "fit", grid, predictor.predict(rows), strip=(line, among)),
+            feature.layer("line", "fit", grid, rows.predicted(), strip=(line, among)),
         ]
         if predictor.default_method("confidence"):
-            low, high = predictor.interval(rows, "confidence", 0.95)
+            low, high = rows.interval("confidence")
             own.append(feature.layer("inner", "95% for the mean", grid, low, high, strip=(line, among)))
         layers += (each._replace(colour=SERIES[line]) for each in own)
     return Panel(feature.axis, Axis(held.encoding.target), tuple(layers), series.key)
@@ -125,7 +125,7 @@ def _by_partner(held: Held, cloud: Cloud, place: int, series: _Series) -> Panel:
 def _partial_residuals(held: Held, cloud: Cloud, varied: dict[int, Array]) -> Array:
     """In the target's own units, for the rows that are drawn."""
     shown, points = cloud.shown, np.full(len(cloud.rows), np.nan)
-    on_line = held.values(len(shown), {place: values[shown] for place, values in varied.items()})
+    on_line = held.at(len(shown), {place: values[shown] for place, values in varied.items()}).fitted()
     points[shown] = on_line + sample_of(held.fitted).residuals[shown]
     return np.exp(points) if held.encoding.log_target else points
 

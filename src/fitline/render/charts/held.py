@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
+from fitline.inference.predictor import Predictor
 from fitline.model.result import Fitted
 from fitline.render.charts.cloud import sample_of
 from fitline.render.charts.feature import level_counts
 from fitline.support.devices import Array
 from fitline.terms.encoding import Encoding
 from fitline.terms.kinds.category import Category
+from fitline.terms.kinds.expression import Expression
 from fitline.terms.rows import Rows, columns_of
 
 _MOST_PARTNERS, _TRIED_ROWS = 20, 200
@@ -23,6 +26,26 @@ def by_importance(fitted: Fitted) -> list[int]:
     names = fitted.predictor.encoding.names
     ranks = {each.column: rank for rank, each in enumerate(fitted.result.importance)}
     return sorted(range(len(names)), key=lambda place: ranks.get(names[place], len(ranks)))
+
+
+@dataclass(frozen=True)
+class Supposed:
+    """Rows that are made up. One for which a term has no value, as log(a - b) may not, gives NaN."""
+
+    predictor: Predictor
+    rows: Rows  # a real one stands in for each that is undefined
+    is_defined: Array
+
+    def fitted(self) -> Array:
+        """On the scale that is fitted."""
+        return np.where(self.is_defined, self.predictor.equation.predict(self.rows)[:, 0], np.nan)
+
+    def predicted(self) -> Array:
+        return np.where(self.is_defined, self.predictor.predict(self.rows), np.nan)
+
+    def interval(self, kind: str) -> tuple[Array, Array]:
+        low, high = np.where(self.is_defined, self.predictor.interval(self.rows, kind, 0.95), np.nan)
+        return low, high
 
 
 @dataclass(frozen=True)
@@ -76,7 +99,7 @@ class Held:
                 typical[place] = level_counts(self.columns[:, place], len(column.levels)).argmax()
         return typical
 
-    def rows(self, count: int, varied: Mapping[int, Array | float]) -> Rows:
+    def at(self, count: int, varied: Mapping[int, Array | float]) -> Supposed:
         """Typical rows, but for these columns."""
         matrix = np.tile(self._typical, (count, 1))
         for place, values in varied.items():
@@ -85,13 +108,20 @@ class Held:
             values, first = np.unique(self.columns[:, number], return_index=True)
             nearest = np.searchsorted((values[1:] + values[:-1]) / 2, matrix[:, number])
             matrix[:, number], matrix[:, twin] = values[nearest], self.columns[first[nearest], twin]
+        is_defined = np.ones(count, dtype=bool)
+        for expression in dict.fromkeys(each.expression for each in self.encoding.variables):
+            if expression and self.encoding.idle.isdisjoint(each.name for each in expression.inputs()):
+                is_defined &= np.isfinite(self._computed(expression, matrix)).reshape(count, -1).all(axis=1)
+        matrix[~is_defined] = self.columns[0]
         rows = Rows(matrix, matrix[:, :0], None, range(count))
         rows.values = self.encoding.variables_of(rows)
-        return rows
+        return Supposed(self.fitted.predictor, rows, is_defined)
 
-    def values(self, count: int, varied: Mapping[int, Array | float]) -> Array:
-        """On the scale that is fitted."""
-        return np.asarray(self.fitted.predictor.equation.predict(self.rows(count, varied))[:, 0])
+    def _computed(self, expression: Expression, matrix: Array) -> Array:
+        """As the encoding computes it, but an undefined value is no error."""
+        if expression.reads_cells:
+            return matrix[:, self.encoding.places[expression.name]]
+        return cast(Array, expression.compute(*(self._computed(each, matrix) for each in expression.arguments)))
 
     def partners(self, place: int) -> dict[int, float]:
         """The columns that change what this one does, the strongest first, each with the RMS of that change."""
@@ -105,7 +135,10 @@ class Held:
         found = {}
         for other in sharing[:_MOST_PARTNERS]:
             theirs = np.concatenate([this[:, other]] * 2 + [following[:, other]] * 2)
-            corners = self.values(len(own), {place: own, other: theirs}).reshape(4, -1)
+            corners = self.at(len(own), {place: own, other: theirs}).fitted().reshape(4, -1)
+            corners = corners[:, np.isfinite(corners).all(axis=0)]
+            if not corners.size:
+                continue
             strength = float(np.sqrt(np.mean(([1, -1, -1, 1] @ corners) ** 2)))
             if strength > _ROUNDING * np.ptp(corners):
                 found[other] = strength
