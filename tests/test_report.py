@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+from plotted import drawn
 from support import HOUSES, run
 
 import fitline
@@ -88,6 +89,21 @@ def test_a_product_is_reported_by_its_average_effect_and_large_numbers_have_sepa
     cells = re.sub(r"<style>.*?</style>|<[^>]*>", " ", document, flags=re.DOTALL)
     assert re.findall(r"(?<![\w.])\d{4,}", cells) == []
     assert "× bmi2024" in part(document, "equation")
+
+
+def test_an_auto_model_shows_its_shapes_what_is_in_doubt_and_a_learning_curve(tmp_path: Path) -> None:
+    random = np.random.default_rng(0)
+    a, b, c, noise = random.normal(size=(4, 300))
+    data = {"a": a, "twin": a + 0.3 * b, "c": c, "y": 2 * a + 3 * b + c**2 + 0.3 * noise}
+    fitline.fit(data, auto=True, checks=False).save(tmp_path / "model.json")
+    model = fitline.load(tmp_path / "model.json")
+    model.report(tmp_path / "report.html", rows=data)
+    document = (tmp_path / "report.html").read_text(encoding="utf-8")
+    shown = text_of(part(document, "effects"))
+    assert all(each.shape in shown for each in model.result.auto.effects)
+    assert "Each of twin and a correlates above 0.9" in shown
+    assert 'id="equation"' not in document
+    assert 0.25 < drawn(model.plot("learning", rows=data), "trend")[1][-1] < 0.6
 
 
 def test_findings_stand_beside_their_plots(fitted: Fitted, document: str) -> None:

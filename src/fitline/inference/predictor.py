@@ -39,14 +39,16 @@ class Predictor:
     prefers_calibration: bool = False  # for prediction intervals, unless a method is named
     extent: Deferred[Extent] = field(default_factory=lambda: Deferred(Extent))
     identities: tuple[Identities, ...] = ()
-    penalty: Penalty | None = None  # with which to fit the same model to other rows
+    # With which to fit the same model to other rows, as in a Solution.
+    penalty: Penalty | None = None
+    ridges: Array | None = None
     moments: Moments | None = None
 
     @staticmethod
     def of(encoding: Encoding, solution: Solution) -> "Predictor":
         equation = Equation.of(solution).laid_out(encoding.layout)
         if solution.inference == "none":
-            return Predictor(encoding, equation, None, penalty=solution.penalty)
+            return Predictor(encoding, equation, None, penalty=solution.penalty, ridges=solution.ridges)
         uncertainty, summary = _COVARIANCES[solution.inference](solution), solution.summary
         amplified = np.abs(rounded(uncertainty.whitener)).max(axis=1, initial=0.0) * summary.norms[: summary.size]
         if amplified.max() > 1e6:

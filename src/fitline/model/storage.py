@@ -106,6 +106,7 @@ def _written(predictor: Predictor) -> dict[str, Any]:
         "extent": {name: each and _written_arrays(each) for name, each in vars(predictor.extent.value).items()},
         "identities": [_written_identities(each, basis) for each in predictor.identities],
         "penalty": predictor.penalty and _written_penalty(predictor.penalty),
+        "ridges": None if predictor.ridges is None else predictor.ridges.tolist(),
         "moments": predictor.moments
         and {
             "of_terms": [defined(each) for each in predictor.moments.of_terms.tolist()],
@@ -161,6 +162,7 @@ def _read(saved: dict[str, Any]) -> Predictor:
         Deferred.of(_read_extent(saved["extent"])),
         tuple(_read_identities(each, encoding, basis) for each in saved["identities"]),
         Penalty(**saved["penalty"]) if saved.get("penalty") else None,
+        None if saved.get("ridges") is None else _floats(saved["ridges"]),
         saved["moments"] and _read_moments(saved["moments"]),
     )
 

@@ -4,13 +4,17 @@ from collections import defaultdict
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from fitline.model.result import Fitted, Result
 from fitline.model.testing import joint_test
+from fitline.render.charts.held import Held
 from fitline.render.effects import Line
 from fitline.render.wording import grouped, p_value, share
-from fitline.support.errors import FitlineError
+from fitline.support.errors import FitlineError, listed
 
-_MOST_PRODUCTS = 6
+_MOST_PRODUCTS, _MOST_COMPARED = 6, 30
+_OVERLAP, _LEAST_ROWS = 0.9, 10  # a correlation, and the rows from which chance seldom gives it
 # The held-out errors, from the one that says most about new rows.
 _JUDGED_ON = {
     "later": "later rows",
@@ -75,6 +79,38 @@ def products(fitted: Fitted) -> str:
         f"The model lets some columns act together: {', '.join(named + more)}. Their effects differ from row to row, "
         "around these averages."
     )
+
+
+def doubts(fitted: Fitted) -> list[str]:
+    """What can be said of effects that have no intervals."""
+    result = fitted.result
+    if not result.effects or fitted.predictor.uncertainty is not None:
+        return []
+    found = ["These effects are estimates with no intervals, since the fit is penalised or stopped short."]
+    if result.auto:
+        found = ["These effects were chosen and shrunk on these rows, so they have no intervals."]
+    if losses := [f"{each.column} {share(each.r2_loss)}" for each in result.importance if each.r2_loss]:
+        found.append(
+            f"The surest are those that no other column can replace. The R² lost without each: {listed(losses, 10)}."
+        )
+    if overlapping := _overlapping(fitted):
+        found.append(
+            f"Each of {listed(overlapping, 10)} correlates above {_OVERLAP} with another of them, so their separate "
+            "effects may offset each other: read them together."
+        )
+    return found
+
+
+def _overlapping(fitted: Fitted) -> list[str]:
+    if fitted.sample is None or len(fitted.sample) < _LEAST_ROWS:
+        return []
+    held = Held(fitted)
+    numbers = [place for place in held.active if held.encoding.columns[place].kind != "text"][:_MOST_COMPARED]
+    if len(numbers) < 2:
+        return []
+    with np.errstate(all="ignore"):
+        is_close = np.abs(np.corrcoef(held.columns[:, numbers], rowvar=False)) > _OVERLAP
+    return [held.encoding.names[place] for place, own in zip(numbers, is_close, strict=True) if own.sum() > 1]
 
 
 def _tested(fitted: Fitted, terms: list[str]) -> str:

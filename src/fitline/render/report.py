@@ -55,6 +55,7 @@ def page(fitted: Fitted) -> str:
         result=fitted.result,
         plots=_plots(fitted),
         products=findings.products(fitted),
+        doubts=findings.doubts(fitted),
         has_rows=fitted.sample is not None,
     )
 

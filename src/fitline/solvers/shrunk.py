@@ -40,6 +40,7 @@ class Shrunk(Solver):
             inference="none",
             caveat=_CAVEAT,
             ceiling=self.ceiling,
+            ridges=self.penalties,
         )
 
     def coefficients(self, summary: Summary) -> Array:

@@ -50,6 +50,7 @@ class Solution:
     ceiling: float = math.inf  # no fitted value is taken to be greater
     clipping: Clipping | None = None
     penalty: Penalty | None = None
+    ridges: Array | None = None  # or else a penalty for each term: what was added to its sum of squares
     problem: Problem | None = None  # as the penalty saw it; it may hold the rows
 
     @property

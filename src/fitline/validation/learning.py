@@ -12,6 +12,7 @@ from fitline.solvers.equation import Equation
 from fitline.solvers.huber import Huber
 from fitline.solvers.least_squares import LeastSquares, solve_roughly
 from fitline.solvers.penalised import Penalised
+from fitline.solvers.shrunk import Shrunk
 from fitline.summary.absorbing import absorbed_within
 from fitline.summary.summarise import summarise
 from fitline.summary.summary import Precision, Summary
@@ -41,7 +42,7 @@ def learning_curve(predictor: Predictor, rows: Rows, *, is_huber: bool) -> tuple
     terms = len(predictor.equation.basis.terms)
     if terms > MOST_TERMS:
         raise FitlineError(f"A learning curve refits at most {MOST_TERMS:,} terms, and this model has {terms:,}.")
-    sizes = _sizes(len(rows), 0 if predictor.penalty else terms + 1)
+    sizes = _sizes(len(rows), 0 if predictor.penalty or predictor.ridges is not None else terms + 1)
     rounds = int(np.clip(_WORK / (sum(sizes) * (terms + 1) ** 2), 1, FOLDS))
     random = np.random.default_rng(0)
     folds = random.permutation(len(rows)) % FOLDS
@@ -80,11 +81,15 @@ def _refitted(predictor: Predictor, train: Rows, is_huber: bool) -> Equation:
     basis, summary = _summarised(data, predictor.equation.basis)
     if predictor.penalty:
         solution = Penalised(predictor.penalty).solve(data, basis, summary)
+    elif predictor.ridges is not None:
+        solution = Shrunk(predictor.ridges).solve(data, basis, summary)
     elif is_huber:
         solution = Huber(LeastSquares(tolerance=1e-5), tolerance=1e-2).solve(data, basis, summary)
     else:
         solution = solve_roughly(basis, summary)
-    return Equation(basis, averaged(rounded(solution.coefficients), basis, summary), "shifted")
+    return Equation(
+        basis, averaged(rounded(solution.coefficients), basis, summary), "shifted", predictor.equation.ceiling
+    )
 
 
 def _summarised(data: Dataset, basis: Basis) -> tuple[Basis, Summary]:

@@ -90,6 +90,10 @@ class Cloud:
         return np.append(self._drawn, self._marked)
 
     @property
+    def is_shown(self) -> Array:
+        return np.isin(np.arange(len(self.rows)), self.shown)
+
+    @property
     def fair(self) -> Array:
         """The places of rows that stand for all: the ordinary ones, and no more outliers than their share."""
         return np.union1d(self.ordinary, _evenly(self.named, self._fair_count))

@@ -12,7 +12,7 @@ from fitline.support.errors import FitlineError
 
 _MOST_MAPS, _MOST_COLUMNS = 3, 12
 _STEPS = 41
-_REACH = 0.16  # as a share of each axis: how far from any row the map is still drawn
+_REACH = 0.12  # as a share of each axis: how far from any row the map is still drawn
 
 
 def contours(fitted: Fitted, detail: Detail) -> Chart:
@@ -38,7 +38,7 @@ def contours(fitted: Fitted, detail: Detail) -> Chart:
     cloud = Cloud.of(fitted, detail.points_among_many)
     maps = [each for pair in pairs if (each := _map(held, cloud, *pair))]
     if not maps:
-        raise FitlineError("The numbers that interact have no prediction where the other columns are typical.")
+        raise FitlineError("The numbers that interact have no prediction, or do not vary, among typical rows.")
     others = ["The other columns are held at typical values."] if len(held.active) > 2 else []
     return Chart(
         "Columns that act together",
@@ -55,8 +55,11 @@ def contours(fitted: Fitted, detail: Detail) -> Chart:
 
 def _map(held: Held, cloud: Cloud, across: int, up: int) -> Panel | None:
     first, second = (Feature.of(held.encoding, place, cloud.column(place)) for place in (across, up))
-    x, y = (np.linspace(each.x.min(), each.x.max(), _STEPS) for each in (first, second))
-    rows, columns = np.nonzero(_is_near(first.x, second.x))
+    shown = first.x[cloud.shown], second.x[cloud.shown]
+    if not all(np.ptp(each) for each in shown):
+        return None
+    x, y = (np.linspace(each.min(), each.max(), _STEPS) for each in shown)
+    rows, columns = np.nonzero(_is_near(*shown))
     heights = np.full((_STEPS, _STEPS), np.nan)
     heights[rows, columns] = held.at(len(rows), {across: x[columns], up: y[rows]}).predicted()
     if not np.isfinite(heights).any():

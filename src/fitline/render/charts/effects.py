@@ -8,7 +8,7 @@ from fitline.render.charts.chart import Axis, Chart, Detail, Layer, Panel, Style
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 
-MOST_LINES = 20
+_MOST_LINES = 30
 
 
 def effects(fitted: Fitted, _: Detail) -> Chart:
@@ -19,7 +19,7 @@ def effects(fitted: Fitted, _: Detail) -> Chart:
             "This model has no effects to plot: it uses no column, or was saved before fitline gave them. Plot "
             '"importance", or fit it again.'
         )
-    shown = known[:MOST_LINES]
+    shown = known[:_MOST_LINES]
     places = np.arange(len(shown), dtype=np.float64)
     estimates = np.array([line.estimate for line in shown], dtype=np.float64)
     intervals = np.array([(line.low, line.high) for line in shown], dtype=np.float64)

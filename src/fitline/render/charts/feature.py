@@ -43,7 +43,7 @@ class Feature:
         jitter = np.random.default_rng(0).uniform(-0.7, 0.7, len(self.x))
         return np.asarray(self.x + _strip(series, among) + jitter * _HALF_BOX / among)
 
-    def grid(self, rows: Array | slice = slice(None)) -> Array:
+    def grid(self, rows: Array) -> Array:
         """Values at which to predict, over the range of these rows: evenly spaced, and closer where they crowd."""
         x = self.x[rows]
         if self.codes is not None:

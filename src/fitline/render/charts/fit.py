@@ -84,7 +84,7 @@ def _alone(held: Held, cloud: Cloud, place: int | None) -> Panel:
         feature = Feature(Axis("Row", "count"), cloud.rows.numbers.astype(np.float64))
     else:
         feature = Feature.of(encoding, place, cloud.column(place))
-    grid = feature.grid()
+    grid = feature.grid(cloud.is_shown)
     rows = held.at(len(grid), {} if place is None else {place: grid})
     if place is not None and len(held.active) > 1:
         points = _partial_residuals(held, cloud, {place: cloud.column(place)})
@@ -106,7 +106,7 @@ def _by_partner(held: Held, cloud: Cloud, place: int, series: _Series) -> Panel:
     y = _partial_residuals(held, cloud, {place: cloud.column(place), series.place: series.values[series.of_rows]})
     layers = [cloud.dots(x, y)[1]]
     for line, value in enumerate(series.values):
-        members = (series.of_rows == line) & np.isfinite(x)
+        members = (series.of_rows == line) & np.isfinite(x) & cloud.is_shown
         if not members.any():
             continue
         grid = feature.grid(members)

@@ -34,7 +34,7 @@ def learning(fitted: Fitted, _: Detail) -> Chart:
 
 def _caveats(result: Result) -> list[str]:
     found = []
-    if result.degrees or result.alphas or any(each.made_choice for each in result.metrics.values()):
+    if result.auto or result.degrees or result.alphas or any(each.made_choice for each in result.metrics.values()):
         found.append("The terms and any penalty stay as they were chosen on all the rows, which flatters small fits.")
     if result.dependence.columns:
         found.append("Rows are held out at random, so this is not the error on later rows or new groups.")
