@@ -76,7 +76,7 @@ def products(fitted: Fitted) -> str:
     named = [" × ".join(columns) + _tested(fitted, own) for columns, own in islice(terms.items(), _MOST_PRODUCTS)]
     more = [f"{len(terms) - len(named):,} more"] if len(terms) > len(named) else []
     return (
-        f"The model lets some columns act together: {', '.join(named + more)}. Their effects differ from row to row, "
+        f"The model lets some columns act together: {', '.join(named + more)}. Their effects then differ by row, "
         "around these averages."
     )
 

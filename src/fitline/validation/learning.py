@@ -23,8 +23,8 @@ from fitline.terms.dataset import Dataset, resident
 from fitline.terms.rows import Rows, weights_of
 from fitline.validation.unseen_levels import averaged
 
-FOLDS = 5
-MOST_TERMS = 1000
+_FOLDS = 5
+_MOST_TERMS = 1000
 _SIZES, _LEAST_ROWS = 7, 8
 _WORK = 4e9  # rows × terms² over all rounds, within which the curve takes about a second
 
@@ -40,12 +40,12 @@ class Point(NamedTuple):
 def learning_curve(predictor: Predictor, rows: Rows, *, is_huber: bool) -> tuple[list[Point], int]:
     """The points, and the number of rounds that each pools. A round holds out one fold, whatever the size."""
     terms = len(predictor.equation.basis.terms)
-    if terms > MOST_TERMS:
-        raise FitlineError(f"A learning curve refits at most {MOST_TERMS:,} terms, and this model has {terms:,}.")
+    if terms > _MOST_TERMS:
+        raise FitlineError(f"A learning curve refits at most {_MOST_TERMS:,} terms, and this model has {terms:,}.")
     sizes = _sizes(len(rows), 0 if predictor.penalty or predictor.ridges is not None else terms + 1)
-    rounds = int(np.clip(_WORK / (sum(sizes) * (terms + 1) ** 2), 1, FOLDS))
+    rounds = int(np.clip(_WORK / (sum(sizes) * (terms + 1) ** 2), 1, _FOLDS))
     random = np.random.default_rng(0)
-    folds = random.permutation(len(rows)) % FOLDS
+    folds = random.permutation(len(rows)) % _FOLDS
     train, held_out = [Errors()] * len(sizes), [Errors()] * len(sizes)
     with blas.single_threaded():
         for fold in range(rounds):
@@ -59,7 +59,7 @@ def learning_curve(predictor: Predictor, rows: Rows, *, is_huber: bool) -> tuple
 
 def _sizes(rows: int, coefficients: int) -> list[int]:
     """Below two rows for each unpenalised coefficient, held-out error explodes and hides the rest of the curve."""
-    most = rows * (FOLDS - 1) // FOLDS
+    most = rows * (_FOLDS - 1) // _FOLDS
     least = max(2 * coefficients, _LEAST_ROWS, most // 30)
     if most < 1.5 * least:
         raise FitlineError(

@@ -6,8 +6,8 @@ from fitline.model.result import Fitted, Result
 from fitline.render.charts.chart import Axis, Chart, Detail, Layer, Panel
 from fitline.render.charts.cloud import Cloud, sample_of
 from fitline.render.charts.results import error_axis
-from fitline.support.errors import FitlineError, counted
-from fitline.validation.learning import FOLDS, learning_curve
+from fitline.support.errors import FitlineError
+from fitline.validation.learning import learning_curve
 
 
 def learning(fitted: Fitted, _: Detail) -> Chart:
@@ -20,13 +20,13 @@ def learning(fitted: Fitted, _: Detail) -> Chart:
     sizes, train, held_out = np.array(points, dtype=np.float64).T
     layers = (Layer("line", sizes, train, "training"), Layer("trend", sizes, held_out, "held out"))
     covered = f"all {len(rows):,}" if len(rows) >= cloud.total else f"a sample of {len(rows):,} of the {cloud.total:,}"
-    tested = "each fifth in turn" if rounds == FOLDS else f"a fifth, in {counted(rounds, 'round')},"
+    times = "once" if rounds == 1 else f"{rounds} times over"
     return Chart(
         "Error by number of rows",
         "When healthy: the two lines meet. While held-out error still falls, more rows would help.",
         (Panel(Axis("Rows fitted", "log"), error_axis(np.append(train, held_out), of_logarithm=False), layers),),
         (
-            f"Covers {covered} rows: {tested} is held out, and the model fitted anew to some of the rest.",
+            f"Covers {covered} rows: a fifth is held out and the model fitted anew to some of the rest, {times}.",
             *_caveats(result),
         ),
     )
