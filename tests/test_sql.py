@@ -2,6 +2,7 @@
 
 import functools
 import json
+from dataclasses import replace
 
 import databases
 import numpy as np
@@ -50,7 +51,8 @@ def made(seed, rows):
         }
     )
     signal = frame.a**2 + 3 * np.sin(frame.b) + frame.n * frame.a + (frame.g == "north") * 4 + (frame.big % 100) / 9
-    return frame.assign(y=50 + signal + random.normal(0, 0.5, rows))
+    growth = frame.a + np.sin(frame.b) * (1 + frame.a / 2) + (frame.g == "north") * frame.a / 2
+    return frame.assign(y=50 + signal + random.normal(0, 0.5, rows), z=np.exp(growth + random.normal(0, 0.05, rows)))
 
 
 def with_holes(frame):
@@ -67,7 +69,7 @@ NEW.loc[26:28, "code"] = ["a", "MW", "B."]
 NEW.loc[29:31, ["a", "n", "half"]] = [[0.01, 9, 0.25], [7.0, 1, 0], [2.0, 3, 1]]
 NEW.loc[32:35, "d"] = pd.to_datetime(["2000-02-29", "1900-03-01", "2100-02-28", "1969-12-31"])
 MODELS = {
-    "columns": {"target": "y"},
+    "columns": {"target": "y", "exclude": "z"},
     "mean": {"target": "y ~ 1"},
     "no intercept": {"target": "y ~ 0 + g + a"},
     "integers": {"target": "y ~ I(n/big) + I(1/n) + n:big + I(big*big*big)"},
@@ -86,6 +88,8 @@ MODELS = {
     "marker": {"target": "y ~ n + g", "na": ["5", "South"], "missing": "impute"},
     "lasso": {"target": "y", "features": "a,b,g,code,half", "degree": 2, "penalty": "lasso", "alpha": 0.5},
     "left out": {"target": "y", "features": "a,n,half,code", "select": True},
+    "auto": {"target": "y", "features": "a,b,n,g,d", "auto": True, "holes": True},
+    "auto with a log target": {"target": "z", "features": "a,b,g", "auto": True},
     "huber": {"target": "y ~ a*g", "loss": "huber"},
 }
 
@@ -112,6 +116,14 @@ def test_repeated_values_can_be_named_in_a_subquery(database, monkeypatch, name)
     monkeypatch.setattr("fitline.model.sql.shared._MOST_REPEATED", -1)
     assert "SELECT" in fitted(name).to_sql()
     agrees(database, fitted(name), NEW)
+
+
+def test_the_ceiling_of_an_auto_model_holds(database):
+    saved = fitted("auto with a log target")._fitted
+    equation = replace(saved.predictor.equation, ceiling=3.0)
+    model = fitline.Model(replace(saved, predictor=replace(saved.predictor, equation=equation)))
+    assert np.nanmax(model.predict(NEW)) < np.nanmax(fitted("auto with a log target").predict(NEW)) / 2
+    agrees(database, model, NEW)
 
 
 def test_every_kind_of_term_is_among_the_models(tmp_path):

@@ -61,11 +61,6 @@ def case(branches: Iterable[tuple[str, str]], otherwise: str = NULL, *, of: str 
     return " ".join([start, *(f"WHEN {condition} THEN {value}" for condition, value in branches), end])
 
 
-def given(name: str, value: str, body: str) -> str:
-    """An operand in which `name` stands for a long value, which is then written once."""
-    return f"(SELECT {body} FROM (SELECT {value} AS {name}) AS {name}_row)"
-
-
 def provided(condition: str, value: str) -> str:
     """NULL elsewhere. Outside its domain a function would stop the whole query."""
     return case([(condition, value)])

@@ -46,9 +46,10 @@ class Curve(Expression):
         return beside(arguments[0], (-frequencies * slope * sines).T)
 
     def sql(self, *arguments: str) -> str:
-        return self.sql_of_parts(np.ones(1), *arguments)
+        return self.sql_of_parts(np.ones(1), self.sql_shared(*arguments))
 
-    def sql_of_parts(self, weights: Array, *arguments: str) -> str:
+    def sql_shared(self, *arguments: str) -> str:
+        """The angle, π u."""
         (x,), knots, angles = arguments, self.knots, np.pi * np.array(self.positions)
         slopes = np.diff(angles) / np.diff(knots)
         lines = (
@@ -56,12 +57,11 @@ class Curve(Expression):
             for angle, slope, knot in zip(angles, slopes, knots, strict=False)
         )
         pieces = zip((f"{x} < {sql.number(knot)}" for knot in knots), [sql.number(0), *lines], strict=True)
-        angle = sql.case([*pieces, (f"{x} IS NOT NULL", sql.number(np.pi))], sql.NULL)
-        parts = np.flatnonzero(weights)
-        stand_in = "angle" if len(parts) > 1 else angle
-        cosines = (f"{sql.number(weights[part])} * COS({part + 1} * {stand_in})" for part in parts)
-        total = sql.total([*cosines, sql.number(-float(np.dot(weights, self.means)))])
-        return sql.given(stand_in, angle, total) if len(parts) > 1 else total
+        return sql.as_float(sql.case([*pieces, (f"{x} IS NOT NULL", sql.number(np.pi))]))
+
+    def sql_of_parts(self, weights: Array, shared: str) -> str:
+        cosines = (f"{sql.number(weights[part])} * COS({part + 1} * {shared})" for part in np.flatnonzero(weights))
+        return sql.total([*cosines, sql.number(-float(np.dot(weights, self.means)))])
 
 
 def waves(first: Array, count: int) -> Array:

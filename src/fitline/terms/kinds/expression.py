@@ -39,12 +39,12 @@ class Expression(ABC):
         """The derivative of `compute` by the argument at that place. It is 0 for a kind that moves only in steps."""
         return 0.0
 
+    @abstractmethod
     def sql(self, *arguments: str) -> str:
         """The same value as an operand in SQL, from its arguments': NULL where one is NULL, or it is undefined.
 
         Numbers are floats. A kind that takes only dates gets them as text, and any other as days.
         """
-        raise FitlineError(f"The term {quoted(self.name)} cannot be written in SQL.")
 
     def sql_shared(self, *arguments: str) -> str:
         """For a kind that has several values, the one number that they are all computed from."""
