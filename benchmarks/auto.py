@@ -46,7 +46,7 @@ FRESH = [
     ("Ecdat", "Males", "wage", "nr"),
     ("carData", "Salaries", "salary"),
     ("modeldata", "biomass", "HHV", "sample"),
-    ("ISLR", "Bikeshare", "bikers", "casual", "registered"),
+    ("AER", "HousePrices", "price"),
     ("datasets", "airquality", "Ozone"),
 ]
 SMALL = 5000  # rows, under which every one of 5 folds is tested; from there, one is

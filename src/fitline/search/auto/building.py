@@ -14,7 +14,7 @@ from fitline.support.devices import Array
 
 _CLOSE = 1.2  # a ratio of squared errors within which the pairs may yet change which scale is best
 _FEW_ROWS = 4000  # up to which it is worth the time to find out
-_POWER = 0.75  # on squared errors when scales are compared, so that one or two rows do not decide
+_POWER = 0.75  # on squared errors when scales are compared on so few, so that one or two rows do not decide
 _SURE = 1.5  # standard errors by which the logarithm must beat a plain straight line
 
 
@@ -101,7 +101,8 @@ class Search:
 
 def _best(candidates: Sequence[Candidate], losses: Sequence[Array]) -> bool:
     """Whether the second, which takes the logarithm, is the better."""
-    gains = losses[0] ** _POWER - losses[1] ** _POWER
+    power = _POWER if len(candidates[0].trial.rows) <= _FEW_ROWS else 1.0
+    gains = losses[0] ** power - losses[1] ** power
     is_plain = all(block.kind in ("line", "levels") for block in candidates[0].trial.blocks)
     margin = _SURE * gains.std() / np.sqrt(len(gains)) if is_plain else 0.0
     return bool(candidates[1].trial.every_block) and bool(gains.mean() > margin)
