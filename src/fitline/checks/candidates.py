@@ -20,7 +20,8 @@ from fitline.terms.quantiles import Distribution
 
 _SHORTLIST = 8  # curves, and pairs, that are weighed at each look
 _MOST_VECTORS, _MOST_LEVELS = 120, 600  # of a product and of a category, which the check fits without shrinking
-_LIKELY = 4.0  # the evidence from which a spline or a category is worth the time of fitting it
+# The squared t, or the evidence, from which a spline, a step or a category is worth the time of fitting it.
+_LIKELY, _LIKELY_CODE = 7.0, 4.0
 _SEARCHED_ROWS = 2000  # for the figure of --auto, so that a default fit stays quick
 
 
@@ -88,7 +89,9 @@ class Candidates:
         numbers = [axis for axis in self.numbers if axis.name not in shaped]
         for axis in screening.likely_curves(trial, numbers, _SHORTLIST):
             yield from self._curves(axis, trial)
-        for category in screening.likely_codes(trial, [axis for axis in numbers if axis.name not in touched], _LIKELY):
+        for category in screening.likely_codes(
+            trial, [axis for axis in numbers if axis.name not in touched], _LIKELY_CODE
+        ):
             yield from self._codes(category, trial)
         ranked = self._pairs.ranked(trial) if self._pairs else ()
         for _, pair in zip(range(2 * _SHORTLIST), ranked, strict=False):
@@ -107,7 +110,7 @@ class Candidates:
                 spline = Spline(terms, arguments=(axis.expression,)).with_knots(Distribution.of(values))
                 found[spline.name] = spline.compute(values).T
         yield from (Candidate("curve", (name,), "add", value, vectors) for value, vectors in found.items())
-        for cut in screening.likely_cut(trial, axis, stages.STEP_EVIDENCE):
+        for cut in screening.likely_cut(trial, axis, stages.STEP_EVIDENCE) if is_likely else ():
             step = blocks.step(axis, cut).values(trial.rows)
             yield Candidate("step", (name,), "add", f"{name}>{repr(cut).removesuffix('.0')}", step)
 

@@ -45,11 +45,11 @@ class NumberAxis(_Named):
 
     @cached_property
     def order(self) -> Array:
-        return np.argsort(self.values, kind="stable")
+        return np.argsort(self.values)
 
     @cached_property
     def ordered(self) -> Array:
-        return np.asarray(self.values[self.order])
+        return np.sort(self.values)
 
     @cached_property
     def distinct(self) -> Array:

@@ -86,7 +86,12 @@ def prune(trial: Trial, *, rounds: int = 6, is_last: bool = False) -> None:
 
 
 def add_lines(trial: Trial, lines: Sequence[Block], axes: Sequence[Axis]) -> None:
-    """They all enter at once, with the categories, since columns that overlap may tell only together."""
+    """They all enter at once, with the categories, since columns that overlap may tell only together.
+
+    Lines that outnumber the rows enter one by one, if any stands out.
+    """
+    if len(lines) > trial.df and trial.offer(lines, lambda _, taken: clear(len(lines), len(taken))):
+        lines = ()
     start = trial.snapshot()
     categories = [axis for axis in axes if isinstance(axis, LevelAxis)]
     looks = {axis: screening.of_levels(trial, axis.codes) for axis in categories if not trial.can_list(axis.size)}
@@ -132,7 +137,8 @@ def add_shapes(trial: Trial, axes: Sequence[Axis], lines: Sequence[Block] = ()) 
     needed = partial(_shape_gate, trial, len(numbers))
     curved = screening.likely_curves(trial, numbers, _MOST_CURVES)
     strong = {block.axes[0] for block in _refinable(trial, "curve")} if is_open else set()
-    offered = [blocks.curve(axis, is_fine=False) for axis in curved] + list(lines if is_open else ())
+    offered = [blocks.curve(axis, is_fine=False) for axis in curved]
+    offered += lines if is_open and len(lines) <= trial.df else ()
     offered += [blocks.curve(axis, is_fine=True) for axis in curved if axis in strong and axis.size > 4]
     offered += [blocks.step(axis, cut) for axis in curved for cut in screening.likely_cut(trial, axis)]
     codes = screening.likely_codes(trial, numbers, _CODES / 2)[:_MOST_CODES]
