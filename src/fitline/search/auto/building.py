@@ -15,7 +15,7 @@ from fitline.support.devices import Array
 _CLOSE = 1.2  # a ratio of squared errors within which the pairs may yet change which scale is best
 _FEW_ROWS = 4000  # up to which it is worth the time to find out
 _POWER = 0.75  # on squared errors when scales are compared on so few, so that one or two rows do not decide
-_SURE = 1.5  # standard errors by which the logarithm must beat a plain straight line
+_SURE = 2.3  # standard errors by which the logarithm must beat a plain straight line
 
 
 @dataclass(frozen=True)
