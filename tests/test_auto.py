@@ -145,11 +145,12 @@ def test_missing_values_are_marked_and_dates_are_split_but_never_curved(random):
     y = np.where(gone, 4, x) + 2 * (when.day_of_week == 5) + random.normal(0, 0.3, 700)
     y += np.linspace(-1, 1, 700)[(when - when.min()).days] ** 2
     frame = pd.DataFrame({"when": when, "x": np.where(gone, np.nan, x), "rare": [1, 2] + [np.nan] * 698, "y": y})
-    model = auto(frame, time="when")
+    model = auto(frame.assign(day=(when - when.min()).days), "y", time="when")
     assert model.result.rows.dropped == 0 and "rare" in left_out(model)
     assert "higher where it is missing" in shape(model, "missing(x)")
     assert 'highest for "Sat"' in shape(model, "weekday(when)")
-    assert not any("curve(when)" in each.term or "when>" in each.term for each in model.result.coefficients)
+    bent = [form.format(name) for name in ("when", "day") for form in ("curve({})", "{}>", "C({})")]
+    assert not any(each in coefficient.term for each in bent for coefficient in model.result.coefficients)
 
 
 def test_far_outside_the_data_curves_are_level_and_a_log_target_is_bounded(random):

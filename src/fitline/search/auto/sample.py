@@ -25,6 +25,7 @@ from fitline.terms.terms import Product, Terms, Variable
 
 # So many rows show any effect worth a line of the summary. A wide table gets fewer, to bound the memory.
 _MOST_ROWS, _MOST_CELLS, _LEAST_ROWS = 16_000, 10_000_000, 4000
+_CLOCK = 0.999  # a correlation with a time, from which a number such as a row counter is that time
 _HEADROOM = 3.0  # times the greatest target
 
 
@@ -95,7 +96,13 @@ def axes_of(
 ) -> Iterator[Axis]:
     """Those that vary: the factors, and what their dates and missing values give."""
     every = (axis for factor in factors for axis in _of_factor(encoding, factor, cells, filled, time))
-    return iter({axis.name: axis for axis in every if axis.size > isinstance(axis, LevelAxis)}.values())
+    varying = {axis.name: axis for axis in every if axis.size > (1 if isinstance(axis, LevelAxis) else 0)}
+    times = [axis.values for axis in varying.values() if isinstance(axis, NumberAxis) and axis.is_time]
+    for axis in varying.values():
+        if isinstance(axis, NumberAxis) and any(abs(np.corrcoef(axis.values, each)[0, 1]) > _CLOCK for each in times):
+            yield replace(axis, is_time=True)
+        else:
+            yield axis
 
 
 def _of_factor(encoding: Encoding, factor: Expression, cells: Array, filled: Array, time: str | None) -> Iterator[Axis]:
