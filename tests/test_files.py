@@ -66,7 +66,7 @@ def as_parquet(columns: dict[str, Any], **options: Any) -> bytes:
         '\n\na,b\n,\n1.5,2\n  \n"",""\n,,,\n3,4\n,',
         "a,b,\n1.5,2\n3,4\n",
         "# a b\n1.5 2\n3 4\n",
-        gzip.compress(b"a,b\n1.5,2\n3,4\n"),
+        gzip.compress(b"a,b\n1.5,2\n3,4\n", mtime=0),
         "a\tb\n1.5\t2\n3\t4\n".encode("utf-16"),
     ],
 )
@@ -121,7 +121,7 @@ def test_shape(tmp_path: Path, contents: str, expected: Any, names: str, unnamed
         ("", "is empty"),
         (" \n\n", "is empty"),
         (bytes(range(32)) * 9, "is not text"),
-        (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "truncated"),
+        (gzip.compress(b"a,b\n1,2\n" * 99, mtime=0)[:-9], "truncated"),
         (b"PK\x03\x04 and no more", "damaged"),
         (as_parquet(PLAIN)[:-9], "as Parquet"),
     ],
@@ -200,7 +200,7 @@ def test_several_files_match_by_name(tmp_path: Path) -> None:
 
 def test_standard_input_leaves_no_file_behind(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"a,b\n1.5,2\n3,4\n"))))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"a,b\n1.5,2\n3,4\n", mtime=0))))
     assert columns_of(open_files(["-"], ReadOptions())) == PLAIN
     gc.collect()
     assert not list(tmp_path.iterdir())

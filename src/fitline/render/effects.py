@@ -103,6 +103,8 @@ def span_text(result: Result, span: tuple[Effect, Effect]) -> str:
 
 def caption(result: Result) -> str:
     text = f"The change in {result.target}, averaged over the fitted rows, with the other columns held as they are."
+    if any((each.percent or 0) * (each.estimate or 0) < 0 for each in result.effects):
+        text += " A percentage counts all rows alike, and units count large ones more, so the two can differ in sign."
     if any(size(result, each) is None for each in result.effects):
         text += " A dash is an effect that the rows do not decide, as where some mix of levels never occurs."
     return text

@@ -7,8 +7,6 @@ from fitline.model.result import Result
 from fitline.render.wording import number
 from fitline.terms.terms import INTERCEPT
 
-_MOST_IN_FAMILY = 12
-
 
 class Entry(NamedTuple):
     row: Coefficient
@@ -16,7 +14,7 @@ class Entry(NamedTuple):
     span: str = ""  # in place of the row's figures, where it stands for a large family of terms
 
 
-def entries(result: Result, most: int) -> list[Entry]:
+def entries(result: Result, most: int, most_in_family: int = 12) -> list[Entry]:
     """In the model's order if all fit, and otherwise by importance. A penalty's zeros are passed over."""
     is_tested = any(each.std_error is not None for each in result.coefficients)
     families = {place: family for family in result.families for place in family.places}
@@ -26,7 +24,7 @@ def entries(result: Result, most: int) -> list[Entry]:
         family = families.get(place)
         # A product matters no more than the least of its columns.
         rank = max(ranks.get(name, len(ranks)) for name in (family.columns if family else [row.term]))
-        if not family or len(family.places) <= _MOST_IN_FAMILY:
+        if not family or len(family.places) <= most_in_family:
             if is_tested or row.estimate:
                 found.append((rank, Entry(row)))
         elif place == family.places[0]:

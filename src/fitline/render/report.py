@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from fitline.checks.finding import Finding
 from fitline.model.result import Fitted, Result
-from fitline.render import effects, findings, wording
+from fitline.render import effects, findings, listing, wording
 from fitline.render.charts.chart import COLOURS, Chart, Detail
 from fitline.support.errors import FitlineError, counted, printable
 from fitline.version import __version__
@@ -97,6 +97,7 @@ def _templates() -> Environment:
     templates.globals.update(
         wording=wording,
         effects=effects,
+        listing=listing,
         findings=findings,
         counted=counted,
         version=__version__,

@@ -1,6 +1,7 @@
 """Products of a model's shifted variables that need not be among its terms, and the slopes of its expressions."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -41,8 +42,9 @@ class Products:
         """A row for the constant and each product; and for each slope, whether it is infinite on some row."""
         matrix = dense(columns_of(rows.values))
         xp, columns, is_infinite = namespace(matrix), [matrix.T], []
+        value_of = cache(partial(self.encoding.evaluate, matrix=matrix, places=rows.places))
         for expression, column in self.slopes:
-            values = derivative(expression, column, lambda each: self.encoding.evaluate(each, matrix, rows.places))
+            values = derivative(expression, column, value_of)
             if isinstance(values, float):
                 values = beside(matrix, np.full((len(rows), expression.width), values))
             values = xp.reshape(values, (len(rows), expression.width)).T

@@ -18,6 +18,10 @@ from fitline.terms.written import plain_columns, sources_of
 _FOR_GROUPS = "fit its levels with --absorb, or hold them out together with --group"
 
 
+class _OfGroups(str):
+    """The reason for leaving out a column whose values repeat, so that they may label groups of rows."""
+
+
 @dataclass(frozen=True)
 class Roles:
     target: str
@@ -85,7 +89,7 @@ def assign(request: Request, table: Table, reader: Reader, profile: Profile, *, 
         if name is not None:
             _require_numbers(name, role, table, reader, profile)
 
-    left_out = tuple(LeftOut(name, reason) for name, reason in reasons.items() if reason)
+    left_out = tuple(LeftOut(name, str(reason)) for name, reason in reasons.items() if reason)
     left_out += tuple(_spent(request, target))
     if request.formula and not (request.formula.terms or request.options.intercept):
         raise FitlineError("The formula has no term and no intercept. Write y ~ 1 for the mean alone.")
@@ -94,7 +98,7 @@ def assign(request: Request, table: Table, reader: Reader, profile: Profile, *, 
         advice = f"{why}. Name a column in --features to use it anyway."
         advice = advice if why else "If the file has more columns, name their --separator."
         raise FitlineError(f"There is no column to predict {quoted(target)} from. {advice}")
-    repeated = [name for name, reason in reasons.items() if reason.endswith(_FOR_GROUPS)]
+    repeated = [name for name, reason in reasons.items() if isinstance(reason, _OfGroups)]
     unused = [name for name in request.bystanders if is_named_like_identifier(name) and reader.kinds[name] != "date"]
     return Roles(
         target, features, left_out, (*repeated, *(name for name in unused if profile.present[name] and name != target))
@@ -160,15 +164,15 @@ def _reason(name: str, request: Request, reader: Reader, profile: Profile, whole
         return "an identifier: its values are nearly all distinct"
     if name in profile.fractional or name in request.unnamed or request.options.auto:
         return ""
-    return f"named like an identifier, so its slope would mean nothing: {_FOR_GROUPS}"
+    return _OfGroups(f"named like an identifier, so its slope would mean nothing: {_FOR_GROUPS}")
 
 
 def _reason_for_text(name: str, profile: Profile, whole: bool, most: int) -> str:
     distinct, present = int(profile.distinct(name)), profile.present[name]
     if distinct > most and not _mostly_distinct(name, profile):
-        return f"text with over {most:,} levels that repeat: {_FOR_GROUPS}"
+        return _OfGroups(f"text with over {most:,} levels that repeat: {_FOR_GROUPS}")
     if distinct > most and not whole:
-        return f"text with over {most:,} distinct values. If later rows repeat them, {_FOR_GROUPS}"
+        return _OfGroups(f"text with over {most:,} distinct values. If later rows repeat them, {_FOR_GROUPS}")
     if distinct > most:
         return f"an identifier: text with over {most:,} distinct values"
     if _mostly_distinct(name, profile):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -90,6 +91,10 @@ class Expression(ABC):
             return (self,)
         return tuple(dict.fromkeys(each for argument in self.arguments for each in argument.inputs()))
 
+    @cached_property
+    def input_names(self) -> frozenset[str]:
+        return frozenset(each.name for each in self.inputs())
+
     def kind(self, kinds: Mapping[str, Kind]) -> Kind:
         """That of its values, given the columns' kinds. An argument of the wrong kind is an error."""
         for argument in self.arguments:
@@ -168,7 +173,7 @@ def derivative(expression: Expression, column: str, value_of: Callable[[Expressi
         return float(expression.name == column)
     total, arguments = 0.0, [_in_float64(value_of(each)) for each in expression.arguments]
     for place, argument in enumerate(expression.arguments):
-        if any(each.name == column for each in argument.inputs()):
+        if column in argument.input_names:
             inner = derivative(argument, column, value_of)
             outer = expression.partial(place, *arguments)
             is_matrix = not isinstance(outer, float) and outer.ndim == 2 and not isinstance(inner, float)
