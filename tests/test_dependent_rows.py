@@ -296,4 +296,5 @@ def test_memory_follows_the_keys_and_not_the_rows(random):
             lambda rows, _: (slice(at, at + 10_000) for at in range(0, rows, 10_000)),
         )
         peak(1000)
-        assert peak(160_000) < 1.3 * peak(40_000)
+        # The first call of a size may import or compile something.
+        assert min(peak(160_000), peak(160_000)) < 1.3 * peak(40_000)

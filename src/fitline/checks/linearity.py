@@ -53,7 +53,9 @@ def check(case: Case) -> Finding:
         vectors = step.candidate.vectors
         refit, error = refit.extended_by(refit.new_part(vectors), vectors), step.rmse
     is_worthwhile = bool(steps) and error <= (1 - WORTHWHILE) * before
-    auto = search.auto_rmse() if search.crowded or (is_worthwhile and len(steps) > 1) else None
+    needs_several = is_worthwhile and len(steps) > 1
+    # By later rows or new groups the search takes seconds, which a mere figure is not worth.
+    auto = search.auto_rmse() if search.crowded or (needs_several and not case.keyed_scheme) else None
     if search.crowded and auto is not None and auto < (1 - WORTHWHILE) * error:
         return _crowded(case, list(search.crowded), before, auto)
     if strongest is None:
@@ -76,6 +78,8 @@ def check(case: Case) -> Finding:
         advice, fix = f"{case.log_trial[1]} Or use {words}: {case.gain(before, error)}.", {"log_target": True}
     if auto is not None:
         advice += f" With --auto, which chooses all such terms, it is about {figure(auto)}."
+    elif needs_several and case.allows(auto=True):
+        advice += " Or use --auto, which chooses all such terms."
     return Finding(
         NAME,
         "warn",

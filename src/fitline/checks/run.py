@@ -1,6 +1,7 @@
 """Running all the checks."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -21,10 +22,12 @@ from fitline.checks.finding import Finding, NotApplicableError
 from fitline.inference.predictor import Predictor
 from fitline.inference.ranges import Ranges
 from fitline.inference.residuals import Watcher
+from fitline.passes import blas
 from fitline.solvers.solution import Solution
 from fitline.support.errors import FitlineError, printable
 from fitline.terms.dataset import Dataset
 
+_FEW_TERMS = 400
 _CHECKS = (continuous, linearity, outliers, variance, normality, independence, collinearity, leakage, overfit)
 
 
@@ -39,7 +42,9 @@ def watchers(data: Dataset, solution: Solution, predictor: Predictor) -> dict[st
 
 
 def run(case: Case) -> tuple[Finding, ...]:
-    with np.errstate(all="ignore"):
+    # Threads only slow the many small products down, and on a busy machine they wait for each other.
+    is_small = len(case.solution.basis.terms) <= _FEW_TERMS
+    with np.errstate(all="ignore"), blas.single_threaded() if is_small else nullcontext():
         for module in _CHECKS:
             case.findings[module.NAME] = _guarded(module.NAME, module.check, case)
     return agreed(case, list(case.findings.values()))
