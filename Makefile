@@ -2,15 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench lowest
+.PHONY: demo lint test bench lowest
 
 demo: $(VENV)/.base
 	$(BIN)/fitline fit examples/houses.csv --auto
 
-test: $(VENV)/.test
+lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # `make bench NAMES="files checks"` runs others, and NAMES=all runs every one.
@@ -30,8 +32,9 @@ $(BIN)/python:
 
 $(VENV)/.base: EXTRA :=
 $(VENV)/.test: EXTRA := [test]
+$(VENV)/.test: FLAGS := --no-compile  # most of the peers' modules are never imported
 $(VENV)/.bench: EXTRA := [bench]
 $(VENV)/.base $(VENV)/.test $(VENV)/.bench: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e ".$(EXTRA)"
+	$(BIN)/pip install -q $(FLAGS) -e ".$(EXTRA)"
 	$(BIN)/python -m compileall -q src
 	touch $@

@@ -1,6 +1,10 @@
-"""Average effects beside marginaleffects, and `explain` beside `predict`, on a model with ten products."""
+"""Average effects beside marginaleffects, and `explain` beside `predict`, on a model with ten products.
+
+marginaleffects needs a polars below 2, unlike the other peers, so it is installed apart and skipped where absent.
+"""
 
 import time
+from importlib.util import find_spec
 from unittest import mock
 
 import numpy as np
@@ -10,7 +14,7 @@ import fitline
 from benchmarks.timing import agree, header, row, seconds, shown
 from fitline.pipeline import assessing, describing
 
-ROWS, PEER_ROWS = 1_000_000, 100_000
+ROWS, PEER_ROWS = 1_000_000, 20_000
 NAMES = [f"x{number}" for number in range(20)]
 FORMULA = "y ~ " + " + ".join(f"{first}*{second}" for first, second in zip(NAMES[:10], NAMES[10:], strict=True))
 
@@ -45,12 +49,10 @@ def share_of_effects(fit):
         return sum(spent) / (time.process_time() - start - sum(spent))
 
 
-def main():
+def beside_the_peer(few):
     import marginaleffects
     import statsmodels.formula.api as smf
 
-    frame = table()
-    few = frame[:PEER_ROWS]  # the peer's memory grows with rows × columns × terms
     peer = smf.ols(FORMULA, few).fit()
     start = time.perf_counter()
     slopes = marginaleffects.avg_slopes(peer)
@@ -59,11 +61,16 @@ def main():
     agree("effects", [effects[name].estimate for name in slopes["term"]], slopes["estimate"].to_numpy(), 1e-6)
     agree("their errors", [effects[name].std_error for name in slopes["term"]], slopes["std_error"].to_numpy(), 1e-2)
     header()
-    ours = seconds(lambda: fitline.fit(few, FORMULA, checks=False))
+    ours = seconds(lambda: fitline.fit(few, FORMULA, checks=False))[0]
     row(f"{PEER_ROWS:,} × 20: our whole fit, their effects alone", ours, "marginaleffects", theirs, 20)
 
+
+def main():
+    frame = table()
+    if find_spec("marginaleffects"):
+        beside_the_peer(frame[:PEER_ROWS])  # its time and memory grow with rows × columns × terms
     model = fitline.fit(frame, FORMULA)
-    explaining, predicting = seconds(lambda: model.explain(frame)), seconds(lambda: model.predict(frame))
+    explaining, predicting = seconds(lambda: model.explain(frame))[0], seconds(lambda: model.predict(frame))[0]
     plain = share_of_effects(lambda: fitline.fit(frame, FORMULA))
     logged = share_of_effects(lambda: fitline.fit(frame, FORMULA, log_target=True))
     print(

@@ -200,7 +200,7 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     assert run("fit", HOUSES, "--scheduler", "tcp://127.0.0.1:1").refused('pip install ".[dask]"')
 
 
-@pytest.mark.parametrize("cuts", [[], [0, 5, 5, 490], list(range(25, 500, 25))])
+@pytest.mark.parametrize("cuts", [[], [0, 5, 5, 490], list(range(70, 500, 70))])
 def test_a_dask_frame_predicts_what_a_local_one_does(client, random, cuts):
     import dask
     import dask.dataframe

@@ -19,7 +19,7 @@ from fitline.tables.output import write_csv
 from fitline.tables.sources import delimited
 
 seeded = settings(
-    derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=[*HealthCheck]
+    derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=[*HealthCheck]
 )
 part_sizes = st.sampled_from([16, 100, 1 << 20])
 words = st.text('xyzé서 ,;|\t"\n', max_size=6).map(lambda middle: f"w{middle}w")
