@@ -173,6 +173,14 @@ def test_groups_are_not_learned_by_heart(random):
     assert set(kinds(model).values()) == {"line"} and model.result.metrics["train"].rmse > 0.8
 
 
+def test_groups_that_are_no_feature_are_in_no_pair(random):
+    patient, x = np.arange(120) % 6, random.uniform(0, 3, 120)
+    y = np.exp(-2 * x * np.exp(-x / 4) + 0.06 * (x - 1.5) * (patient - 2.5) + random.normal(0, 0.1, 120))
+    model = auto(pd.DataFrame({"patient": patient, "x": x, "y": y}), group="patient")
+    assert {name for each in model.result.auto.effects for name in each.columns} == {"x"}
+    assert np.isfinite(model.predict({"x": [1.0]})).all()
+
+
 def test_options_constrain_it(random):
     frame = table(random, 500)
     model = auto(frame, features=["bent", "hour", "straight"], add="idle*straight", categorical="hour", split="80:20")

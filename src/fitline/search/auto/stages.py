@@ -156,8 +156,10 @@ def pairs_in(found: Sequence[Block]) -> set[frozenset[Axis]]:
 
 
 def pairable(trial: Trial, axes: Sequence[Axis]) -> list[Axis]:
-    """Those in the model come first. Time is in no pair."""
-    used = [axis for block in trial.every_block[::-1] for axis in block.axes]
+    """Those in the model come first. Time is in no pair, and neither are groups that are no feature."""
+    features = {name for axis in axes for name in axis.expression.sources()}
+    in_model = (axis for block in trial.every_block[::-1] for axis in block.axes)
+    used = [axis for axis in in_model if features.issuperset(axis.expression.sources())]
     pool = dict.fromkeys([*used, *axes])
     return [axis for axis in pool if not (isinstance(axis, NumberAxis) and axis.is_time)][:_MOST_PAIRED]
 
