@@ -13,8 +13,8 @@ from fitline.summary.products import block_rows
 from fitline.support.devices import AnyArray, Array, beside, is_sparse, namespace, on_device
 from fitline.support.extended import Extended, Real, moved_beside, rounded
 from fitline.terms.basis import Basis
+from fitline.terms.products import combined
 from fitline.terms.rows import Coded, Layout, Rows, dense
-from fitline.terms.slots import Slotted
 from fitline.terms.terms import Terms
 
 _CANCELLATION = 2000  # how much larger than their sum the addends may be in float64: 12 to 13 digits remain
@@ -96,10 +96,8 @@ class Equation:
         return namespace(combined).clip(combined, None, self.ceiling - float(self.basis.target_shifts[0]))
 
     def _combined(self, expanded: Real) -> Real:
-        if isinstance(expanded, Slotted):
-            return expanded.times(rounded(self.coefficients))
         if not isinstance(expanded, Extended):
-            return beside(expanded, rounded(self.coefficients)).T @ expanded
+            return combined(expanded, rounded(self.coefficients))
         coefficients = moved_beside(expanded.high, Extended.of(self.coefficients))
         total = coefficients[0][:, None] * expanded[0]
         for term in range(1, expanded.shape[0]):
