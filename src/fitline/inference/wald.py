@@ -24,7 +24,7 @@ def wald(uncertainty: Uncertainty, combinations: Array, gaps: Array) -> JointTes
     None where the covariance leaves some combination of them with no variance, as it does when groups are few.
     """
     count, root = len(gaps), uncertainty.root
-    if (uncertainty.clusters and count > uncertainty.df_of_tests) or not np.abs(root).max() > 0:
+    if (uncertainty.clusters and count >= min(uncertainty.clusters)) or not np.abs(root).max() > 0:
         return None
     directions, triangle = np.linalg.qr(combinations.T)
     standardised = np.linalg.solve(triangle.T, gaps)

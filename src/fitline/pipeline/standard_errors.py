@@ -44,7 +44,7 @@ def applied(design: Design, predictor: Predictor, sandwich: Sandwich | None, wat
     """The predictor with the sandwich's covariance. The design learns the counts."""
     for column in design.keys:
         if watcher_name(column.name) in watched:
-            design.tallies[column.name] = watched[watcher_name(column.name)].total()
+            design.tallies[column.name] = watched[watcher_name(column.name)].counted()
         if column.is_named:
             require_enough(column.name, column.role, design.tally(column.name))
     return replace(predictor, uncertainty=sandwich.estimate(watched)) if sandwich else predictor

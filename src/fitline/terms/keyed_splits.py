@@ -41,11 +41,19 @@ def folds_of(role: Role, keys: Array, counts: Array, seed: int) -> Array:
     """For each key its fold, from 0 with none skipped. Times make stretches of about as many rows each."""
     if role == "group":
         return np.asarray(np.argsort(_shuffled(keys, seed)) % FOLDS)
-    if len(keys) <= FOLDS:
-        return np.arange(len(keys))
+    starts = stretch_starts(counts)
+    return np.repeat(np.arange(len(starts)), np.diff(starts, append=len(keys)))
+
+
+def stretch_starts(counts: Array) -> Array:
+    """The place of each stretch's first time. A time belongs to the tenth of the rows that holds its middle row."""
+    if len(counts) <= FOLDS:
+        return np.arange(len(counts))
     ends = np.cumsum(counts)
-    stretches = (2 * ends - counts) * FOLDS // (2 * ends[-1])
-    return np.cumsum(np.diff(stretches, prepend=stretches[0]) > 0)
+    cuts = np.arange(FOLDS) * int(ends[-1])
+    places = np.searchsorted(ends, -(-cuts // FOLDS))
+    places += (2 * ends[places] - counts[places]) * FOLDS < 2 * cuts
+    return np.unique(places[places < len(counts)])
 
 
 def _shuffled(keys: Array, seed: int) -> Array:

@@ -1,8 +1,9 @@
 """Counts and sums by keys that are not known beforehand, such as times. Memory grows with the keys, not the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -106,9 +107,31 @@ class Tallies:
     def total(self) -> Tally:
         return self._total
 
+    def counted(self) -> Tally:
+        """The total without its sums."""
+        return Tallies(tuple(replace(each, sums=np.empty((len(each), 0))) for each in self.runs)).total()
+
+    @cached_property
+    def runs(self) -> tuple[Tally, ...]:
+        """The total in consecutive pieces. Where the keys came in order, their sums are never copied together."""
+        pieces = [each for each in self.pieces if len(each)]
+        is_in_order = all(early.keys[-1] < late.keys[0] for early, late in pairwise(pieces))
+        return tuple(pieces) if pieces and is_in_order and not is_sparse(pieces[0].sums) else (self.total(),)
+
+    def sums_at(self, places: slice) -> Any:
+        """Those of the total, at a run of its keys."""
+        found, start = [], 0
+        for each in self.runs:
+            if places.start < start + len(each) and start < places.stop:
+                found.append(each.sums[max(places.start - start, 0) : places.stop - start])
+            start += len(each)
+        return found[0] if len(found) == 1 else np.concatenate(found)
+
     @cached_property
     def _total(self) -> Tally:
         first, *others = self.pieces
+        if not others:
+            return first
         if all(np.array_equal(each.keys, first.keys) for each in others):
             counts = sum((each.counts for each in others), first.counts)
             return Tally(first.keys, counts, sum((each.sums for each in others), first.sums))

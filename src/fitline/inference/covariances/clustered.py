@@ -21,6 +21,8 @@ from fitline.support.extended import rounded
 from fitline.terms.dependence import require_enough
 
 MANY_GROUPS = 50  # with fewer, CR1's intervals are too narrow, the more so as the groups' sizes differ
+# `_uneven_df` is a worst case, which one huge group takes to 0. At this floor an interval is 14% wider than a normal one.
+_LEAST_DF = 10
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,9 @@ class Clustered(Sandwich):
         if len(self.groups) == 2:
             middle = self._repaired(middle - sandwich(*self.groups))
         kind, counts = "cr3" if jackknifed else "cr1", tuple(map(len, totals.values()))
-        return self._around(middle, kind=kind, test_df=fewest - 1, clusters=counts)
+        uneven = [_uneven_df(totals[name].counts) for name in totals if name not in jackknifed]
+        df = min([fewest - 1, *uneven]) if self.kind == "clustered" else fewest - 1
+        return self._around(middle, kind=kind, test_df=df, clusters=counts)
 
     def _repaired(self, middle: Array) -> Array:
         """A difference can leave negative variances, as it does for the mean where the groups are absorbed.
@@ -93,3 +97,9 @@ class Clustered(Sandwich):
         levels = [(len(weights) - 1, nested) for weights, nested in zip(absorbed.weights, is_nested, strict=True)]
         least = max((count for count, nested in levels if not nested), default=0)
         return rank - absorbed.rank + max(absorbed.rank - sum(count for count, nested in levels if nested), least)
+
+
+def _uneven_df(sizes: Array) -> int:
+    """Satterthwaite's, where a group's score has a variance that grows with its size squared. Even groups give G - 1."""
+    variances = (sizes / sizes.max()) ** 2
+    return max(round(variances.sum() ** 2 / (variances @ variances)) - 1, _LEAST_DF)
