@@ -80,6 +80,19 @@ def test_clustered_errors_are_those_of_fixest(panel, small_parts, absorb, group,
     assert column(model, "p")[2] == pytest.approx(p_of_b, rel=1e-7, abs=0)
 
 
+def test_redundant_absorbed_levels_count_as_in_fixest(panel):
+    model = fit(panel, absorb="firm,region,year,kind", group="firm")
+    assert_allclose(column(model, "std_error")[1:], (0.156977247211770, 0.092092765396442), rtol=1e-7)
+
+
+def test_a_few_large_groups_lower_the_default_degrees_of_freedom(random):
+    sizes = np.repeat([100, 2], [20, 40])
+    rows = {name: random.normal(size=sizes.sum()) for name in "aby"} | {"firm": np.repeat(np.arange(60), sizes)}
+    default, named = (fit(rows, group="firm", errors=errors) for errors in (None, "cr1"))
+    assert (default.result.statistics.df_tests, named.result.statistics.df_tests) == (19, 59)
+    assert column(default, "std_error") == pytest.approx(column(named, "std_error"), rel=1e-12)
+
+
 @pytest.mark.parametrize("levels", [None, "firm", "kind", "year"])
 @pytest.mark.parametrize("way", ["absorbed", "listed"])
 def test_few_groups_get_the_jackknife(panel, levels, way):

@@ -45,8 +45,8 @@ def watchers(data: Dataset, predictor: Predictor) -> dict[str, Watcher]:
 
 
 def _sample_of(part: int, share: float, scored: Scored, _: Scored) -> list[HeldOut]:
-    places = np.flatnonzero(np.asarray(scored.rows.groups) // FOLDS == part)
-    return [HeldOut.of(scored.rows, scored.residuals, thinned(scored.rows, share, places))]
+    places = thinned(scored.rows, share)
+    return [HeldOut.of(scored.rows, scored.residuals, places[np.asarray(scored.rows.groups)[places] // FOLDS == part])]
 
 
 def check(case: Case) -> Finding:

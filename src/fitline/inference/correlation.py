@@ -6,9 +6,9 @@ import numpy as np
 
 from fitline.inference.scored import Scored
 from fitline.inference.walks import autocorrelation
-from fitline.support.devices import to_host
+from fitline.support.devices import Array, to_host
 from fitline.terms.splits import scrambled
-from fitline.terms.tally import Tallies, Tally
+from fitline.terms.tally import Tallies, Tally, coded
 
 KEYS = 2048  # the first so many times or groups tell a correlation to within about 0.02
 ROWS = 50_000  # and so many rows tell one within the keys
@@ -35,15 +35,24 @@ class Sums:
         if stride > 1:
             chosen += (scrambled(chosen, 0) % np.uint64(stride)).astype(np.intp)
         ordered = np.sort(keys[chosen])
-        distinct = ordered[np.diff(ordered, prepend=-np.inf) > 0]
+        distinct = np.append(ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]])
         if len(chosen) < _ROWS_PER_KEY * len(distinct):
-            chosen = np.flatnonzero(keys <= (distinct[KEYS - 1] if len(distinct) >= KEYS else np.inf))
+            chosen = np.flatnonzero(keys <= _last_of_first(distinct))
+            chosen = chosen[keys[chosen] <= _last_of_first(coded(keys[chosen])[0])]
+        else:
+            chosen = chosen[keys[chosen] <= _last_of_first(distinct)]
         residuals, target = (to_host(each)[chosen] for each in (fitted.weighted, fitted.rows.target[:, 0]))
         target = target.astype(np.float64) - shift
-        return Sums(Tally.of(keys[chosen], [residuals, residuals**2, target, target**2]).first(KEYS))
+        return Sums(Tally.of(keys[chosen], [residuals, residuals**2, target, target**2]))
 
     def __add__(self, later: "Sums") -> "Sums":
+        if len(self.tally) == KEYS and (later.tally.keys[:1] > self.tally.keys[-1]).all():
+            return self
         return Sums(Tallies((self.tally, later.tally)).total().first(KEYS))
+
+
+def _last_of_first(distinct: Array) -> float:
+    return float(distinct[KEYS - 1]) if len(distinct) >= KEYS else np.inf
 
 
 @dataclass(frozen=True)

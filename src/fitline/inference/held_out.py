@@ -7,10 +7,11 @@ import numpy as np
 
 from fitline.support.devices import AnyArray, Array, beside, to_host
 from fitline.terms.rows import Rows
-from fitline.terms.splits import scrambled
 
 # A sample of so many puts the coverage in a fifth of the predictions within about half a point of its level.
 CALIBRATION_ROWS = 20_000
+# The golden ratio in units of 2⁻⁶⁴. Its multiples fall evenly, and in step with no period that the rows may have.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,11 @@ class HeldOut:
         return replace(self.take(np.searchsorted(np.cumsum(self.weights), marks)), weights=np.ones(len(self)))
 
 
-def thinned(rows: Rows, share: float, places: Array) -> Array:
-    """About this share of the places, by a hash of their rows' numbers, so that parts make no difference."""
-    return places if share >= 1 else places[scrambled(rows.numbers[places], 0) < share * 2.0**64]
+def thinned(rows: Rows, share: float) -> Array:
+    """The places of about this share of the rows. Their numbers decide, so that parts make no difference."""
+    if share >= 1:
+        return np.arange(len(rows))
+    return np.flatnonzero(rows.numbers.view(np.uint64) * _GOLDEN < np.uint64(share * 2.0**64))
 
 
 def joined_held_out(pieces: Sequence[HeldOut]) -> HeldOut:

@@ -189,7 +189,7 @@ def _each_key(step: Callable[[Rows], T], by: Key, rows: Rows) -> dict[int, T]:
     if (keys[1:] < keys[:-1]).any():
         order = np.argsort(keys, kind="stable")
         rows, keys = rows.take(order), keys[order]
-    cuts = [0, *(1 + np.flatnonzero(np.diff(keys))).tolist(), len(keys)]
+    cuts = [0, *(1 + np.flatnonzero(keys[1:] != keys[:-1])).tolist(), len(keys)]
     runs = [slice(start, end) for start, end in pairwise(cuts) if start < end and keys[start] >= 0]
     return {int(keys[run.start]): step(rows.take(run)) for run in runs}
 

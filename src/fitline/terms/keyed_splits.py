@@ -31,8 +31,11 @@ class Assignment:
         own = keys[self.column]
         if not self.is_by_range:
             return self.numbers.take(self.lookup.places(own))
-        places = np.full(len(own), -1, dtype=np.int8)
-        for start in self.lookup.keys:
+        starts = self.lookup.keys
+        # Rows that are near each other mostly lie in a few runs. NaN, which is in none, compares with every start.
+        least, greatest = own.min(initial=np.inf), own.max(initial=-np.inf)
+        places = np.full(len(own), np.count_nonzero(starts <= least) - 1, dtype=np.int8)
+        for start in starts[~((starts <= least) | (starts > greatest))]:
             places += own >= start
         return self.numbers.take(places)
 

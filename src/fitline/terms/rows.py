@@ -115,7 +115,7 @@ class Rows:
         """The rows' numbers in the input, from 1."""
         places = self.places
         if isinstance(places, range):
-            places = np.arange(places.start, places.stop, places.step)
+            return np.arange(self.start + 1 + places.start, self.start + 1 + places.stop, places.step)
         return self.start + 1 + places
 
     def take(self, which: slice | Array) -> "Rows":

@@ -178,7 +178,7 @@ class _Models:
                 as_new = errors_of_absorbed(self.equation, rows.take(lone), absorbed.weights[0].sum())
                 errors[lone] = as_new[np.arange(len(lone)), rounds[lone]]
         smearing = None if self.smearing is None else beside(errors, self.smearing[rounds])
-        sampled = thinned(rows, share, np.arange(len(rows)))
+        sampled = thinned(rows, share)
         return _Tested(Errors.of(rows, errors, smearing), [HeldOut.of(rows, errors, sampled)])
 
     def _residuals(self, block: Rows) -> AnyArray:

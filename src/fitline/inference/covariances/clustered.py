@@ -21,7 +21,7 @@ from fitline.support.extended import rounded
 from fitline.terms.dependence import require_enough
 
 MANY_GROUPS = 50  # with fewer, CR1's intervals are too narrow, the more so as the groups' sizes differ
-# `_uneven_df` is a worst case, which one huge group takes to 0. At this floor an interval is 14% wider than a normal one.
+# `_uneven_df` is a worst case, which one huge group takes to 0. At this floor intervals are 14% wider than normal ones.
 _LEAST_DF = 10
 
 
@@ -90,16 +90,19 @@ class Clustered(Sandwich):
         return groups < MANY_GROUPS and self.solution.inference == "classical" and jackknife.fits(self.solution, groups)
 
     def _counted_rank(self, is_nested: list[bool]) -> int:
-        """Absorbed levels that each lie within one group do not count."""
+        """Absorbed levels that each lie within one group do not count. As in fixest, redundant others do."""
         absorbed, rank = self.solution.basis.absorbed, self.solution.rank
         if absorbed is None:
             return rank
-        levels = [(len(weights) - 1, nested) for weights, nested in zip(absorbed.weights, is_nested, strict=True)]
-        least = max((count for count, nested in levels if not nested), default=0)
-        return rank - absorbed.rank + max(absorbed.rank - sum(count for count, nested in levels if nested), least)
+        counted = (weights for weights, nested in zip(absorbed.weights, is_nested, strict=True) if not nested)
+        return rank - absorbed.rank + sum(int(np.count_nonzero(weights)) - 1 for weights in counted)
 
 
 def _uneven_df(sizes: Array) -> int:
-    """Satterthwaite's, where a group's score has a variance that grows with its size squared. Even groups give G - 1."""
+    """G - 1, unless a few large groups carry the estimate.
+
+    Then it is Satterthwaite's, for scores whose variance grows with the square of a group's size.
+    """
     variances = (sizes / sizes.max()) ** 2
-    return max(round(variances.sum() ** 2 / (variances @ variances)) - 1, _LEAST_DF)
+    effective = round(variances.sum() ** 2 / (variances @ variances))
+    return max(effective - 1, _LEAST_DF) if effective < min(MANY_GROUPS, len(sizes) / 2) else len(sizes) - 1

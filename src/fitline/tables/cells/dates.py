@@ -67,8 +67,10 @@ def to_days(array: Any) -> Floats:
     if pa.types.is_date32(array.type):
         return to_numpy(array.view(pa.int32())).astype(np.float64)
     per_day = _PER_DAY[getattr(array.type, "unit", "ms")]
-    days, rest = np.divmod(to_numpy(array.view(pa.int64()), 0), per_day)
-    values: Floats = days + rest / per_day
+    ticks = to_numpy(array.view(pa.int64()), 0)
+    days = ticks // per_day  # several times quicker than divmod
+    values: Floats = (ticks - days * per_day) / per_day
+    values += days
     if array.null_count:
         values[to_mask(array.is_null())] = np.nan
     return values

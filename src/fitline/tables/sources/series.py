@@ -9,6 +9,9 @@ import numpy as np
 from fitline.support.devices import is_a, on_device, to_host
 from fitline.support.errors import FitlineError, quoted
 
+_TIMESTAMPS = {np.dtype(f"datetime64[{unit}]").str for unit in ("s", "ms", "us", "ns")}  # which Arrow can share
+_NOT_A_TIME = np.iinfo(np.int64).min
+
 
 def cells(column: Any) -> Any:
     """Plain numbers where the column holds them, and an Arrow array otherwise.
@@ -26,6 +29,12 @@ def cells(column: Any) -> Any:
         return np.asarray(column)
     import pyarrow as pa
 
+    if isinstance(dtype, np.dtype) and dtype.str in _TIMESTAMPS and not np.ma.isMaskedArray(column):
+        from fitline.tables.cells.buffers import from_numpy
+
+        ticks = np.asarray(column).view(np.int64)
+        known = None if ticks.min(initial=0) > _NOT_A_TIME else ticks > _NOT_A_TIME
+        return from_numpy(ticks, known).view(pa.from_numpy_dtype(dtype))
     if isinstance(column, pa.Array | pa.ChunkedArray):
         is_of_pandas = getattr(column.type, "extension_name", "").startswith("pandas.")
         return cells(column.to_pandas()) if is_of_pandas else column
