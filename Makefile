@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo lint test bench lowest
+.PHONY: demo lint test bench swap lowest
 
 demo: $(VENV)/.base
 	$(BIN)/fitline fit examples/houses.csv --auto
@@ -18,6 +18,10 @@ test: lint
 # `make bench NAMES="files checks"` runs others, and NAMES=all runs every one.
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(NAMES)
+
+# scikit-learn's own tests, on fitline's classes of the same names.
+swap: $(VENV)/.test
+	$(BIN)/python -m benchmarks.swap
 
 # The tests again, with each dependency at the lower bound that pyproject.toml states.
 lowest:

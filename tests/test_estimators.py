@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -8,16 +10,17 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn import linear_model
+from sklearn import config_context, linear_model
 from sklearn.exceptions import NotFittedError, UndefinedMetricWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
-from support import column, digits, exact_fit, linear_data
+from support import HOUSES, column, digits, exact_fit, linear_data
 
 import fitline
-from fitline import FitlineError
+from fitline import FitlineError, FitlineWarning
+from fitline.terms.dataset import Dataset
 
 SHARED = ["LinearRegression", "Ridge", "Lasso", "ElasticNet"]
 INCREMENTAL = [*SHARED, "PolynomialRegression", "GradientDescentRegressor"]
@@ -35,7 +38,7 @@ def peer(name, **parameters):
     return getattr(linear_model, name)(**tight | parameters)
 
 
-@pytest.mark.filterwarnings("ignore:Estimator .* does not inherit", "ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("name", ALL)
 def test_scikit_learns_own_checks_pass(name):
     results = check_estimator(getattr(fitline, name)())
@@ -43,7 +46,7 @@ def test_scikit_learns_own_checks_pass(name):
     check_dataframe_column_names_consistency(name, getattr(fitline, name)())
 
 
-@pytest.mark.parametrize("name", SHARED)
+@pytest.mark.parametrize("name", [*SHARED, "RidgeCV", "LassoCV", "ElasticNetCV"])
 def test_the_parameters_are_those_of_scikit_learn(name):
     assert getattr(fitline, name)().get_params() == getattr(linear_model, name)().get_params()
 
@@ -166,12 +169,12 @@ def test_it_works_in_a_pipeline_and_a_grid_search(random):
 @pytest.mark.parametrize(
     ("name", "parameter", "value"),
     [
-        ("Ridge", "solver", "sag"),
+        ("Ridge", "solver", "newton"),
         ("Ridge", "alpha", -1),
-        ("Lasso", "selection", "random"),
-        ("Lasso", "precompute", np.eye(3)),
+        ("Lasso", "selection", "greedy"),
+        ("Lasso", "precompute", np.eye(2)),
         ("ElasticNet", "l1_ratio", 2),
-        ("LinearRegression", "tol", 0.1),
+        ("LinearRegression", "tol", -1),
         ("LinearRegression", "n_jobs", 0),
         ("PolynomialRegression", "degree", 1.5),
     ],
@@ -317,3 +320,96 @@ def test_memory_grows_in_line_with_the_targets(random, name, kind):
     tracemalloc.stop()
     assert peak < 5 * Y.nbytes  # a matrix of targets × targets is 13 times Y
     assert_allclose(estimator.coef_, make(name).fit(X, Y, weights).coef_, rtol=1e-8, atol=1e-11)
+
+
+@pytest.mark.parametrize("alphas", [3.0, np.tile([0.0, 5.0, 0.5], 50)])
+def test_many_targets_are_read_once_and_keep_their_order(random, monkeypatch, alphas):
+    X, Y, weights = many_targets(random, "weighted", 150)
+    X[:, 0] += 1e6
+    passes, reduce = [], Dataset.reduce
+    monkeypatch.setattr(Dataset, "reduce", lambda *given, **named: passes.append(1) or reduce(*given, **named))
+    estimator = fitline.Ridge(alphas).fit(X, Y, weights)
+    assert len(passes) == 1
+    right = linear_model.Ridge(alphas, solver="svd").fit(X, Y, weights)
+    estimator = pickle.loads(pickle.dumps(estimator))
+    assert_allclose(estimator.predict(X), right.predict(X), atol=1e-7)
+    halves = fitline.Ridge(alphas).fit(X[:99], Y[:99], weights[:99]).partial_fit(X[99:], Y[99:], weights[99:])
+    assert_allclose(halves.coef_, right.coef_, atol=1e-8)
+    Y[7, 149] = np.nan
+    with pytest.raises(FitlineError, match=r"NaN.*row 8"):
+        estimator.fit(X, Y)
+
+
+def test_only_the_estimators_import_scikit_learn():
+    code = f"""
+import sys, fitline
+from fitline.cli.main import script
+fitline.fit({str(HOUSES)!r}, penalty="lasso", checks=False)
+sys.argv[1:] = ["fit", {str(HOUSES)!r}]
+try: script()
+except SystemExit as end: assert not end.code
+assert "sklearn" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_metadata_is_routed_and_a_notebook_shows_the_estimator(random):
+    X, y = linear_data(random)
+    weights = random.uniform(0.1, 3, 200)
+    with config_context(enable_metadata_routing=True):
+        ours, theirs = (
+            make_pipeline(each("Lasso").set_fit_request(sample_weight=True)).fit(X, y, sample_weight=weights)
+            for each in (make, peer)
+        )
+        assert ours.score(X, y) == pytest.approx(theirs.score(X, y), rel=1e-10)
+    assert "Lasso(alpha=0.05)" in ours[0]._repr_html_()
+
+
+def test_parameters_that_cannot_change_the_optimum_are_accepted(random):
+    X, y = linear_data(random)
+    X -= X.mean(axis=0)
+    for solver in ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"):
+        ridge = make("Ridge", solver=solver, tol=0.5).fit(X, y)
+        assert_allclose(ridge.coef_, peer("Ridge").fit(X, y).coef_)
+        assert ridge.solver_ == ("cholesky" if solver == "auto" else solver)
+    lasso = make("Lasso", selection="random", precompute=X.T @ X).fit(X, y, check_input=False)
+    assert_allclose(lasso.coef_, peer("Lasso").fit(X, y).coef_)
+    with pytest.raises(FitlineError, match="Gram matrix"):
+        make("Lasso", precompute=2 * X.T @ X).fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_tol_that_would_cut_a_real_direction_warns(random):
+    X, y = linear_data(random)
+    X[:, 0] /= 1000
+    assert_allclose(fitline.LinearRegression(tol=1e-5).fit(X, y).coef_, peer("LinearRegression").fit(X, y).coef_)
+    with pytest.warns(FitlineWarning, match="would drop 1 direction"):
+        fitline.LinearRegression(tol=0.01).fit(X, y)
+
+
+@pytest.mark.parametrize("shape", [(50, 6), (5, 9), (30, 130)])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_singular_values_and_rank_are_those_of_scikit_learn(random, shape, intercept):
+    X, y, weights = random.normal(2, 1, shape), random.normal(size=shape[0]), random.uniform(1, 2, shape[0])
+    X[:, 1] = 2 * X[:, 0]
+    ours, theirs = (each("LinearRegression", fit_intercept=intercept).fit(X, y, weights) for each in (make, peer))
+    assert_allclose(pickle.loads(pickle.dumps(ours)).singular_, theirs.singular_, atol=1e-9)
+    assert ours.rank_ == theirs.rank_
+
+
+def test_a_pickle_holds_one_triangle_of_the_summary(random):
+    estimator = fitline.LinearRegression().fit(random.normal(size=(1000, 300)), random.normal(size=1000))
+    assert len(pickle.dumps(estimator)) < 1.1 * 8 * 302 * 303 / 2
+
+
+@pytest.mark.parametrize("estimator", [*map(make, ALL), fitline.GradientDescentRegressor(0.1, 5)], ids=repr)
+@pytest.mark.parametrize("gap", [1, 1e-6, 0])
+def test_a_pickle_gives_the_same_model_and_goes_on(random, estimator, gap):
+    X, y = linear_data(random, 60)
+    X[:, 1] = X[:, 0] + gap * X[:, 1]
+    copy = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(estimator.fit(X, y)))))
+    assert_allclose(column(copy.model_, "std_error"), column(estimator.model_, "std_error"), rtol=1e-9)
+    assert str(copy.model_) == str(estimator.model_)
+    assert np.array_equal(copy.predict(X), estimator.predict(X))
+    if hasattr(copy, "partial_fit") and gap != 1e-6:
+        assert np.array_equal(copy.partial_fit(X, y + 1).coef_, estimator.partial_fit(X, y + 1).coef_)

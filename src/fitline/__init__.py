@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fitline.api.functions import fit, load, table
     from fitline.api.model import Model
     from fitline.estimators.auto import AutoRegression
+    from fitline.estimators.lasso_cv import ElasticNetCV, LassoCV
     from fitline.estimators.least_squares import (
         GradientDescentRegressor,
         LinearRegression,
@@ -17,19 +18,23 @@ if TYPE_CHECKING:
         RobustRegression,
     )
     from fitline.estimators.penalised import ElasticNet, Lasso, Ridge
+    from fitline.estimators.ridge_cv import RidgeCV
     from fitline.support.errors import FitlineError, FitlineWarning
 
 __all__ = [
     "AutoRegression",
     "ElasticNet",
+    "ElasticNetCV",
     "FitlineError",
     "FitlineWarning",
     "GradientDescentRegressor",
     "Lasso",
+    "LassoCV",
     "LinearRegression",
     "Model",
     "PolynomialRegression",
     "Ridge",
+    "RidgeCV",
     "RobustRegression",
     "__version__",
     "fit",
@@ -40,6 +45,7 @@ _HOMES = dict.fromkeys(("fit", "load", "table"), "api.functions") | {"Model": "a
 _HOMES |= {"AutoRegression": "estimators.auto"}
 _HOMES |= dict.fromkeys(("FitlineError", "FitlineWarning"), "support.errors")
 _HOMES |= dict.fromkeys(("ElasticNet", "Lasso", "Ridge"), "estimators.penalised")
+_HOMES |= dict.fromkeys(("ElasticNetCV", "LassoCV"), "estimators.lasso_cv") | {"RidgeCV": "estimators.ridge_cv"}
 
 
 def __getattr__(name: str) -> "Any":

@@ -251,8 +251,13 @@ _ALLOWED = {name: declared.allowed for name, declared in declarations(Options).i
     "flag": FLAG,
     "whole degree": _DEGREE,
     "alpha": STRENGTH,
-    "learning_rate": Allowed("a number above 0, or auto", POSITIVE.accepts),
+    "learning_rate": Allowed(
+        "a number above 0, or auto", lambda value: str(value) == "auto" or POSITIVE.accepts(value)
+    ),
     "jobs": Allowed("a whole number other than 0", lambda value: isinstance(value, Integral) and value != 0),
+    "ridge solver": one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
+    "gcv_mode": one_of("auto", "svd", "eigen"),
+    "selection": one_of("cyclic", "random"),
     "level": number("a number between 0 and 1, such as 0.95", 1e-9, 1 - 1e-15),
     "interval": one_of("prediction", "confidence"),
     "method": one_of("auto", "classical", "calibrated"),

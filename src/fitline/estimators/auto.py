@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fitline.estimators.protocol import Estimator, feature_names, refuse_not_finite, scikit_learns
+from fitline.estimators.base import Estimator, feature_names, refuse_not_finite, single_target
 from fitline.options import check_value
 from fitline.support.devices import Array, is_sparse, to_host
 from fitline.support.errors import FitlineError, FitlineWarning, counted
@@ -33,7 +33,7 @@ class AutoRegression(Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output, tags.input_tags.sparse, tags.input_tags.allow_nan = False, False, True
+        tags.input_tags.allow_nan = True
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -99,12 +99,6 @@ def _unclashed(rows: Any, y: Any, names: Array | None) -> tuple[Any, Any]:
 
 
 def _target(y: Any) -> Array:
-    target = to_host(realised(numeric(np.asarray(y) if hasattr(y, "columns") else y, "y")))
-    if target.ndim == 2 and target.shape[1] == 1:
-        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
-        warnings.warn(message, scikit_learns("DataConversionWarning", UserWarning), stacklevel=3)
-        target = target[:, 0]
-    if target.ndim != 1:
-        raise FitlineError(f"y should be a 1d array, but it has the shape {target.shape}. Fit one target at a time.")
+    target: Array = single_target(to_host(realised(numeric(np.asarray(y) if hasattr(y, "columns") else y, "y"))))
     refuse_not_finite(target[:, None], ("y",))
     return target

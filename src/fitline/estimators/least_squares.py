@@ -1,24 +1,30 @@
 """The regressors without a penalty."""
 
+import warnings
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from fitline.estimators.protocol import cannot_honour
-from fitline.estimators.regressor import Incremental, Regressor
+from fitline.estimators import singular
+from fitline.estimators.regressor import Incremental, Regressor, apart, together
+from fitline.estimators.state import factorised
+from fitline.estimators.targets import Group
 from fitline.options import check_value
-from fitline.passes.threads import cores
 from fitline.solvers import huber
 from fitline.solvers.descent import Descent
 from fitline.solvers.least_squares import LeastSquares
 from fitline.solvers.minimum_norm import AnyWidth
 from fitline.solvers.penalised import Penalised
 from fitline.solvers.problem import Penalty
-from fitline.solvers.solution import Solution, Solver
+from fitline.solvers.solution import Solution
+from fitline.support.devices import Array, is_sparse
+from fitline.support.errors import FitlineWarning, counted
 from fitline.terms.terms import Terms, Variable
 
 LEAST_SQUARES = AnyWidth(LeastSquares())
+_NOT_NEGATIVE = Penalised(Penalty(0.0, standardise=False, positive=True))
+_TOL = 1e-6
 
 
 @dataclass(eq=False, repr=False)
@@ -28,29 +34,48 @@ class LinearRegression(Incremental):
     _: KW_ONLY
     fit_intercept: bool = True
     copy_X: bool = True  # X is never written to, whichever it is
-    tol: float = 1e-6
+    tol: float = _TOL
     n_jobs: int | None = None
     positive: bool = False
     rank_: int = field(init=False)
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if self.tol > 1e-6:
-            cannot_honour("tol", self.tol, "it solves exactly, and never cuts real terms")
+    def _groups(self, targets: int) -> list[Group]:
+        return apart([_NOT_NEGATIVE] * targets) if self.positive else together(targets, LEAST_SQUARES)
 
-    def _workers(self) -> int | None:
-        return self.n_jobs if self.n_jobs is None or self.n_jobs > 0 else max(cores() + 1 + self.n_jobs, 1)
+    def _fit(self, X: Any, y: Any, sample_weight: Any, *, accumulate: bool) -> Self:
+        super()._fit(X, y, sample_weight, accumulate=accumulate)
+        if self.tol > _TOL and not (self.positive or is_sparse(X)) and "rank_" in vars(self):
+            self._warn_of_cuts()
+        return self
 
-    def _solves_targets_together(self) -> bool:
-        return not self.positive
-
-    def _solver(self, target: int, targets: int) -> Solver:
-        return Penalised(Penalty(0.0, standardise=False, positive=True)) if self.positive else LEAST_SQUARES
+    def _warn_of_cuts(self) -> None:
+        """For dense input, scikit-learn drops the directions whose singular values are under `tol` of the largest."""
+        values = self.singular_[: self.rank_]
+        if cut := np.count_nonzero(values < self.tol * values.max(initial=0.0)):
+            message = (
+                f"tol={self.tol:g} would drop {counted(int(cut), 'direction')} in which X varies. fitline keeps them, "
+                "and gives the least-squares optimum. To shrink weak directions, use Ridge."
+            )
+            warnings.warn(message, FitlineWarning, stacklevel=4)
 
     def _keep_extras(self, solutions: list[Solution]) -> None:
-        vars(self).pop("rank_", None)
-        if solutions[0].inference == "classical":
-            self.rank_ = solutions[0].rank - int(self.fit_intercept)
+        known, first = self.__dict__, solutions[0]
+        known.pop("rank_", None)
+        known.pop("_singular", None)
+        if first.inference == "classical":
+            self.rank_ = first.rank - int(self.fit_intercept)
+        elif not self.positive and (values := singular.of_held_rows(first.problem)) is not None:
+            self._singular, self.rank_ = values, int(np.count_nonzero(values))
+
+    @property
+    def singular_(self) -> Array:
+        """The singular values of X, largest first: centred if there is an intercept, and weighted."""
+        self._require_fitted("_state")
+        if "rank_" not in vars(self):
+            raise AttributeError("There is no singular_ with positive=True, or for sparse input this wide.")
+        if "_singular" in vars(self):
+            return self._singular
+        return singular.of_summary(factorised(self._state.solutions[0]))
 
 
 @dataclass(eq=False, repr=False)
@@ -67,11 +92,8 @@ class PolynomialRegression(Incremental):
     def _terms(self, features: int) -> Terms:
         return Terms.complete(features, int(self.degree))
 
-    def _solves_targets_together(self) -> bool:
-        return True
-
-    def _solver(self, target: int, targets: int) -> Solver:
-        return LEAST_SQUARES
+    def _groups(self, targets: int) -> list[Group]:
+        return together(targets, LEAST_SQUARES)
 
     @property
     def terms_(self) -> list[str]:
@@ -104,11 +126,11 @@ class GradientDescentRegressor(Incremental):
         if self.random_state is not None:
             check_value("seed", self.random_state, "random_state")
 
-    def _solver(self, target: int, targets: int) -> Solver:
+    def _groups(self, targets: int) -> list[Group]:
         rate = None if self.learning_rate == "auto" else float(self.learning_rate)
         settings = (rate, self.epochs, self.scale, self.init, self.tolerance, self.random_state or 0)
         # The textbook method steps on every column, dependent or not.
-        return Descent(LeastSquares(), *settings, every_term=rate is not None)
+        return apart([Descent(LeastSquares(), *settings, every_term=rate is not None)] * targets)
 
     def _keep_extras(self, solutions: list[Solution]) -> None:
         histories = [np.asarray(each.history) for each in solutions]
@@ -127,12 +149,10 @@ class RobustRegression(Regressor):
     max_iter: int = huber.MOST_ROUNDS
     n_iter_: int = field(init=False)
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_value("epochs", self.max_iter, "max_iter")
-
-    def _solver(self, target: int, targets: int) -> Solver:
-        return AnyWidth(huber.Huber(LeastSquares(), self.threshold, self.max_iter))
+    def _groups(self, targets: int) -> list[Group]:
+        return apart(
+            [AnyWidth(huber.Huber(LeastSquares(), self.threshold, self.max_iter or huber.MOST_ROUNDS))] * targets
+        )
 
     def _keep_extras(self, solutions: list[Solution]) -> None:
         self.n_iter_ = max(each.iterations for each in solutions)

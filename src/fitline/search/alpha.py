@@ -1,12 +1,13 @@
 """Choosing a penalty's strength: the one with the least held-out error."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.solvers import active_set
-from fitline.solvers.penalised import WIDE_FIT, is_wide
+from fitline.solvers import active_set, wide_sparse
+from fitline.solvers.penalised import SPARSE_SUMMARY_TERMS, WIDE_FIT, is_wide
 from fitline.solvers.problem import Penalty, Problem, RowsProblem, SummaryProblem
 from fitline.summary.summary import Summary
 from fitline.support import limits
@@ -35,25 +36,26 @@ def choose_alpha(
 
     Without `automatic` the given penalty is scored alone. With no `summaries` the rows are held.
     """
-
-    def problem(train: Summary | Rows) -> Problem:
-        if isinstance(train, Summary):
-            return SummaryProblem(train, basis.intercept, standardise=True)
-        return RowsProblem(train, basis, standardise=True)
-
-    def path(train: Summary | Rows) -> Array:
-        return _path(problem(train), penalty, alphas)
-
     alphas = [penalty.alpha]
     if automatic:
-        alphas = _grid(problem(summaries.total if summaries else scheme.data.hold(basis.terms, WIDE_FIT)), penalty)
-    if summaries:
-        scores = score(basis, summaries.rounds, path)
-    else:
-        scores = score(basis, held_rounds(scheme, basis.terms, WIDE_FIT), path)
+        whole = summaries.total if summaries else scheme.data.hold(basis.terms, WIDE_FIT)
+        alphas = _grid(problem_of(whole, basis, penalty), penalty)
+    rounds = summaries.rounds if summaries else held_rounds(scheme, basis.terms, WIDE_FIT)
+    scores = score_alphas(basis, rounds, penalty, np.array(alphas))
     errors = np.sqrt(scores.mse.clip(min=0.0)).tolist()
     compared = tuple(AlphaScore(*each) for each in zip(alphas, errors, strict=True) if np.isfinite(each[1]))
     return replace(penalty, alpha=alphas[scores.best()]), scores.only(scores.best()), compared if automatic else ()
+
+
+def problem_of(train: Summary | Rows, basis: Basis, penalty: Penalty) -> Problem:
+    if isinstance(train, Summary):
+        return SummaryProblem(train, basis.intercept, penalty.standardise)
+    return RowsProblem(train, basis, penalty.standardise)
+
+
+def score_alphas(basis: Basis, rounds: Iterable[tuple[Any, Sequence[Any]]], penalty: Penalty, alphas: Array) -> Scores:
+    """The rounds are all of summaries or all of rows. The alphas of a lasso go from the strongest down."""
+    return score(basis, rounds, lambda train: path(problem_of(train, basis, penalty), penalty, alphas))
 
 
 def _grid(problem: Problem, penalty: Penalty) -> list[float]:
@@ -74,13 +76,15 @@ def _grid(problem: Problem, penalty: Penalty) -> list[float]:
     return [float(f"{10 ** (step / 5):.2g}") for step in np.arange(np.ceil(first), last, -1)]
 
 
-def _path(problem: Problem, penalty: Penalty, alphas: list[float]) -> Array:
-    """Working coefficients for each alpha."""
-    l1, l2 = np.array([replace(penalty, alpha=alpha).strengths(problem.weight) for alpha in alphas]).T
-    if not l1.any():
-        values, vectors = problem.spectrum(np.arange(len(problem.diagonal)))
-        shrunk = (problem.correlations @ vectors)[:, None] / np.maximum(
-            values[:, None] + l2, 1e-14 * values.max(initial=0.0) + 1e-300
-        )
-        return problem.working(vectors @ shrunk)
-    return problem.working(active_set.path(problem, l1, l2))
+def path(problem: Problem, penalty: Penalty, alphas: Array) -> Array:
+    """Working coefficients for each alpha. Ridge on held rows may have several targets, which are a third axis."""
+    l1, l2 = np.outer(replace(penalty, alpha=1.0).strengths(problem.weight), alphas)
+    if l1.any() or penalty.positive:
+        return problem.working(active_set.path(problem, l1, l2, penalty.positive))
+    if isinstance(problem, RowsProblem) and problem.sparse and len(problem.diagonal) > SPARSE_SUMMARY_TERMS:
+        slopes = np.stack([wide_sparse.solve(problem, each, None)[0].T for each in l2], axis=1)
+    else:
+        directions, gains = problem.inverses(l2)
+        along = np.atleast_2d(problem.correlations @ directions).T
+        slopes = np.tensordot(directions, gains[:, :, None] * along[:, None, :], axes=1)
+    return problem.working(slopes if problem.correlations.ndim == 2 else slopes[:, :, 0])

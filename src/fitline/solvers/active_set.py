@@ -7,12 +7,14 @@ falls in every round, and the end is the exact optimum however correlated the te
 
 import numpy as np
 
+from fitline.solvers import all_strengths
 from fitline.solvers.cholesky import whitener_of
-from fitline.solvers.problem import Penalty, Problem
+from fitline.solvers.problem import Penalty, Problem, SummaryProblem
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 
 MOST_ROUNDS = 1000
+_TERMS_PER_STRENGTH = 8  # past this, taking the strengths together saves little and may waste much
 
 
 def minimise(
@@ -88,12 +90,17 @@ def _damped_whitener(curvature: Array) -> Array:
     raise FitlineError("The terms are too nearly constant for a penalised fit. Centre them, or lower --degree.")
 
 
-def path(problem: Problem, l1: Array, l2: Array) -> Array:
-    """A column of slopes for each pair of strengths, from the strongest down. Each starts from the last."""
-    columns = [np.zeros(len(problem.diagonal))]
-    for strengths in zip(l1, l2, strict=True):
-        columns.append(minimise(problem, *strengths, start=columns[-1])[0])
-    return np.array(columns[1:]).T
+def path(problem: Problem, l1: Array, l2: Array, positive: bool = False) -> Array:
+    """A column of slopes for each pair of strengths, from the strongest down.
+
+    Those that do not settle all at once are taken one by one, each starting from the last.
+    """
+    found, settled = np.zeros((len(l1), len(problem.diagonal))), np.zeros(len(l1), dtype=bool)
+    if isinstance(problem, SummaryProblem) and len(l1) > max(1, len(problem.diagonal) / _TERMS_PER_STRENGTH):
+        found, settled = all_strengths.settle(problem, l1, l2, positive)
+    for place in np.flatnonzero(~settled):
+        found[place] = minimise(problem, l1[place], l2[place], positive, found[place - 1] if place else None)[0]
+    return found.T
 
 
 def duality_gap(problem: Problem, penalty: Penalty, slopes: Array) -> float:

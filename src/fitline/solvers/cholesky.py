@@ -41,5 +41,5 @@ def solve(basis: Basis, summary: Summary, candidates: Array) -> Solution | None:
     except np.linalg.LinAlgError:
         return None
     projections = whitener.T.dot(gram[:size, size:])
-    rss = np.maximum(gram.diagonal()[size:] - np.vecdot(projections.T, projections.T), 0.0)
+    rss = np.maximum(summary.squares[size:] - np.vecdot(projections.T, projections.T), 0.0)
     return Solution(basis, summary, whitener.dot(projections), kept, rss, whitener, projections, null)

@@ -33,18 +33,20 @@ class LeastSquares(Solver):
         summary = summary or summarise(data, basis, Precision.SINGLE if data.table.mlx else Precision.DOUBLE)
         if self.strict:
             require_rows(summary.rows, basis)
-        while (solution := self._attempt(data, basis, summary)) is None:
+        while (solution := self.solve_at_once(data, basis, summary)) is None:
             finer = Precision.DOUBLE if summary.precision is Precision.SINGLE else Precision.EXTENDED
             basis = sharpened(data, basis)
             summary = summarise(data, basis, finer)
         return solution
 
-    def _attempt(self, data: Dataset, basis: Basis, summary: Summary) -> Solution | None:
+    def solve_at_once(self, data: Dataset, basis: Basis, summary: Summary) -> Solution | None:
         """None where the summary is not precise enough. An extended summary gives a solution or an error."""
         penalised = summary
         if self.ridge:
-            added = np.diag(np.concatenate([[0.0], self.ridge(summary), np.zeros(summary.targets)]))
-            penalised = replace(summary, sums=Extended.of(summary.sums) + added)
+            added, terms = np.zeros(summary.sums.shape), np.arange(1, summary.size)
+            added[terms, terms] = self.ridge(summary)
+            is_extended = summary.precision is Precision.EXTENDED
+            penalised = replace(summary, sums=(Extended.of(summary.sums) if is_extended else summary.gram) + added)
         # BLAS's threads go on spinning after a call. At these sizes that costs the next pass more than they save.
         with blas.single_threaded() if 48 < summary.size <= 1200 else nullcontext(), np.errstate(all="ignore"):
             solution = self._quickly(basis, penalised)

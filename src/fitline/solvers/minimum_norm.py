@@ -36,7 +36,10 @@ class AnyWidth(Solver):
         if not isinstance(self.narrow, LeastSquares) and solution.rss[0] > 1e-20 * solution.summary.norms[-1] ** 2:
             raise FitlineError("This loss needs a summary, and these columns are too many for one. Use Ridge.")
         caveat = "With this many terms the fit is solved on the rows, so it has no standard errors."
-        return replace(solution, inference="none", caveat=caveat, problem=None)
+        return replace(solution, inference="none", caveat=caveat)
+
+    def solve_at_once(self, data: Dataset, basis: Basis, summary: Summary) -> Solution | None:
+        return self.narrow.solve_at_once(data, basis, summary)
 
 
 def minimum_norm(solution: Solution) -> Solution:

@@ -41,6 +41,14 @@ class Penalised(Solver):
             solution = self._ridge().solve(data, basis, summary)
         else:
             solution = self._by_active_set(data, basis, summary or summarise(data, basis, Precision.DOUBLE))
+        return self._described(solution)
+
+    def solve_at_once(self, data: Dataset, basis: Basis, summary: Summary) -> Solution | None:
+        solution = self._ridge().solve_at_once(data, basis, summary) if self.penalty.smooth else None
+        return solution and self._described(solution)
+
+    def _described(self, solution: Solution) -> Solution:
+        penalty = self.penalty
         return replace(solution, method=penalty.description, inference="none", caveat=_CAVEAT, penalty=penalty)
 
     def _ridge(self, allowed: Array | None = None) -> LeastSquares:
@@ -81,19 +89,13 @@ def fit_held(
     rows = data.hold(basis.terms, WIDE_FIT)
     problem = RowsProblem(rows, basis, penalty.standardise)
     l1, l2 = penalty.strengths(problem.weight)
-    targets, iterations = (rows.target - basis.target_shifts).T, 1
     if not penalty.smooth:
         found, iterations = active_set.minimise(problem, l1, l2, penalty.positive, start, most_iterations)
         slopes = found[None]
     elif problem.sparse or len(basis.terms) < len(rows):
-        slopes = np.empty((len(targets), len(basis.terms)))
-        for place, target in enumerate(targets):
-            problem.aim_at(target, basis.intercept)
-            slopes[place], iterations = wide_sparse.solve(problem, l2, most_iterations)
+        slopes, iterations = wide_sparse.solve(problem, l2, most_iterations)
     else:
-        problem.aim_at(targets, basis.intercept)
-        slopes = wide.solve(problem, l2).T
-    problem.aim_at(targets if len(targets) > 1 else targets[0], basis.intercept)
+        slopes, iterations = wide.solve(problem, l2).T, 1
     coefficients, rss = problem.working(slopes.T), np.sum((problem.target - problem.fitted(slopes)) ** 2, axis=1)
     no_terms = Basis(Terms.of(0, []), basis.intercept, np.empty(0), np.empty(0), basis.target_shifts)
     totals = summarise(resident(replace(rows, values=rows.target[:, :0]), data.labels), no_terms, Precision.DOUBLE)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from fitline.support.errors import FitlineError
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows, weights_of
+
+_UNEQUAL = 1e6  # the ratio of sums of squares from which terms count as being in very different units
 
 
 @dataclass(frozen=True)
@@ -69,10 +72,24 @@ class Problem(ABC):
         values, vectors = np.linalg.eigh(self.block(places))
         return values.clip(min=0), vectors
 
+    def inverses(self, l2: Array) -> tuple[Array, Array]:
+        """Directions D, and a column of gains g for each strength, so that D diag(g) D' solves with G + l2."""
+        every, sizes = np.arange(len(self.diagonal)), self.diagonal[self.diagonal > 0] + l2.min()
+        if len(every) < self.rows and sizes.max(initial=0.0) > _UNEQUAL * sizes.min(initial=np.inf):
+            # Eigenvalues are accurate only beside the largest. Those that a penalty acts on are the inverse's largest.
+            least = l2.min() + 1e-15 * (len(every) + 10) * self.diagonal + (self.diagonal == 0)
+            whitener = np.linalg.inv(np.linalg.cholesky(self.block(every) + np.diag(least)).T)
+            values, vectors = np.linalg.eigh(whitener.T @ whitener)
+            return whitener @ vectors, 1 / (1 + np.outer(values.clip(min=0), l2 - l2.min()))
+        values, vectors = self.spectrum(every)
+        # A direction that rounding alone could give is left out, as in the minimum-norm solution.
+        sums = values[:, None] + l2
+        return vectors, 1 / np.where(sums > 1e-14 * values.max(initial=0.0), sums, np.inf)
+
     def working(self, slopes: Array) -> Array:
-        """Each column of slopes as coefficients on the working basis."""
-        slopes = slopes / self.scales[:, None]
-        return np.vstack([self.target_centre - self.centres @ slopes, slopes])
+        """Each column of slopes as coefficients on the working basis. With several targets, those are the last axis."""
+        slopes = (slopes.T / self.scales).T
+        return np.concatenate([[self.target_centre - (slopes.T @ self.centres).T], slopes])
 
 
 def _scales(centred: Array, weight: float, standardise: bool) -> Array:
@@ -140,10 +157,11 @@ class RowsProblem(Problem):
         diagonal = squares - self.weight * self.pending**2
         self.factors = (diagonal > 1e-14 * uncentred) / self.scales
         self.transposed, self.diagonal = transposed, diagonal * self.factors**2
-        self.aim_at(rows.target[:, 0] - basis.target_shifts[0], basis.intercept)
+        targets = (rows.target - basis.target_shifts).T
+        self.aim_at(targets if len(targets) > 1 else targets[0], basis.intercept)
 
     def aim_at(self, target: Array, intercept: bool) -> None:
-        """`target` may have a row for each of several. So may the slopes and residuals of the next two methods."""
+        """`target` may have a row for each of several. So may the slopes and residuals of `fitted` and `correlate`."""
         self.target_centre = target @ self.roots**2 / self.weight if intercept else np.zeros(target.shape[:-1])
         self.target = np.asarray((target - self.target_centre[..., None]) * self.roots, dtype=np.float64)
         self.correlations, self.total = self.correlate(self.target), np.vecdot(self.target, self.target)
@@ -160,7 +178,9 @@ class RowsProblem(Problem):
         return self.correlate(self.target - self.fitted(slopes))
 
     def block(self, places: Array) -> Array:
-        transposed, pending, factors = self.transposed[places], self.pending[places], self.factors[places]
+        is_whole = np.array_equal(places, np.arange(len(self.diagonal)))
+        transposed = self.transposed if is_whole else self.transposed[places]
+        pending, factors = self.pending[places], self.factors[places]
         gram = (
             (transposed @ transposed.T).toarray() - self.weight * np.outer(pending, pending)
             if self.sparse
@@ -175,3 +195,13 @@ class RowsProblem(Problem):
         values, vectors = np.linalg.eigh(transposed.T @ transposed)
         real = values > 1e-13 * values[-1]
         return values[real], transposed @ (vectors[:, real] / np.sqrt(values[real]))
+
+    @cached_property
+    def kernel(self) -> Array:
+        """The product of each row with each other, as G is that of the terms."""
+        if not self.sparse:
+            scaled = self.transposed * self.factors[:, None]
+            return np.asarray(scaled.T @ scaled)
+        scaled, pending = self.transposed.multiply(self.factors[:, None]).tocsr(), self.pending * self.factors
+        crossed = np.outer(scaled.T @ pending - pending @ pending / 2 * self.roots, self.roots)
+        return np.asarray((scaled.T @ scaled).toarray() - crossed - crossed.T)

@@ -47,5 +47,6 @@ def refine(solution: Solution, data: Dataset) -> Solution | None:
         coefficients=solution.coefficients + whitener @ steps,
         rss=np.where(solution.rss > 0, (gram.diagonal()[rank:] - np.sum(steps**2, axis=0)).clip(min=0), 0.0),
         whitener=whitener,
+        is_refined=True,
         projections=mending.T @ gram[:rank, :rank] @ Extended.of(solution.projections).high + steps,
     )

@@ -38,6 +38,7 @@ class Solution:
     projections: Real | None = None  # the coefficients in that orthonormal basis
     null: Array | None = None  # for each term that is not kept, its combination with earlier terms that is always 0
     zero: Array | None = None  # raw coefficients of an exact fit that are 0 to within their rounding error
+    is_refined: bool = False  # whether the whitener was mended from the rows, so that the summary cannot give it again
 
     method: str = "least squares"
     inference: Literal["classical", "huber", "none"] = "classical"  # which formulas give its standard errors
@@ -111,6 +112,10 @@ class Solver(ABC):
     @abstractmethod
     def solve(self, data: Dataset, basis: Basis, summary: Summary | None = None) -> Solution:
         """Fit the training rows. Give their `summary` on this basis, if one is at hand."""
+
+    def solve_at_once(self, data: Dataset, basis: Basis, summary: Summary) -> Solution | None:
+        """All the targets by one factorisation of this summary. None where that will not do."""
+        return None
 
 
 def raw_basis(terms: Terms, preview: Rows, intercept: bool) -> Basis:

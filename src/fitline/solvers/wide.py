@@ -10,8 +10,8 @@ from fitline.support.devices import Array
 
 def solve(problem: RowsProblem, l2: float) -> Array:
     """A column of slopes for each of the problem's targets."""
-    transposed, targets = problem.transposed * problem.factors[:, None], problem.target.T
-    products = transposed.T @ transposed + l2 * np.eye(problem.rows)
+    transposed, targets = problem.transposed * problem.factors[:, None], np.atleast_2d(problem.target).T
+    products = problem.kernel + l2 * np.eye(problem.rows)
     with suppress(np.linalg.LinAlgError):
         duals = np.linalg.solve(products, targets)
         slopes = transposed @ duals

@@ -42,9 +42,14 @@ class Summary:
     # Where levels are absorbed, the norms before their effects were taken away. Lost digits are judged by those.
     gross_norms: Array | None = None
 
+    @property
+    def squares(self) -> Array:
+        """Of the constant, each term and each target."""
+        return np.asarray(rounded(self.sums).diagonal())
+
     @cached_property
     def norms(self) -> Array:
-        return np.asarray(np.sqrt(rounded(self.sums).diagonal())) if self.gross_norms is None else self.gross_norms
+        return np.asarray(np.sqrt(self.squares)) if self.gross_norms is None else self.gross_norms
 
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(

@@ -78,8 +78,11 @@ def score(basis: Basis, rounds: Iterable[tuple[S, Sequence[S]]], fit: Callable[[
 def _squared_errors(basis: Basis, test: Summary | Rows, coefficients: Array) -> tuple[Array, float]:
     if isinstance(test, Summary):
         return test.squared_errors(coefficients), test.weight
-    expanded = basis.expand(test.values, test.target)
     weights = weights_of(test)
+    if basis.terms.stay_sparse(test.values):  # such terms are never shifted
+        errors = test.target - basis.target_shifts - coefficients[0] - test.values @ coefficients[1:]
+        return weights @ errors**2, weights.sum()
+    expanded = basis.expand(test.values, test.target)
     return (expanded[-1] - coefficients.T @ expanded[:-1]) ** 2 @ weights, weights.sum()
 
 

@@ -134,7 +134,7 @@ class ArrayTable(Table):
             self.distant = "a GPU"
         self.resident_rows = self.X.shape[0]
 
-    def of_targets(self, targets: slice) -> "ArrayTable":
+    def of_targets(self, targets: slice | Array) -> "ArrayTable":
         one = type(self)(self.X, self.y[:, targets], self.weights, self.features)
         one.mlx, one.runner = self.mlx, self.runner
         return one

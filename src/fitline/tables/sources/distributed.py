@@ -75,7 +75,7 @@ class DaskArrayTable(ArrayTable):
             raise FitlineError(f"The shape of {name.lower()} is {array.shape}. Give one value for each row.")
         return array
 
-    def of_targets(self, targets: slice) -> ArrayTable:
+    def of_targets(self, targets: slice | Array) -> ArrayTable:
         X, y, weights = self.given
         return DaskArrayTable(X, getattr(y, "iloc", y)[:, targets], weights, self.features)
 

@@ -1,67 +1,41 @@
-"""scikit-learn's protocol: parameters, tags, validation and its wording. Fitting never imports scikit-learn."""
+"""What every estimator adds to scikit-learn's base classes: quick checks of its input, in scikit-learn's wording."""
 
-import inspect
-import sys
 import warnings
-from functools import cache, partial
-from typing import Any, NoReturn, Self
+from abc import ABC, abstractmethod
+from functools import partial
+from numbers import Real
+from typing import Any
 
 import numpy as np
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, RegressorMixin
 
 from fitline.support.devices import AnyArray, Array, beside, is_a, is_sparse, namespace, to_host
-from fitline.support.errors import FitlineError, RowError, listed, quoted
+from fitline.support.errors import FitlineError, RowError, quoted
 from fitline.tables.opening import array_table, is_dask
 from fitline.tables.sources.arrays import ArrayTable, Columns, numeric, realised
 from fitline.terms.rows import Rows, all_finite, checked_weights, first_cell, weights_of
 
 
-class Estimator:
+class NotFittedError(FitlineError, exceptions.NotFittedError):  # type: ignore[misc]
+    pass
+
+
+class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """A subclass is a dataclass of its parameters, and checks them only in `fit`."""
 
     n_features_in_: int
     feature_names_in_: Array
 
-    @classmethod
-    @cache
-    def _defaults(cls) -> dict[str, Any]:
-        return {name: each.default for name, each in sorted(inspect.signature(cls).parameters.items())}
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._defaults()}
-
-    def set_params(self, **params: Any) -> Self:
-        known = self.get_params()
-        for name, value in params.items():
-            if name not in known:
-                raise FitlineError(f"Invalid parameter {name!r} for {type(self).__name__}. It has {listed(known, 20)}.")
-            setattr(self, name, value)
-        return self
-
-    def __repr__(self) -> str:
-        defaults = self._defaults()
-        changed = (
-            f"{name}={value!r}" for name, value in self.get_params().items() if repr(value) != repr(defaults[name])
-        )
-        return f"{type(self).__name__}({', '.join(changed)})"
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
-
-        return Tags(
-            estimator_type="regressor",
-            target_tags=TargetTags(required=True, multi_output=True),
-            regressor_tags=RegressorTags(),
-            input_tags=InputTags(sparse=True),
-        )
-
     def __sklearn_is_fitted__(self) -> bool:
         return "coef_" in vars(self)
 
-    def predict(self, X: Any) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def predict(self, X: Any) -> Any: ...
 
+    @abstractmethod
     def _predicted(self, matrix: Any) -> Any:
-        raise NotImplementedError
+        """For features that have been checked."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the targets. For a constant target it is 1 if the predictions are exact, and else 0."""
@@ -81,8 +55,8 @@ class Estimator:
         parts = outcome.unwrap()
         refuse_zero_weights(len(parts))
         if sum(outcome.rows) < 2:
-            category = scikit_learns("UndefinedMetricWarning", UserWarning)
-            warnings.warn("R^2 score is not well-defined with less than two samples.", category, stacklevel=2)
+            message = "R^2 score is not well-defined with less than two samples."
+            warnings.warn(message, exceptions.UndefinedMetricWarning, stacklevel=2)
             return np.nan
         weights, means, totals, errors = np.array(parts).transpose(1, 0, 2)
         totals = (totals + weights * (means - means[0] - np.average(means - means[0], 0, weights)) ** 2).sum(axis=0)
@@ -91,15 +65,15 @@ class Estimator:
 
     def _require_fitted(self, attribute: str = "coef_") -> None:
         if attribute not in vars(self):
-            raise _not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _table(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> tuple[ArrayTable, Array | None]:
         """The checked input of `fit`, and its feature names. Without `reset` it must match what was fitted."""
         if y is None:
             raise FitlineError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         names, matrix = feature_names(X), self._features(X, reset=reset)
-        if isinstance(sample_weight, int | float):
-            sample_weight = _repeated(sample_weight, X if is_dask(X) else matrix)
+        if sample_weight is not None and isinstance(sample_weight, Real):
+            sample_weight = _repeated(float(sample_weight), X if is_dask(X) else matrix)
         # Dask's frames go as they are: arrays made of each would be shuffled apart.
         matrix, y = X if is_dask(X) else matrix, y if is_dask(y) else _matrix(y, "y")
         table = array_table(matrix, y, sample_weight, None if names is None else names.tolist())
@@ -108,7 +82,7 @@ class Estimator:
 
     def _remember_features(self, count: int, names: Array | None) -> None:
         self.n_features_in_ = count
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = names
 
@@ -155,21 +129,6 @@ class Estimator:
                 "The feature names should match those that were passed during fit.\n"
                 + ("".join(details) or "Feature names must be in the same order as they were in fit.\n")
             )
-
-
-def scikit_learns(name: str, otherwise: type) -> Any:
-    """A caller who catches or filters one of scikit-learn's classes has imported it."""
-    return getattr(sys.modules.get("sklearn.exceptions"), name, otherwise)
-
-
-def _not_fitted(message: str) -> Exception:
-    return _not_fitted_class(scikit_learns("NotFittedError", AttributeError))(message)
-
-
-@cache
-def _not_fitted_class(base: type) -> type[Exception]:
-    """Pickle cannot find such a class by name, so its errors are rebuilt by `_not_fitted`."""
-    return type("NotFittedError", (FitlineError, base), {"__reduce__": lambda error: (_not_fitted, error.args)})
 
 
 def feature_names(X: Any) -> Array | None:
@@ -244,10 +203,6 @@ def refuse_zero_weights(used: int) -> None:
         raise FitlineError("The weights in sample_weight are all zero. Give some row a weight above zero.")
 
 
-def cannot_honour(name: str, value: Any, reason: str) -> NoReturn:
-    raise FitlineError(f"fitline cannot honour {name}={value!r}: {reason}. Leave {name} at its default.")
-
-
 def _score_sums(rows: Rows) -> Array:
     """For each target: the weight, the mean, the squares about the mean, and the squared errors."""
     xp = namespace(rows.target)
@@ -262,3 +217,14 @@ def _score_sums(rows: Rows) -> Array:
         weights @ (target - rows.values) ** 2,
     ]
     return to_host(xp.stack(sums))
+
+
+def single_target(y: Any) -> Any:
+    """For an estimator that takes one. A matrix of one column will do."""
+    if y.ndim == 2 and y.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+        warnings.warn(message, exceptions.DataConversionWarning, stacklevel=4)
+        return y[:, 0]
+    if y.ndim != 1:
+        raise FitlineError(f"y should be a 1d array, but it has the shape {y.shape}. Fit one target at a time.")
+    return y

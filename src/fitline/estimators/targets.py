@@ -1,0 +1,117 @@
+"""Fitting any number of targets, with as few passes and factorisations as their solvers allow."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.estimators.base import load, refuse_zero_weights
+from fitline.solvers.penalised import is_wide
+from fitline.solvers.solution import Solution, Solver
+from fitline.summary.bordered import Bordered, summarise_bordered
+from fitline.summary.summarise import Batch
+from fitline.summary.summary import Summary
+from fitline.support.devices import Array, is_sparse, on_device
+from fitline.tables.sources.arrays import ArrayTable
+from fitline.terms.basis import Basis
+from fitline.terms.dataset import Counts, Dataset
+from fitline.terms.terms import Terms
+
+# An ordinary summary is a square matrix of the terms and the targets, so it takes many targets a piece at a time.
+# A piece is at least this large, and as large as the terms, whose own products each piece holds again.
+_PIECE = 128
+_FEW_TARGETS = 16  # for so many, their products with each other cost little
+
+
+class Group(NamedTuple):
+    """Targets that one solver takes together."""
+
+    targets: Array
+    solver: Solver
+
+
+@dataclass(slots=True)
+class Task:
+    table: ArrayTable
+    labels: tuple[str, ...]
+    terms: Terms
+    intercept: bool
+    dataset: Callable[..., Dataset]  # a `Batch` where more rows may follow
+
+    @property
+    def targets(self) -> int:
+        return 1 if self.table.y.ndim == 1 else int(self.table.y.shape[1])
+
+    def data(self, targets: Array | None = None, earlier: Summary | None = None) -> Dataset:
+        table = self.table
+        if targets is not None and len(targets) < self.targets:
+            is_run = targets[-1] - targets[0] == len(targets) - 1
+            table = table.of_targets(slice(targets[0], targets[-1] + 1) if is_run else targets)
+        read, complete = partial(load, self.labels), type(table.X) is np.ndarray and table.weights is None
+        if earlier:
+            return Batch(table, read, self.labels, complete=complete, earlier=earlier)
+        return self.dataset(table, read, self.labels, vet=_vet, complete=complete)
+
+    def pieces(self, targets: Array) -> list[Array]:
+        most = max(_PIECE, len(self.terms))
+        return [targets[start : start + most] for start in range(0, len(targets), most)]
+
+
+# Some targets, their solution, and the rows that it read.
+Solved = tuple[Array, Solution, Dataset]
+
+
+def solve(task: Task, groups: list[Group]) -> Iterator[Solved]:
+    shared = _shared_pass(task, groups[0].solver) if len(groups) > 1 or task.targets > _FEW_TARGETS else None
+    for targets, solver in groups:
+        if shared:
+            yield from _from_shared(task, targets, solver, *shared)
+            continue
+        for piece in task.pieces(targets):
+            data = task.data(piece)
+            yield piece, solver.solve(data, solver.basis(task.terms, data.preview, task.intercept)), data
+
+
+def _shared_pass(task: Task, solver: Solver) -> tuple[Dataset, Basis, Bordered] | None:
+    table = task.table
+    if table.distant or table.mlx or on_device(table.X) or is_sparse(table.X):
+        return None
+    data = task.data()
+    if is_wide(data, task.terms):
+        return None
+    basis = solver.basis(task.terms, data.preview, task.intercept)
+    summary = summarise_bordered(data, basis)
+    return (data, basis, summary) if summary else None
+
+
+def _from_shared(
+    task: Task, targets: Array, solver: Solver, data: Dataset, basis: Basis, summary: Bordered
+) -> Iterator[Solved]:
+    if solution := solver.solve_at_once(data, _of_targets(basis, targets), summary.of_targets(targets)):
+        yield targets, solution, data
+        return
+    for piece in task.pieces(targets):
+        square = summary.of_targets(piece).square()
+        yield piece, solver.solve(task.data(piece), _of_targets(basis, piece), square), data
+
+
+def go_on(task: Task, targets: Array, solver: Solver, last: Solution) -> Iterator[Solved]:
+    """Add a batch to the `last` solution of these targets."""
+    for places in task.pieces(np.arange(len(targets))):
+        earlier = last.summary.of_targets(places).square() if isinstance(last.summary, Bordered) else last.summary
+        data = task.data(targets[places], earlier)
+        if len(data.preview):
+            yield targets[places], solver.solve(data, _of_targets(last.basis, places)), data
+        else:  # every weight is 0, so the batch only adds to the rows read
+            yield targets, last, data
+            return
+
+
+def _of_targets(basis: Basis, targets: Array) -> Basis:
+    return replace(basis, target_shifts=basis.target_shifts[targets])
+
+
+def _vet(counts: Counts) -> None:
+    refuse_zero_weights(sum(counts.used))
