@@ -89,6 +89,19 @@ def main():
     y = X @ random.normal(size=362) + random.normal(size=300_000)
     fits("sparse one-hot 300,000 × 362, dependent", "LinearRegression", X, y, peer={"tol": 1e-12})
 
+    for rows, columns, targets in ((2_000, 50, 1000), (10_000, 100, 500), (5_000, 300, 200)):
+        X = ordinary(rows, columns)[0]
+        Y = X @ random.normal(size=(columns, targets)) + random.normal(size=(rows, targets))
+        fits(f"{rows:,} × {columns}, {targets:,} targets", "Ridge", X, Y)
+    for rows, columns in ((500, 13), (5_000, 50), (100_000, 20)):
+        X, y = ordinary(rows, columns)
+        shape = f"{rows:,} × {columns}"
+        fits(shape, "LassoCV", X, y, 2, tolerance=0.05)
+        fits(shape, "ElasticNetCV", X, y, 2, tolerance=0.05)
+        fits(shape, "RidgeCV", X, y, 2)
+        fits(f"{shape}, 30 alphas", "RidgeCV", X, y, 2, alphas=np.logspace(-3, 3, 30))
+        fits(f"{shape}, 5 folds", "RidgeCV", X, y, 2, cv=5)
+
     for rows, columns in ((60, 4), (7_000, 37), (150_000, 55), (300, 2500)):
         X, y = ordinary(rows, columns)
         shape = f"{rows:,} × {columns:,}"

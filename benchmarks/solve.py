@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 from polars_ds.linear_models import LR
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, Ridge, SGDRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
@@ -104,6 +104,14 @@ def main():
         lambda: numpy_loop(X, y, 0.01, 500),
         100,
     )
+    X, y = ordinary(1_000_000, 8)
+    X = StandardScaler().fit_transform(X)
+    for epochs in (1, 5):
+        stochastic = fitline.GradientDescentRegressor(epochs=epochs, batch_size=1)
+        peer = SGDRegressor(penalty=None, max_iter=epochs, tol=None, random_state=0)
+        work = f"stochastic descent on 1,000,000 × 8, {epochs} epoch{'s' * (epochs > 1)}"
+        ours, theirs = (lambda each=each: each.fit(X, y).coef_ for each in (stochastic, peer))
+        race(work, ours, "SGDRegressor", theirs, 2, tolerance=0.05)
     extended = badly_conditioned()
     print(
         "",

@@ -128,7 +128,10 @@ class Options(ReadOptions):
     learning_rate: float | None = _option(
         None, or_auto(POSITIVE, None), DESCENT, "R|auto", "A number gives the textbook method. Default: auto.", _GD
     )
-    epochs: int | None = _option(None, whole(1, 10**7), DESCENT, "N", "The steps. Default: until it converges.", _GD)
+    epochs: int | None = _option(None, whole(1, 10**7), DESCENT, "N", "The passes. Default: until it converges.", _GD)
+    batch_size: int | None = _option(
+        None, whole(1, 10**12), DESCENT, "N", "The rows in a step; 1 is stochastic. Default: all.", _GD
+    )
     scale: str | None = _choice(None, "standard|minmax|none", DESCENT, "Of the terms. Default: standard.", _GD)
     init: str | None = _choice(None, "zeros|random", DESCENT, "Where to start. Default: zeros.", _GD)
     tolerance: float | None = _option(None, POSITIVE, DESCENT, "T", "Stop this near the optimum, in target SDs.", _GD)
@@ -137,7 +140,7 @@ class Options(ReadOptions):
     split: tuple[float, ...] | None = _option(
         None, SHARES, JUDGING, "80:20|70:20:10", "Shares of train, (validation,) test."
     )
-    seed: int = _option(0, whole(0, 2**32 - 1), JUDGING, "N", "Seeds the split, folds and --init random. Default: 0.")
+    seed: int = _option(0, whole(0, 2**32 - 1), JUDGING, "N", "Seeds the split, folds and descent. Default: 0.")
     time: str | None = _option(None, TEXT, JUDGING, "NAME", "A column that orders the rows: judge by later ones.")
     group: tuple[str, ...] = _option((), TEXTS, JUDGING, "A[,B]", "Rows that belong together: judge by new groups.")
     errors: str | None = _choice(
@@ -206,6 +209,7 @@ _IN_USE: dict[str, Callable[[Options], bool]] = {
     "--features": lambda options: options.features is not None,
     "--formula": lambda options: options.formula is not None,
     "--absorb": lambda options: bool(options.absorb),
+    "--batch-size": lambda options: options.batch_size is not None,
     "--scheduler": lambda options: options.scheduler is not None,
 }
 _CLASHES = (
@@ -223,6 +227,11 @@ _CLASHES = (
     ("--loss huber", "--absorb", "a level with few rows would fit its own outliers, which leaves nothing robust"),
     (_GD, "--penalty", "penalties have solvers of their own"),
     (_GD, "--loss huber", "Huber's loss has a solver of its own"),
+    ("--batch-size", "--scheduler", "its steps take the rows in turn, in one process"),
+    *(
+        ("--batch-size", each, "batches end short of the optimum, so they have no standard errors")
+        for each in ("--robust-errors", "--errors", "--lags")
+    ),
     ("--penalty", "--loss huber", "the penalties apply to squared error only"),
     ("--penalty", "--select", "both choose columns (--penalty lasso drops terms by itself)"),
     ("--penalty", "--robust-errors", "a penalised fit has no standard errors"),

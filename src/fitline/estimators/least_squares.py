@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from fitline.estimators import singular
 from fitline.estimators.regressor import Incremental, Regressor, apart, together
@@ -12,14 +13,16 @@ from fitline.estimators.state import factorised
 from fitline.estimators.targets import Group
 from fitline.options import check_value
 from fitline.solvers import huber
-from fitline.solvers.descent import Descent
+from fitline.solvers.batches import refuse_dask
+from fitline.solvers.descent import BATCH_GOAL, Descent
 from fitline.solvers.least_squares import LeastSquares
 from fitline.solvers.minimum_norm import AnyWidth
 from fitline.solvers.penalised import Penalised
 from fitline.solvers.problem import Penalty
 from fitline.solvers.solution import Solution
 from fitline.support.devices import Array, is_sparse
-from fitline.support.errors import FitlineWarning, counted
+from fitline.support.errors import FitlineError, FitlineWarning, counted
+from fitline.tables.sources.arrays import ArrayTable
 from fitline.terms.terms import Terms, Variable
 
 LEAST_SQUARES = AnyWidth(LeastSquares())
@@ -113,6 +116,7 @@ class GradientDescentRegressor(Incremental):
     epochs: int | None = None
     scale: str = "standard"
     _: KW_ONLY
+    batch_size: int | None = None
     init: str = "zeros"
     tolerance: float | None = None
     fit_intercept: bool = True
@@ -126,17 +130,34 @@ class GradientDescentRegressor(Incremental):
         if self.random_state is not None:
             check_value("seed", self.random_state, "random_state")
 
+    def _table(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> tuple[ArrayTable, Array | None]:
+        table, names = super()._table(X, y, sample_weight, reset=reset)
+        if self.batch_size:
+            refuse_dask(table)
+        return table, names
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add a batch, as the other regressors do. With `batch_size` that is refused."""
+        if self.batch_size is not None:
+            raise FitlineError(
+                "partial_fit keeps no rows, so it cannot shuffle them into batches. Leave batch_size out, or call fit."
+            )
+        return super().partial_fit(X, y, sample_weight)
+
     def _groups(self, targets: int) -> list[Group]:
         rate = None if self.learning_rate == "auto" else float(self.learning_rate)
-        settings = (rate, self.epochs, self.scale, self.init, self.tolerance, self.random_state or 0)
+        settings = (rate, self.epochs, self.scale, self.init, self.tolerance, self.random_state or 0, self.batch_size)
         # The textbook method steps on every column, dependent or not.
-        return apart([Descent(LeastSquares(), *settings, every_term=rate is not None)] * targets)
+        return apart([Descent(LeastSquares(), *settings, every_term=bool(rate or self.batch_size))] * targets)
 
     def _keep_extras(self, solutions: list[Solution]) -> None:
         histories = [np.asarray(each.history) for each in solutions]
         self.history_ = histories[0] if len(histories) == 1 else histories
         self.n_iter_ = max(map(len, histories))
         self.shortfall_ = max(each.shortfall for each in solutions)
+        if self.batch_size and not (self.epochs or self.tolerance) and self.shortfall_ > BATCH_GOAL:
+            message = f"Descent in batches ended {self.shortfall_:.2g} SDs of the target from the optimum."
+            warnings.warn(message, ConvergenceWarning, stacklevel=6)
 
 
 @dataclass(eq=False, repr=False)

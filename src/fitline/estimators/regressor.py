@@ -32,7 +32,7 @@ _CHECKED_AS = {
     **dict.fromkeys(
         ("fit_intercept", "positive", "copy_X", "warm_start", "store_cv_results", "alpha_per_target"), "flag"
     ),
-    **{name: name for name in ("learning_rate", "epochs", "scale", "init", "tolerance", "selection")},
+    **{name: name for name in ("learning_rate", "epochs", "batch_size", "scale", "init", "tolerance", "selection")},
     "degree": "whole degree",
     "n_jobs": "jobs",
     "solver": "ridge solver",

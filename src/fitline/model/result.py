@@ -38,6 +38,7 @@ class Result:
     statistics: Statistics
     metrics: dict[str, Metrics]  # of "later", "new_groups", "train", "validation", "test" and "cross_validated"
     history: tuple[float, ...] = ()
+    validation_history: tuple[float, ...] = ()
     importance: tuple[Importance, ...] = ()
     effects: tuple[Effect, ...] = ()
     equation: Printed = field(default_factory=Printed)

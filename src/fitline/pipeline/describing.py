@@ -48,6 +48,7 @@ def describe(
         statistics=statistics(solution, predictor.uncertainty),
         metrics={"train": train},
         history=() if solution.history is None else tuple(solution.history.tolist()),
+        validation_history=() if solution.validation_history is None else tuple(solution.validation_history.tolist()),
         importance=importance(solution, variables, predictor.uncertainty),
         effects=effects(averaging, sums, predictor, table, None if solution.penalty else solution.null),
         equation=equation,

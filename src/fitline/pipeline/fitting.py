@@ -16,6 +16,7 @@ from fitline.pipeline.describing import notes
 from fitline.search.auto.builder import build
 from fitline.search.choice import Choice, choose
 from fitline.search.dependence import looked_at
+from fitline.solvers.batches import refuse_dask
 from fitline.solvers.solution import Solution
 from fitline.summary.absorbing import absorb
 from fitline.tables.opening import surveying_if_surprised
@@ -29,6 +30,8 @@ from fitline.terms.terms import LeftOut, without
 
 
 def fit_table(table: Table, options: Options, inputs: Inputs) -> Fitted:
+    if options.batch_size:
+        refuse_dask(table)
     return surveying_if_surprised(lambda survey: _fit(table, options, inputs, survey))
 
 

@@ -56,9 +56,8 @@ def solver_for(options: Options) -> Solver:
         return Huber(least_squares)
     if options.solver == "gd":
         scale, init = options.scale or "standard", options.init or "zeros"
-        return Descent(
-            least_squares, options.learning_rate, options.epochs, scale, init, options.tolerance, options.seed
-        )
+        settings = (options.epochs, scale, init, options.tolerance, options.seed, options.batch_size)
+        return Descent(least_squares, options.learning_rate, *settings)
     return least_squares
 
 
@@ -121,7 +120,7 @@ def choose(design: Design, options: Options) -> Choice:
         )
     if scheme and options.select:
         choice = _selected(choice, design, summaries or Summaries.of(scheme, choice.basis))
-    if scheme and options.learning_rate:
+    if scheme and (options.learning_rate or options.batch_size):
         basis, summary = absorb(design.data, solver.basis(choice.basis.terms, preview, options.intercept))
         choice = replace(choice, basis=basis, summary=summary)
     return replace(choice, judged_by=judging_metric(design)) if scheme else choice

@@ -47,6 +47,7 @@ class Solution:
     surrogate: "Solution | None" = None  # the least-squares fit that importance is taken from, if this is not one
 
     history: Array | None = None  # descent's cost at the start of each epoch
+    validation_history: Array | None = None  # the same on the validation part, if there is one
     shortfall: float = 0.0  # how far descent's predictions ended from the optimum's, in SDs of the target
     ceiling: float = math.inf  # no fitted value is taken to be greater
     clipping: Clipping | None = None

@@ -19,14 +19,22 @@ def cost(fitted: Fitted, _: Detail) -> Chart:
     # Most of the fall comes early, so the first epochs are all kept.
     steps = (space(1, len(history), _EPOCH_STEPS).round() for space in (np.linspace, np.geomspace))
     epochs = np.union1d(*steps)
-    costs = np.array([history[int(epoch) - 1] for epoch in epochs], dtype=np.float64)
-    layers = [Layer("line", epochs, costs)]
+    places, held_out = epochs.astype(np.intp) - 1, fitted.result.validation_history
+    costs = np.array([history[place] for place in places], dtype=np.float64)
+    layers = [Layer("line", epochs, costs, "training" if held_out else "")]
     if len(epochs) <= 30:
         layers.append(Layer("dots", epochs, costs))
+    healthy = "When healthy: the cost falls, then levels off. A fall at the end means that descent stopped early."
+    if held_out:
+        layers.append(Layer("trend", epochs, np.array([held_out[place] for place in places]), "validation"))
+        healthy = (
+            "When healthy: both costs fall, then level off. If only the validation cost rises, that is overfitting."
+        )
+    costs = np.concatenate([layer.y for layer in layers])
     x = Axis("Epoch", "log" if len(history) > 2000 else "count")
     return Chart(
         "Cost by epoch",
-        "When healthy: the cost falls, then levels off. A fall at the end means that descent stopped early.",
+        healthy,
         (Panel(x, Axis("Cost", "log" if 0 < 100 * costs.min() < costs.max() else "number"), tuple(layers)),),
         (f"Drawn through {len(epochs):,} of {len(history):,} epochs.",) if len(epochs) < len(history) else (),
     )
