@@ -92,7 +92,7 @@ class _PathCV(Regressor):
         best = np.unravel_index(np.mean(errors, axis=2).argmin(), grids.shape)
         self.alpha_, self._ratio, self.mse_path_ = grids[best], ratios[best[0]], np.squeeze(errors)
         self.alphas_ = grids if isinstance(self.alphas, Integral) and len(ratios) > 1 else grids[0]
-        return self._fit_table(table, names)
+        return self._fit_task(self._task(table), names)
 
     def _grids(self, problem: Problem, ratios: list[float]) -> Array:
         """A row for each ratio, from the alpha at which every slope is 0 down to `eps` of that."""

@@ -12,7 +12,7 @@ import numpy as np
 from fitline.api.keywords import naming_keywords
 from fitline.estimators.base import Estimator, load
 from fitline.estimators.state import State
-from fitline.estimators.targets import Group, Solved, Task, go_on, solve
+from fitline.estimators.targets import Group, Shared, Solved, Task, go_on, solve
 from fitline.options import check_value
 from fitline.passes.threads import Threads, cores
 from fitline.solvers import linear
@@ -87,20 +87,25 @@ class Regressor(Estimator):
         self._check_parameters()
         earlier = vars(self).get("_state") if accumulate else None
         table, names = self._table(X, y, sample_weight, reset=earlier is None)
-        return self._fit_table(table, names, accumulate, earlier)
+        return self._fit_task(self._task(table, accumulate), names, earlier)
 
-    def _fit_table(
-        self, table: ArrayTable, names: Array | None, accumulate: bool = False, earlier: State | None = None
-    ) -> Self:
+    def _task(self, table: ArrayTable, accumulate: bool = False) -> Task:
         if (jobs := vars(self).get("n_jobs")) and isinstance(table.runner, Threads) and table.runner.workers is None:
             table.runner = Threads(workers(jobs))
-        labels, features = (*table.features, "y", "sample_weight"), table.X.shape[1]
-        task = Task(table, labels, self._terms(features), self.fit_intercept, Batch if accumulate else Dataset)
-        targets = task.targets
-        if not targets or (earlier and targets != earlier.estimates.shape[1]):
-            raise FitlineError(f"y has {targets} targets, which is none or not as many as in the earlier batches.")
+        labels, targets = (*table.features, "y", "sample_weight"), 1 if table.y.ndim == 1 else table.y.shape[1]
+        if not targets:
+            raise FitlineError("y has 0 targets. Give it a column for each.")
+        terms = self._terms(table.X.shape[1])
+        return Task(table, labels, terms, self.fit_intercept, targets, Batch if accumulate else Dataset)
+
+    def _fit_task(
+        self, task: Task, names: Array | None, earlier: State | None = None, shared: Shared | None = None
+    ) -> Self:
+        table, targets = task.table, task.targets
+        if earlier and targets != earlier.estimates.shape[1]:
+            raise FitlineError(f"y has {targets} targets, which is not as many as in the earlier batches.")
         groups = self._groups(targets)
-        solved = list(_continued(task, groups, earlier) if earlier else solve(task, groups))
+        solved = list(_continued(task, groups, earlier)) if earlier else solve(task, groups, shared)
         places, solutions = [each[0] for each in solved], [each[1] for each in solved]
         read = sum(solved[0][2].counts.read)
 
@@ -110,8 +115,8 @@ class Regressor(Estimator):
         if earlier:
             self._state = State(solutions, places, earlier.labels, earlier.rows_read + read)
         else:
-            self._state = State(solutions, places, labels, read)
-            self._remember_features(features, names)
+            self._state = State(solutions, places, task.labels, read)
+            self._remember_features(task.terms.variables, names)
         joint, flat = self._state.estimates, table.y.ndim == 1 or (targets == 1 and self._flat_single_target)
         self.coef_ = joint[1:, 0].copy() if flat else joint[1:].T.copy()
         self.intercept_ = 0.0

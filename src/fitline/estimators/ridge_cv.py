@@ -16,17 +16,17 @@ from fitline.api.keywords import naming_keywords
 from fitline.estimators.penalised import Ridge, ridge_groups
 from fitline.estimators.regressor import Regressor
 from fitline.estimators.searching import basis_of, checked_alphas, held, rounds_of, routed
-from fitline.estimators.targets import Group
+from fitline.estimators.targets import Group, shared_pass
 from fitline.options import check_value
 from fitline.search.alpha import path, problem_of
-from fitline.solvers.problem import Penalty, RowsProblem
+from fitline.solvers.problem import Penalty
 from fitline.support.devices import Array, is_sparse
 from fitline.support.errors import FitlineError, FitlineWarning
 from fitline.tables.sources.arrays import ArrayTable
 from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows, weights_of
 from fitline.validation.given import used_places
-from fitline.validation.ridge_one_out import deleted_residuals
+from fitline.validation.ridge_one_out import Deleted, by_rows, by_terms
 
 _RIDGE = Penalty(0.0, standardise=False)
 _SPARSE_SVD = (
@@ -78,36 +78,40 @@ class RidgeCV(Regressor):
         table, names = self._table(X, y, sample_weight, reset=True)
         if self.cv is None and self.gcv_mode == "svd" and is_sparse(table.X):
             warnings.warn(_SPARSE_SVD, FutureWarning, stacklevel=3)
-        rows = held(table)
+        rows, task, shared = held(table), self._task(table), None
         basis, for_scorer = basis_of(rows, self.fit_intercept), metadata.scorer.score if metadata else {}
         if not metadata and scorer and rows.weights is not None:
             for_scorer = _weights_for(scorer, rows.weights)
         self.__dict__.pop("cv_results_", None)
         if self.cv is None:
-            scores = self._one_out_scores(rows, basis, alphas, table.y.shape[1:], scorer, for_scorer)
+            used = len(rows) if rows.weights is None else np.count_nonzero(rows.weights)
+            if used < 2:
+                raise FitlineError("Leave-one-out needs at least two rows, but X has 1 sample.")
+            if used > len(basis.terms) + self.fit_intercept:
+                shared = shared_pass(task, task.data(), basis)
+            deleted = by_terms(rows, basis, shared.summary, alphas) if shared else by_rows(rows, basis, alphas)
+            scores = self._one_out_scores(rows, deleted, alphas, table.y.shape[1:], scorer, for_scorer)
         else:
             splits = check_cv(self.cv).split(X, y, **(metadata.splitter.split if metadata else {}))
             scores = self._fold_scores(rows, basis, alphas, table, list(splits), scorer, for_scorer)
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
         self.alpha_ = alphas[best]
         self.best_score_ = scores[best] if scores.ndim == 1 else scores[best, np.arange(len(best))]
-        return self._fit_table(table, names)
+        return self._fit_task(task, names, shared=shared)
 
     def _groups(self, targets: int) -> list[Group]:
         return ridge_groups(self.alpha_, targets)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def _one_out_scores(
-        self, rows: Rows, basis: Basis, alphas: Array, shape: tuple[int, ...], scorer: Any, metadata: dict[str, Any]
+        self, rows: Rows, deleted: Deleted, alphas: Array, shape: tuple[int, ...], scorer: Any, metadata: dict[str, Any]
     ) -> Array:
         """For each alpha, or each alpha and target. `shape` is that of a row of y."""
-        if np.count_nonzero(weights_of(rows)) < 2:
-            raise FitlineError("Leave-one-out needs at least two rows, but X has 1 sample.")
-        problem, count = RowsProblem(rows, basis, standardise=False), rows.target.shape[1]
+        count, all_roots = rows.target.shape[1], np.sqrt(weights_of(rows)) if scorer else np.empty(0)
         squares, kept = np.zeros((len(alphas), count)), []
-        for places, errors in deleted_residuals(problem, alphas, self.fit_intercept):
+        for places, errors in deleted:
             if scorer:
-                roots = problem.roots[places, None, None]
+                roots = all_roots[places, None, None]
                 kept.append(rows.target[places, None, :] - np.where(roots > 0, errors / roots, 0.0))
                 continue
             squares += np.einsum("ijk,ijk->jk", errors, errors)

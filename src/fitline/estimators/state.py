@@ -10,7 +10,6 @@ from fitline.solvers import cholesky, elimination
 from fitline.solvers.equation import Equation
 from fitline.solvers.minimum_norm import minimum_norm
 from fitline.solvers.solution import Solution
-from fitline.summary.bordered import Bordered
 from fitline.summary.summary import Precision, Summary
 from fitline.support.devices import Array
 from fitline.support.extended import Extended, each_part
@@ -84,7 +83,7 @@ def factorised(solution: Solution) -> Solution:
 class _Packed(NamedTuple):
     bare: Solution  # without the rest of these, or what its summary gives again
     summary: Summary | None  # folded; None in a surrogate that shares it
-    size: int
+    shape: tuple[int, ...]  # of its sums
     surrogate: Any
 
 
@@ -95,11 +94,11 @@ def _packed(solution: Solution, shared: Summary | None = None) -> _Packed:
         precision = Precision.EXTENDED if isinstance(solution.whitener, Extended) else Precision.DOUBLE
         bare = replace(bare, whitener=_Omitted(precision), projections=None)
     surrogate = solution.surrogate and _packed(solution.surrogate, summary)
-    return _Packed(bare, None if summary is shared else _folded(summary), summary.size, surrogate)
+    return _Packed(bare, None if summary is shared else _folded(summary), summary.sums.shape, surrogate)
 
 
 def _unpacked(packed: _Packed, shared: Summary | None = None) -> Solution:
-    summary = _unfolded(packed.summary, packed.size) if packed.summary else shared
+    summary = _unfolded(packed.summary, packed.shape) if packed.summary else shared
     assert summary is not None
     return replace(packed.bare, summary=summary, surrogate=packed.surrogate and _unpacked(packed.surrogate, summary))
 
@@ -108,28 +107,25 @@ def _unpickled(packed: list[_Packed], *rest: Any) -> State:
     return State(list(map(_unpacked, packed)), *rest)
 
 
-def _needed(size: int, targets: int) -> Array:
+def _needed(size: int, shape: tuple[int, ...]) -> Array:
     """A mask of the sums that say all: one triangle, less the products of one target with another."""
-    mask = np.eye(size + targets, dtype=bool)
-    mask[:size] = np.triu(np.ones((size, size + targets), dtype=bool))
+    mask = np.eye(shape[0], shape[1], dtype=bool)
+    mask[:size] = np.triu(np.ones((size, shape[1]), dtype=bool))
     return mask
 
 
 def _folded(summary: Summary) -> Summary:
     """With only the needed sums, in one row."""
-    if isinstance(summary, Bordered):
-        return replace(summary)  # a copy has nothing cached
-    return replace(summary, sums=summary.sums[_needed(summary.size, summary.targets)])
+    return replace(summary, sums=summary.sums[_needed(summary.size, summary.sums.shape)])
 
 
-def _unfolded(summary: Summary, size: int) -> Summary:
-    if isinstance(summary, Bordered):
-        return summary
-    needed = _needed(size, summary.targets)
+def _unfolded(summary: Summary, shape: tuple[int, ...]) -> Summary:
+    needed = _needed(shape[1] - summary.targets, shape)
 
     def mirrored(values: Array) -> Array:
-        sums = np.zeros(needed.shape)
-        sums[needed] = sums.T[needed] = values
+        sums = np.zeros(shape)
+        sums[needed] = values
+        sums[:, : shape[0]] += np.triu(sums[:, : shape[0]], 1).T
         return sums
 
     return replace(summary, sums=each_part(summary.sums, mirrored))

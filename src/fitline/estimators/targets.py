@@ -11,8 +11,8 @@ from fitline.estimators.base import load, refuse_zero_weights
 from fitline.solvers.penalised import is_wide
 from fitline.solvers.solution import Solution, Solver
 from fitline.summary.bordered import Bordered, summarise_bordered
-from fitline.summary.summarise import Batch
-from fitline.summary.summary import Summary
+from fitline.summary.summarise import Batch, summarise
+from fitline.summary.summary import Precision, Summary
 from fitline.support.devices import Array, is_sparse, on_device
 from fitline.tables.sources.arrays import ArrayTable
 from fitline.terms.basis import Basis
@@ -38,11 +38,8 @@ class Task:
     labels: tuple[str, ...]
     terms: Terms
     intercept: bool
+    targets: int
     dataset: Callable[..., Dataset]  # a `Batch` where more rows may follow
-
-    @property
-    def targets(self) -> int:
-        return 1 if self.table.y.ndim == 1 else int(self.table.y.shape[1])
 
     def data(self, targets: Array | None = None, earlier: Summary | None = None) -> Dataset:
         table = self.table
@@ -55,6 +52,8 @@ class Task:
         return self.dataset(table, read, self.labels, vet=_vet, complete=complete)
 
     def pieces(self, targets: Array) -> list[Array]:
+        if len(targets) <= _PIECE:
+            return [targets]
         most = max(_PIECE, len(self.terms))
         return [targets[start : start + most] for start in range(0, len(targets), most)]
 
@@ -63,27 +62,41 @@ class Task:
 Solved = tuple[Array, Solution, Dataset]
 
 
-def solve(task: Task, groups: list[Group]) -> Iterator[Solved]:
-    shared = _shared_pass(task, groups[0].solver) if len(groups) > 1 or task.targets > _FEW_TARGETS else None
+class Shared(NamedTuple):
+    """A pass that serves every target."""
+
+    data: Dataset
+    basis: Basis
+    summary: Bordered
+
+
+def solve(task: Task, groups: list[Group], shared: Shared | None) -> list[Solved]:
+    if not shared and (len(groups) > 1 or task.targets > _FEW_TARGETS) and _is_dense_here(task.table):
+        data = task.data()
+        if not is_wide(data, task.terms):
+            shared = shared_pass(task, data, groups[0].solver.basis(task.terms, data.preview, task.intercept))
+    solved: list[Solved] = []
     for targets, solver in groups:
         if shared:
-            yield from _from_shared(task, targets, solver, *shared)
+            solved += _from_shared(task, targets, solver, *shared)
             continue
         for piece in task.pieces(targets):
             data = task.data(piece)
-            yield piece, solver.solve(data, solver.basis(task.terms, data.preview, task.intercept)), data
+            solved.append((piece, solver.solve(data, solver.basis(task.terms, data.preview, task.intercept)), data))
+    return solved
 
 
-def _shared_pass(task: Task, solver: Solver) -> tuple[Dataset, Basis, Bordered] | None:
-    table = task.table
-    if table.distant or table.mlx or on_device(table.X) or is_sparse(table.X):
-        return None
-    data = task.data()
-    if is_wide(data, task.terms):
-        return None
-    basis = solver.basis(task.terms, data.preview, task.intercept)
+def _is_dense_here(table: ArrayTable) -> bool:
+    return not (table.distant or table.mlx or on_device(table.X) or is_sparse(table.X))
+
+
+def shared_pass(task: Task, data: Dataset, basis: Basis) -> Shared:
+    if task.targets <= _FEW_TARGETS or on_device(task.table.X):
+        return Shared(data, basis, Bordered.of(summarise(data, basis, Precision.DOUBLE)))
     summary = summarise_bordered(data, basis)
-    return (data, basis, summary) if summary else None
+    for piece in task.pieces(np.arange(task.targets)) if summary.is_doubtful else ():
+        summarise(task.data(piece), _of_targets(basis, piece), Precision.DOUBLE)  # it raises, and names the cause
+    return Shared(data, basis, summary)
 
 
 def _from_shared(

@@ -93,14 +93,23 @@ def _damped_whitener(curvature: Array) -> Array:
 def path(problem: Problem, l1: Array, l2: Array, positive: bool = False) -> Array:
     """A column of slopes for each pair of strengths, from the strongest down.
 
-    Those that do not settle all at once are taken one by one, each starting from the last.
+    Those that do not settle all at once are taken one by one, each starting from those before.
     """
     found, settled = np.zeros((len(l1), len(problem.diagonal))), np.zeros(len(l1), dtype=bool)
     if isinstance(problem, SummaryProblem) and len(l1) > max(1, len(problem.diagonal) / _TERMS_PER_STRENGTH):
         found, settled = all_strengths.settle(problem, l1, l2, positive)
     for place in np.flatnonzero(~settled):
-        found[place] = minimise(problem, l1[place], l2[place], positive, found[place - 1] if place else None)[0]
+        start = _extrapolated(found[:place], l1[: place + 1]) if place else None
+        found[place] = minimise(problem, l1[place], l2[place], positive, start)[0]
     return found.T
+
+
+def _extrapolated(found: Array, l1: Array) -> Array:
+    """The slopes at the next strength, if they go on as they have. A lasso's do, until one enters or leaves."""
+    if len(found) < 2 or not l1[-3] - l1[-2] >= l1[-2] - l1[-1] > 0:
+        return np.asarray(found[-1])
+    ahead = found[-1] + (found[-1] - found[-2]) * (l1[-2] - l1[-1]) / (l1[-3] - l1[-2])
+    return np.where(ahead * found[-1] > 0, ahead, 0.0)
 
 
 def duality_gap(problem: Problem, penalty: Penalty, slopes: Array) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from fitline.summary.summarise import LARGEST, SMALLEST
 from fitline.summary.summary import Precision, Summary
 from fitline.support.devices import Array, column_dots
-from fitline.support.extended import Real
+from fitline.support.extended import Real, rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import Rows
@@ -23,6 +23,14 @@ class Bordered(Summary):
 
     target_squares: Array = field(kw_only=True)
 
+    @staticmethod
+    def of(summary: Summary) -> "Bordered":
+        size, sums = summary.size, rounded(summary.sums)
+        squares = summary.squares[size:]
+        return Bordered(
+            summary.rows, sums[:size], Precision.DOUBLE, summary.targets, summary.log_weights, target_squares=squares
+        )
+
     @property
     def size(self) -> int:
         return len(self.sums)
@@ -30,6 +38,11 @@ class Bordered(Summary):
     @property
     def squares(self) -> Array:
         return np.append(self.sums.diagonal(), self.target_squares)
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether a sum is NaN, or too large or too small to be trusted."""
+        return bool(not self.squares.max() < LARGEST or ((self.squares < SMALLEST) & self.sums.any(axis=0)).any())
 
     def __add__(self, other: Summary) -> "Bordered":
         assert isinstance(other, Bordered)
@@ -63,11 +76,11 @@ class Bordered(Summary):
         return (self if target is None else self.of_targets(np.array([target]))).square().subset(keep)
 
 
-def summarise_bordered(data: Dataset, basis: Basis) -> Bordered | None:
-    """Of dense rows on the host. None if a sum is out of range, for which an ordinary pass names the cause."""
-    summary = data.reduce(partial(_of_rows, basis), operator.add, screen=False)
-    vanishing = (summary.squares < SMALLEST) & summary.sums.any(axis=0)
-    return summary if summary.squares.max() < LARGEST and not vanishing.any() else None
+@np.errstate(all="ignore")
+def summarise_bordered(data: Dataset, basis: Basis) -> Bordered:
+    """Of rows on the host, which are not screened: see `is_doubtful`."""
+    summary: Bordered = data.reduce(partial(_of_rows, basis), operator.add, screen=False)
+    return summary
 
 
 @np.errstate(all="ignore")

@@ -4,38 +4,45 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fitline.solvers.problem import RowsProblem
+from fitline.solvers.problem import RowsProblem, SummaryProblem
+from fitline.summary.bordered import Bordered
 from fitline.support.devices import Array
+from fitline.terms.basis import Basis
+from fitline.terms.rows import Rows
 
-_BLOCK_CELLS = 2**18
+_BLOCK_CELLS = 2**15
 
-
-def deleted_residuals(problem: RowsProblem, l2: Array, intercept: bool) -> Iterator[tuple[slice, Array]]:
-    """Some rows at a time, as rows × strengths × targets. Each is times the root of its row's weight."""
-    targets = np.atleast_2d(problem.target).T
-    is_wide = len(problem.diagonal) + intercept >= problem.rows
-    yield from (_by_rows if is_wide else _by_terms)(problem, targets, l2, intercept)
+# Some rows at a time, with their residuals as rows × strengths × targets, each times the root of its row's weight.
+Deleted = Iterator[tuple[slice, Array]]
 
 
-def _by_terms(problem: RowsProblem, targets: Array, l2: Array, intercept: bool) -> Iterator[tuple[slice, Array]]:
+def by_terms(rows: Rows, basis: Basis, summary: Bordered, l2: Array) -> Deleted:
+    """For more rows than coefficients."""
+    size, first = summary.size, summary.of_targets(np.arange(1)).square()
+    problem, cross = SummaryProblem(first, basis.intercept, standardise=False), summary.sums[:, size:]
     directions, gains = problem.inverses(l2)
-    along = (np.atleast_2d(problem.correlations) @ directions).T
+    directions = directions * (problem.diagonal > 0)[:, None]
+    means = basis.intercept * cross[0] / summary.weight
+    along = directions.T @ (cross[1:] - np.outer(problem.centres, cross[0]))
     shrunk = (gains[:, :, None] * along[:, None, :]).reshape(len(gains), -1)
-    directions = directions * problem.factors[:, None]
-    for rows in _blocks(problem.rows, len(gains) + shrunk.shape[1]):
-        roots = problem.roots[rows]
-        turned = problem.transposed[:, rows].T @ directions
-        if problem.sparse:
-            turned -= np.outer(roots, problem.pending @ directions)
-        residuals = (turned @ shrunk).reshape(len(roots), len(l2), -1)
-        np.subtract(targets[rows, None, :], residuals, out=residuals)
-        slack = (1 - intercept * roots**2 / problem.weight)[:, None] - np.square(turned, out=turned) @ gains
-        residuals /= slack[:, :, None]
-        yield rows, residuals
+    is_sparse = basis.terms.stay_sparse(rows.values)
+    for places in _blocks(len(rows), size + shrunk.shape[1]):
+        values, weights = rows.values[places], 1.0 if rows.weights is None else rows.weights[places, None]
+        if is_sparse:
+            turned = values @ directions - problem.centres @ directions
+        else:
+            turned = np.asarray(values - (basis.shifts + problem.centres), dtype=np.float64) @ directions
+        residuals = (turned @ shrunk).reshape(len(turned), len(l2), -1)
+        np.subtract((rows.target[places] - basis.target_shifts - means)[:, None, :], residuals, out=residuals)
+        leverage = weights * (np.square(turned, out=turned) @ gains + basis.intercept / summary.weight)
+        residuals *= (np.sqrt(weights) / (1 - leverage))[:, :, None]
+        yield places, residuals
 
 
-def _by_rows(problem: RowsProblem, targets: Array, l2: Array, intercept: bool) -> Iterator[tuple[slice, Array]]:
-    """Here e and 1 - h may both be near 0, so each is a sum over the rows' own directions, and no difference."""
+def by_rows(rows: Rows, basis: Basis, l2: Array) -> Deleted:
+    """For fewer. Here e and 1 - h may both be near 0, so each is a sum over the rows' directions, and no difference."""
+    problem, intercept = RowsProblem(rows, basis, standardise=False), basis.intercept
+    targets = np.atleast_2d(problem.target).T
     kernel, constant = problem.kernel, problem.roots / np.sqrt(problem.weight)
     if intercept:
         # The constant's direction is fitted with no penalty. A large value sets it apart, as the last.
@@ -45,11 +52,11 @@ def _by_rows(problem: RowsProblem, targets: Array, l2: Array, intercept: bool) -
         values, vectors = values[:-1], vectors[:, :-1]
     gains = 1 / (values.clip(min=0)[:, None] + l2)
     shrunk = (gains[:, :, None] * (vectors.T @ targets)[:, None, :]).reshape(len(gains), -1)
-    for rows in _blocks(problem.rows, len(gains) + shrunk.shape[1]):
-        own = vectors[rows]
-        yield rows, (own @ shrunk).reshape(len(own), len(l2), -1) / (own**2 @ gains)[:, :, None]
+    for places in _blocks(problem.rows, len(gains) + shrunk.shape[1]):
+        own = vectors[places]
+        yield places, (own @ shrunk).reshape(len(own), len(l2), -1) / (own**2 @ gains)[:, :, None]
 
 
 def _blocks(rows: int, width: int) -> Iterator[slice]:
-    size = max(_BLOCK_CELLS // width, 256)
+    size = max(_BLOCK_CELLS // width, 512)
     return (slice(start, start + size) for start in range(0, rows, size))
