@@ -55,7 +55,14 @@ def problem_of(train: Summary | Rows, basis: Basis, penalty: Penalty) -> Problem
 
 def score_alphas(basis: Basis, rounds: Iterable[tuple[Any, Sequence[Any]]], penalty: Penalty, alphas: Array) -> Scores:
     """The rounds are all of summaries or all of rows. The alphas of a lasso go from the strongest down."""
-    return score(basis, rounds, lambda train: path(problem_of(train, basis, penalty), penalty, alphas))
+    last: Array | None = None
+
+    def fit(train: Summary | Rows) -> Array:
+        nonlocal last
+        last = path(problem_of(train, basis, penalty), penalty, alphas, last)
+        return last
+
+    return score(basis, rounds, fit)
 
 
 def _grid(problem: Problem, penalty: Penalty) -> list[float]:
@@ -76,11 +83,15 @@ def _grid(problem: Problem, penalty: Penalty) -> list[float]:
     return [float(f"{10 ** (step / 5):.2g}") for step in np.arange(np.ceil(first), last, -1)]
 
 
-def path(problem: Problem, penalty: Penalty, alphas: Array) -> Array:
-    """Working coefficients for each alpha. Ridge on held rows may have several targets, which are a third axis."""
+def path(problem: Problem, penalty: Penalty, alphas: Array, guess: Array | None = None) -> Array:
+    """Working coefficients for each alpha. Ridge on held rows may have several targets, which are a third axis.
+
+    A lasso gets there sooner from a `guess`, such as the path of similar rows.
+    """
     l1, l2 = np.outer(replace(penalty, alpha=1.0).strengths(problem.weight), alphas)
     if l1.any() or penalty.positive:
-        return problem.working(active_set.path(problem, l1, l2, penalty.positive))
+        start = None if guess is None else guess[1:] * problem.scales[:, None]
+        return problem.working(active_set.path(problem, l1, l2, penalty.positive, start))
     if isinstance(problem, RowsProblem) and problem.sparse and len(problem.diagonal) > SPARSE_SUMMARY_TERMS:
         slopes = np.stack([wide_sparse.solve(problem, each, None)[0].T for each in l2], axis=1)
     else:

@@ -90,14 +90,14 @@ def _damped_whitener(curvature: Array) -> Array:
     raise FitlineError("The terms are too nearly constant for a penalised fit. Centre them, or lower --degree.")
 
 
-def path(problem: Problem, l1: Array, l2: Array, positive: bool = False) -> Array:
-    """A column of slopes for each pair of strengths, from the strongest down.
+def path(problem: Problem, l1: Array, l2: Array, positive: bool = False, guess: Array | None = None) -> Array:
+    """A column of slopes for each pair of strengths, from the strongest down. A `guess` is laid out alike.
 
     Those that do not settle all at once are taken one by one, each starting from those before.
     """
     found, settled = np.zeros((len(l1), len(problem.diagonal))), np.zeros(len(l1), dtype=bool)
     if isinstance(problem, SummaryProblem) and len(l1) > max(1, len(problem.diagonal) / _TERMS_PER_STRENGTH):
-        found, settled = all_strengths.settle(problem, l1, l2, positive)
+        found, settled = all_strengths.settle(problem, l1, l2, positive, None if guess is None else guess.T)
     for place in np.flatnonzero(~settled):
         start = _extrapolated(found[:place], l1[: place + 1]) if place else None
         found[place] = minimise(problem, l1[place], l2[place], positive, start)[0]

@@ -11,18 +11,21 @@ from fitline.support.devices import Array
 
 _TOLERANCE = 1e-11  # on the optimality conditions, beside the norms of the target and the fitted terms
 _ROUNDS, _STEPS, _RETREATS = 30, 40, 8
-_SLOW_ROUNDS = 4  # that may use up their steps before the terms count as badly conditioned
+# So many rounds that use up their steps, or take so many for a rough goal, show badly conditioned terms.
+_SLOW_ROUNDS, _SLOW_STEPS = 2, 8
 _ADMITTED = 0.1  # of the worst violation; admitting all overshoots where terms are correlated
 _ROUGHLY = 0.3  # what a round may leave of the gradient while many signs are still changing
 
 
 @np.errstate(all="ignore")
-def settle(problem: SummaryProblem, l1: Array, l2: Array, positive: bool) -> tuple[Array, Array]:
+def settle(problem: SummaryProblem, l1: Array, l2: Array, positive: bool, guess: Array | None) -> tuple[Array, Array]:
     """A row of slopes for each pair of strengths, and a mask of the rows that reached the optimum."""
     found, settled = np.zeros((len(l1), len(problem.diagonal))), np.zeros(len(l1), dtype=bool)
     pending, l1, l2, slow_rounds = np.arange(len(l1)), l1[:, None], l2[:, None], 0
     slopes, norms = found.copy(), np.sqrt(np.abs(problem.diagonal) + l2)
     norms[norms == 0] = 1.0
+    if guess is not None:
+        slopes += guess * (problem.diagonal > 0)
     for _ in range(_ROUNDS):
         signs, downhill = np.sign(slopes), problem.correlations - slopes @ problem.gram - l2 * slopes
         excess = np.where(signs, np.abs(downhill - l1 * signs), (downhill if positive else np.abs(downhill)) - l1)
@@ -33,26 +36,26 @@ def settle(problem: SummaryProblem, l1: Array, l2: Array, positive: bool) -> tup
         signs += enters * np.sign(downhill)
         gradient, is_optimal = (downhill - l1 * signs) * np.abs(signs), worst <= tolerance
         found[pending[is_optimal]], settled[pending[is_optimal]] = slopes[is_optimal], True
-        if is_optimal.all() or slow_rounds == _SLOW_ROUNDS:
+        if is_optimal.all() or slow_rounds >= _SLOW_ROUNDS:
             break
         if is_optimal.any():
             rest = np.flatnonzero(~is_optimal)
             pending, l1, l2, norms, tolerance = pending[rest], l1[rest], l2[rest], norms[rest], tolerance[rest]
             slopes, signs, gradient = slopes[rest], signs[rest], gradient[rest]
         scaling, goal = np.abs(signs) / norms**2, tolerance**2 / 4
-        if np.count_nonzero(enters.any(axis=1)) > len(pending) / 5:
+        if is_rough := np.count_nonzero(enters.any(axis=1)) > len(pending) / 5:
             goal = np.maximum(goal, _ROUGHLY**2 * np.vecdot(gradient, gradient * scaling))
-        step, has_arrived = _conjugate_steps(problem.gram, l2, gradient.copy(), scaling, goal)
-        slow_rounds += not has_arrived
+        step, taken = _conjugate_steps(problem.gram, l2, gradient.copy(), scaling, goal)
+        slow_rounds += taken >= (_SLOW_STEPS if is_rough else _STEPS)
         _move(slopes, step, signs, gradient, problem.gram, l2)
     return found, settled
 
 
-def _conjugate_steps(gram: Array, l2: Array, gradient: Array, scaling: Array, goal: Array) -> tuple[Array, bool]:
-    """How far each row moves, and whether all met the goal. `scaling` is 0 for a slope that stays at 0."""
+def _conjugate_steps(gram: Array, l2: Array, gradient: Array, scaling: Array, goal: Array) -> tuple[Array, int]:
+    """How far each row moves, and the steps taken. `scaling` is 0 for a slope that stays at 0."""
     moved, direction = np.zeros(gradient.shape), gradient * scaling
     size, has_ridge = np.vecdot(gradient, direction), l2.any()
-    for _ in range(_STEPS):
+    for taken in range(1, _STEPS + 1):
         image = direction @ gram
         if has_ridge:
             image += l2 * direction
@@ -63,10 +66,10 @@ def _conjugate_steps(gram: Array, l2: Array, gradient: Array, scaling: Array, go
         scaled = gradient * scaling
         last, size = size, np.vecdot(gradient, scaled)
         if (size <= goal).all():
-            return moved, True
+            return moved, taken
         direction *= (size / (last + 1e-300))[:, None]
         direction += scaled
-    return moved, False
+    return moved, _STEPS
 
 
 def _move(slopes: Array, step: Array, signs: Array, gradient: Array, gram: Array, l2: Array) -> None:
