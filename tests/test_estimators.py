@@ -20,6 +20,8 @@ from support import HOUSES, column, digits, exact_fit, linear_data
 
 import fitline
 from fitline import FitlineError, FitlineWarning
+from fitline.solvers import accuracy, cholesky
+from fitline.summary.summary import Precision
 from fitline.terms.dataset import Dataset
 
 SHARED = ["LinearRegression", "Ridge", "Lasso", "ElasticNet"]
@@ -413,3 +415,16 @@ def test_a_pickle_gives_the_same_model_and_goes_on(random, estimator, gap):
     assert np.array_equal(copy.predict(X), estimator.predict(X))
     if hasattr(copy, "partial_fit") and gap != 1e-6:
         assert np.array_equal(copy.partial_fit(X, y + 1).coef_, estimator.partial_fit(X, y + 1).coef_)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_the_quick_bound_never_vouches_for_more_than_the_estimate_of_lost_digits(random, degree):
+    for _ in range(25):
+        X = random.normal(size=(80, 3)) * 10 ** random.uniform(-3, 3, 3) + random.normal(size=3)
+        y = X @ random.normal(size=3) + 10 ** random.uniform(-6, 2) * random.normal(size=80)
+        fitted = fitline.PolynomialRegression(degree).fit(X, y)._state.solutions[0]
+        solution = cholesky.solve(fitted.basis, fitted.summary, fitted.kept)
+        if solution:
+            assert not accuracy.is_within(
+                solution, Precision.DOUBLE, 0.999 * accuracy.error(solution, Precision.DOUBLE)
+            )

@@ -34,12 +34,37 @@ def error(solution: Solution, precision: Precision, *, of_rss: bool = True) -> f
     rss = np.maximum(solution.rss, 1e-14 * summary.norms[summary.size :] ** 2) if extended else solution.rss
     sizes, chance = np.abs(estimates), root_variance * np.sqrt(rss / min(rows, 100_000))
     # One that is far nearer to 0 than chance would put it is there by design, and is judged by its own size.
-    design = 0.02 / estimates.size * min(1, (100_000 / rows) ** 0.5)
+    design = _design(estimates.size, rows)
     yardstick = np.maximum(sizes, chance if extended else np.where(sizes >= chance * design, chance, 0.0))
     doubled = [(spread * np.sqrt(4 * reach) / (yardstick + _TINY)).ravel(), (spread / root_variance)[:, 0] ** 2]
     if of_rss:
         doubled.append(reach / (np.where(solution.rss, solution.rss, np.inf) if extended else rss + _TINY))
     return float(np.concatenate(doubled).max()) / 2 * precision
+
+
+def is_within(solution: Solution, precision: Precision, allowed: float) -> bool:
+    """Whether a float64 solution's `error` is at most `allowed`. For one target a cheap bound usually shows that."""
+    is_simple = solution.summary.targets == 1 and solution.summary.size <= 200
+    return (is_simple and _bound(solution) * precision <= allowed) or error(solution, precision) <= allowed
+
+
+def _bound(solution: Solution) -> float:
+    """Of `error`, for each unit of precision. With W the whitener, |V D| is at most |D W| times V's root diagonal."""
+    summary, rows, rss = solution.summary, solution.summary.rows, solution.rss.item()
+    both = np.concatenate((rounded(solution.whitener), solution.coefficients), axis=1)
+    *inflations, moved = (summary.norms[:-1] ** 2).dot(both * both).tolist()
+    raw = solution.basis.to_raw(both, overwrite=True)
+    raw[0, -1] += solution.basis.target_shifts[0]
+    raw *= raw
+    least = min((raw[:, -1] / (np.add.reduce(raw[:, :-1], axis=1) + _TINY)).tolist())
+    inflation, reach, chance = sum(inflations), moved + summary.norms.item(-1) ** 2, rss / min(rows, 100_000)
+    if least >= chance * _design(len(raw), rows) ** 2:
+        least = max(least, chance)
+    return float(max(2 * (inflation * reach / (least + _TINY)) ** 0.5, inflation, reach / (rss + _TINY)) / 2)
+
+
+def _design(estimates: int, rows: int) -> float:
+    return float(0.02 / estimates * min(1, (100_000 / rows) ** 0.5))
 
 
 def zeros(solution: Solution) -> Array:

@@ -62,8 +62,8 @@ class LeastSquares(Solver):
         if solution is None or accuracy.barely_varies(summary, basis):
             return None
         # The factorisation is in float64, however precise the summary.
-        error = accuracy.error(solution, max(summary.precision, Precision.DOUBLE))
-        return solution if error <= (self.tolerance or accuracy.tolerance(summary, self.strict)) else None
+        allowed = self.tolerance or accuracy.tolerance(summary, self.strict)
+        return solution if accuracy.is_within(solution, max(summary.precision, Precision.DOUBLE), allowed) else None
 
     def _thoroughly(self, data: Dataset, basis: Basis, summary: Summary) -> Solution:
         noise = None if self.ridge else accuracy.data_noise(summary, basis)

@@ -126,8 +126,6 @@ def raw_basis(terms: Terms, preview: Rows, intercept: bool) -> Basis:
 
 def candidates(basis: Basis, allowed: Array | None = None) -> Array:
     """A mask of the coefficients that may be estimated: the intercept if there is one, and the `allowed` terms."""
-    mask = np.ones(len(basis.terms) + 1, dtype=bool)
-    mask[0] = basis.intercept
-    if allowed is not None:
-        mask[1:] = allowed
+    mask = np.empty(len(basis.terms) + 1, dtype=bool)
+    mask[0], mask[1:] = basis.intercept, True if allowed is None else allowed
     return mask
