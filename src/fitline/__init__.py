@@ -7,6 +7,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from fitline.api.each import Fits, fit_each
     from fitline.api.functions import fit, load, table
     from fitline.api.model import Model
     from fitline.estimators.auto import AutoRegression
@@ -27,6 +28,7 @@ __all__ = [
     "ElasticNetCV",
     "FitlineError",
     "FitlineWarning",
+    "Fits",
     "GradientDescentRegressor",
     "Lasso",
     "LassoCV",
@@ -38,10 +40,12 @@ __all__ = [
     "RobustRegression",
     "__version__",
     "fit",
+    "fit_each",
     "load",
     "table",
 ]
 _HOMES = dict.fromkeys(("fit", "load", "table"), "api.functions") | {"Model": "api.model"}
+_HOMES |= dict.fromkeys(("fit_each", "Fits"), "api.each")
 _HOMES |= {"AutoRegression": "estimators.auto"}
 _HOMES |= dict.fromkeys(("FitlineError", "FitlineWarning"), "support.errors")
 _HOMES |= dict.fromkeys(("ElasticNet", "Lasso", "Ridge"), "estimators.penalised")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -14,6 +15,7 @@ from fitline.support.allowed import (
     STRENGTH,
     TEXT,
     TEXTS,
+    WINDOW,
     Allowed,
     number,
     one_of,
@@ -23,7 +25,7 @@ from fitline.support.allowed import (
 from fitline.support.errors import FitlineError
 
 READING, COLUMNS, MODEL = "Reading the file", "Columns", "Model"
-DESCENT, JUDGING = "Gradient descent", "Judging the model"
+DESCENT, JUDGING, EACH = "Gradient descent", "Judging the model", "The rows of each fit"
 
 
 @dataclass(frozen=True)
@@ -187,6 +189,49 @@ class Options(ReadOptions):
         return default if self.l1_ratio is None else self.l1_ratio
 
 
+@dataclass(frozen=True)
+class EachOptions(Options):
+    """Those of a fit for each group or window. Of a single fit's, only the ones in `FOR_EACH` have a meaning."""
+
+    by: tuple[str, ...] = _option((), TEXTS, EACH, "A,B", "The columns whose values make the groups.")
+    window: int | timedelta | Literal["expanding"] | None = _option(
+        None, WINDOW, EACH, "N|30d|expanding", "A fit that ends at each row: of so many rows, a span, or all so far."
+    )
+    time: str | None = _option(None, TEXT, EACH, "NAME", "The column that orders a window. Default: the rows' order.")
+    degree: int = _option(1, _DEGREE, MODEL, "N", "Every power and product up to this degree. Default: 1.")
+    checks: bool = False
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        usual = declarations(Options)
+        for name in sorted(keywords.keys() & usual.keys() - set(FOR_EACH)):
+            if keywords[name] != (False if name == "checks" else usual[name].default):
+                reason = _NOT_FOR_EACH.get(name, "each is plain least squares, with classical errors and no checks")
+                raise FitlineError(f"{shell_name(name)} has no meaning for many fits: {reason}. Leave it out.")
+        return super().of({name: value for name, value in keywords.items() if name in FOR_EACH or name not in usual})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.by and self.window is None:
+            raise FitlineError("Say which rows each fit takes: name the groups' columns in --by, or give a --window.")
+        if self.time and self.window is None:
+            raise FitlineError("--time orders the rows of a --window. Add that, or leave --time out.")
+        if isinstance(self.window, timedelta) and not self.time:
+            raise FitlineError("A --window that is a span of time needs a column of dates. Name it in --time.")
+
+
+FOR_EACH = (
+    *("target", "formula", "features", "exclude", "categorical", "reference", "weights", "add", "degree", "intercept"),
+    *("by", "window", "time", "na", "not_na", "separator", "decimal", "dates", "encoding", "sheet", "threads"),
+    "scheduler",
+)
+_NOT_FOR_EACH = {
+    "group": "the groups are named in --by",
+    "absorb": "each fit has an intercept of its own, and lists the levels of any category",
+    "missing": "a mean would bring in other groups' rows, or later ones",
+    "log_target": "for the logarithm, write the target as log(y)",
+}
+
 _IN_USE: dict[str, Callable[[Options], bool]] = {
     _GD: lambda options: options.solver == "gd",
     "--penalty": lambda options: options.penalty is not None,
@@ -247,8 +292,13 @@ _CLASHES = (
 )
 
 
+_DECLARATIONS: dict[type[ReadOptions], dict[str, Declaration]] = {}
+
+
 def declarations(kind: type[ReadOptions]) -> dict[str, Declaration]:
-    return {each.name: each.metadata["declared"] for each in fields(kind) if each.metadata}
+    if kind not in _DECLARATIONS:
+        _DECLARATIONS[kind] = {each.name: each.metadata["declared"] for each in fields(kind) if each.metadata}
+    return _DECLARATIONS[kind]
 
 
 def shell_name(name: str) -> str:
@@ -279,7 +329,7 @@ PREDICT_KEYWORDS = {"interval": "kind", "level": "level", "method": "method"}
 
 def is_word_for(name: str, word: str) -> bool:
     """Whether `word` is one of the few that this option takes, such as ridge for penalty."""
-    declared = declarations(Options).get(name)
+    declared = declarations(EachOptions).get(name)
     if declared is None:
         return _ALLOWED[name].accepts(word)
     return "|" in declared.placeholder and word in declared.placeholder.split("|")

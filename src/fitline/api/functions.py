@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Mapping
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -11,18 +10,16 @@ import numpy as np
 
 from fitline.api.keywords import naming_keywords
 from fitline.api.model import Model
-from fitline.model import storage
+from fitline.api.opening import opened
+from fitline.model import documents, storage
 from fitline.model.result import Inputs
 from fitline.options import Options, declarations
-from fitline.passes.threads import limited
 from fitline.pipeline.fitting import fit_table
 from fitline.render.terminal import history_lines
 from fitline.support.errors import FitlineError
 from fitline.support.files import PathLike
-from fitline.tables.opening import arrays_beside, is_dask, is_name, open_table, paths_in
+from fitline.tables.opening import paths_in
 from fitline.tables.sources.arrays import ArrayTable
-from fitline.tables.table import Table
-from fitline.terms.formula import words_in
 
 
 @naming_keywords
@@ -34,7 +31,7 @@ def fit(data: Any, target: Any = None, *, weights: Any = None, **keywords: Any) 
     `weights` is a name or an array. Each keyword means what the option of `fitline fit` with that name does.
     Problems raise `FitlineError`.
     """
-    with opened(data, target, weights, **keywords) as (table, options):
+    with opened(Options, data, target, weights, keywords) as (table, options):
         width = len(table.features) if isinstance(table, ArrayTable) else None
         width = data.shape[1] if isinstance(data, np.ndarray) and data.ndim == 2 else width
         fitted = fit_table(table, options, Inputs(options.na, array_columns=width, not_na=options.not_na))
@@ -58,8 +55,19 @@ vars(fit)["__signature__"] = Signature(
 
 
 @naming_keywords
-def load(path: PathLike) -> Model:
-    """Open a model that `Model.save` or `fitline fit --save` wrote."""
+def load(path: PathLike) -> Any:
+    """Open what `save` or `--save` wrote: a `Model`, or the `Fits` of groups."""
+    document = documents.read(path)
+    if document.format == documents.MODEL:
+        return Model(storage.from_document(document))
+    from fitline.api.each import Fits
+    from fitline.model import group_storage
+
+    return Fits(group_storage.from_document(document))
+
+
+def load_model(path: PathLike) -> Model:
+    """As `load`, where only one model will do."""
     return Model(storage.load(path))
 
 
@@ -80,46 +88,5 @@ def table(models: Iterable[Model | PathLike] | Mapping[str, Model | PathLike], t
             raise FitlineError(
                 f"A table takes models or their paths, but got a {type(each).__name__}. Of an estimator, give model_."
             )
-        results[str(name)] = (each if isinstance(each, Model) else load(each)).result
+        results[str(name)] = (each if isinstance(each, Model) else load_model(each)).result
     return formats.written(side_by_side.table_of(results), to)
-
-
-@contextmanager
-def opened(data: Any, target: Any = None, weights: Any = None, **keywords: Any) -> Iterator[tuple[Table, Options]]:
-    """The table, and the options with the names of its target and weights."""
-    arrays = arrays_beside(target, weights)
-    given = iter(arrays)
-    names = [None if each is None else str(each) if is_name(each) else next(given) for each in (target, weights)]
-    options = Options.of({**keywords, "target": names[0], "weights": names[1]})
-    if options.scheduler is not None and (not paths_in(data) or "-" in paths_in(data)):
-        raise FitlineError("--scheduler has the workers read files. For a Dask collection, open a client first.")
-    formula = options.formula or (names[0] if names[0] and "~" in names[0] else "")
-    expected = [
-        name
-        for name in (
-            *names,
-            *(options.features or ()),
-            *options.absorb,
-            *options.group,
-            options.time,
-            *words_in(formula),
-        )
-        if name
-    ]
-    has_levels = bool(options.absorb) or "|" in formula or "C(" in formula
-    with limited(options.threads), ExitStack() as stack:
-        if options.scheduler is None:
-            table = open_table(
-                data,
-                options,
-                arrays,
-                expected,
-                as_cells=bool(options.categorical) or (has_levels and not is_dask(data)),
-            )
-        else:
-            from fitline.passes.cluster import CLUSTER, connected
-
-            cluster = stack.enter_context(connected(options.scheduler))
-            table = open_table(data, options, arrays, expected)
-            table.runner, table.distant = cluster, CLUSTER
-        yield table, options

@@ -6,7 +6,7 @@ from functools import wraps
 from inspect import isfunction
 from typing import ParamSpec, TypeVar
 
-from fitline.options import PREDICT_KEYWORDS, Options, declarations, is_word_for
+from fitline.options import PREDICT_KEYWORDS, EachOptions, Options, declarations, is_word_for
 from fitline.support.errors import FitlineError
 
 P = ParamSpec("P")
@@ -17,7 +17,7 @@ _QUOTATION = "|".join(rf"(?<![^\s(\[=]){mark}.*?{mark}(?![^\s.,:;?)\]])" for mar
 _OPTION = r"(?<![^\s(])--(?P<option>[a-z][a-z0-9-]*)"
 _QUOTATION_OR_OPTION = re.compile(f"{_QUOTATION}|{_OPTION}")
 _NEXT_WORD = re.compile(rf" ({_QUOTATION}|\w+(?:,\w+)*|[.,])")
-_DECLARED = declarations(Options)
+_DECLARED = declarations(Options) | declarations(EachOptions)
 
 
 def in_keywords(message: str) -> str:

@@ -33,9 +33,13 @@ def _checked(missing: str | None) -> str | None:
     return missing
 
 
-def _warn(digest: Digest, missing: str | None, stacklevel: int) -> None:
-    if sentences := digest.sentences(expected_too=False, remedy='missing="impute"' if missing is None else ""):
+def warn_of(digest: Digest, remedy: str, stacklevel: int) -> None:
+    if sentences := digest.sentences(expected_too=False, remedy=remedy):
         warnings.warn(" ".join(sentences), FitlineWarning, stacklevel=stacklevel)
+
+
+def _remedy(missing: str | None) -> str:
+    return 'missing="impute"' if missing is None else ""
 
 
 @methods_naming_keywords
@@ -68,7 +72,7 @@ class Model:
         predictor = self._fitted.predictor
         if not reading and missing is None and (quick := quick_predictions(self._fitted, rows)) is not None:
             if quick[1].causes:
-                _warn(quick[1], missing, stacklevel=4)
+                warn_of(quick[1], _remedy(missing), stacklevel=4)
             return quick[0]
         return self._outputs(rows, missing, reading, lambda each: [predictor.predict(each)], None, 1)[0]
 
@@ -216,7 +220,7 @@ class Model:
             lazy = lazily(of_partition, rows, count)
             return [lazy[place] if hasattr(lazy, "columns") else lazy[:, place] for place in range(count)]
         found, digest = NewRows.open(self._fitted, rows, options, missing=missing).each_row(compute, ends)
-        _warn(digest, missing, stacklevel=5)
+        warn_of(digest, _remedy(missing), stacklevel=5)
         return list(map(as_mlx, found)) if is_mlx(rows) else found
 
     def _open(self, rows: Any, y: Any, reading: dict[str, Any], *, as_fitted: bool = True) -> NewRows:

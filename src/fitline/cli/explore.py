@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fitline.cli import options as shared
 from fitline.cli.console import print_json, progress_bar
 from fitline.cli.options import OUTPUT, option
+from fitline.options import Options
 from fitline.support.files import check_writable, replacing
 
 _COLUMNS = ("target", "features", "exclude", "categorical")
@@ -15,12 +16,15 @@ _COLUMNS = ("target", "features", "exclude", "categorical")
 @shared.taking([*_COLUMNS, "weights", "missing", "log_target", "time", "group", "seed", *shared.READ_OPTIONS])
 def compare(files: shared.Files, as_json: shared.Json = False, **keywords: Any) -> None:
     """Rank kinds of model on the same folds, and print the command for the winner."""
-    from fitline.api.functions import opened
+    from fitline.api.opening import opened
     from fitline.model.result import plain
     from fitline.pipeline import comparing
     from fitline.render.terminal import comparison_text
 
-    with progress_bar(), opened(files, **keywords) as (table, options):
+    with (
+        progress_bar(),
+        opened(Options, files, keywords.get("target"), keywords.get("weights"), keywords) as (table, options),
+    ):
         found = comparing.compare(table, options)
     words = ["fitline", "fit", *files, *shared.as_typed(keywords)]
     commands = [None if entry.options is None else shlex.join([*words, *entry.options]) for entry in found.entries]
@@ -42,11 +46,14 @@ def plot(
 ) -> None:
     """Draw each feature against the target, before any fit."""
     check_writable(output, files)
-    from fitline.api.functions import opened
+    from fitline.api.opening import opened
     from fitline.pipeline.fitting import sample_table
     from fitline.render import plots
 
-    with progress_bar(), opened(files, **keywords) as (table, options):
+    with (
+        progress_bar(),
+        opened(Options, files, keywords.get("target"), keywords.get("weights"), keywords) as (table, options),
+    ):
         sample = sample_table(table, options)
     image = plots.image(plots.scatter_figure(*sample), Path(output).suffix.lower())
     with replacing(output, files) as stream:

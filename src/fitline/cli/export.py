@@ -22,7 +22,7 @@ def exported(paths: Sequence[str], kind: str | None, to: str | None) -> str:
             raise FitlineError(f"{option} takes one model, but {len(paths)} are named. Give one at a time.")
         return str(api.table(dict(zip(_headings(paths), paths, strict=True)), to))
     kind = "coefficients" if kind is None else KIND.checked(kind, "--table")
-    model = api.load(paths[0])
+    model = api.load_model(paths[0])
     return f"{model.to_sql()}\n" if to == "sql" else str(model.table(kind, to))
 
 

@@ -1,14 +1,12 @@
 """`fitline fit`."""
 
-import os
 from typing import Annotated, Any
 
 from fitline.cli import options as shared
 from fitline.cli.console import print_json, progress_bar
 from fitline.cli.options import OUTPUT, option
 from fitline.options import Options, declarations
-from fitline.support.errors import FitlineError
-from fitline.support.files import check_writable
+from fitline.support.files import check_apart, check_ending
 
 
 @shared.taking(declarations(Options))
@@ -20,12 +18,8 @@ def fit(
     **keywords: Any,
 ) -> None:
     """Fit a model, measure its error on unseen rows, and check its assumptions."""
-    shared.check_ending(report, "HTML")
-    for path in (save, report):
-        if path is not None:
-            check_writable(path, files)
-    if save and report and os.path.realpath(save) == os.path.realpath(report):
-        raise FitlineError("--save and --report name the same file. Give each its own.")
+    check_ending(report, "HTML")
+    check_apart({"--save": save, "--report": report}, files)
     from fitline.api import functions as api
 
     with progress_bar():

@@ -8,13 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
-from fitline.options import Options, ReadOptions, declarations, shell_name
-from fitline.support.errors import FitlineError, quoted
+from fitline.options import Declaration, Options, ReadOptions, declarations, shell_name
 
 Command = Callable[..., None]
 OUTPUT = "Output"
 READ_OPTIONS = tuple(declarations(ReadOptions))
-_DECLARED = declarations(Options)
 
 
 def option(section: str, placeholder: str, text: str, *names: str) -> Any:
@@ -60,9 +58,9 @@ Json = Annotated[bool, option(OUTPUT, "", "Print JSON in place of the summary.",
 Report = Annotated[str | None, option(OUTPUT, "HTML", "Write a one-file report with plots.")]
 
 
-def taking(names: Iterable[str]) -> Callable[[Command], Command]:
+def taking(names: Iterable[str], kind: type[Options] = Options) -> Callable[[Command], Command]:
     """Give a command these options. It gets those that were typed in its `**keywords`, as `fit` takes them."""
-    added = [_parameter(name) for name in sorted(names, key=READ_OPTIONS.__contains__)]
+    added = [_parameter(name, declarations(kind)[name]) for name in sorted(names, key=READ_OPTIONS.__contains__)]
 
     def decorate(command: Command) -> Command:
         @wraps(command)
@@ -71,7 +69,7 @@ def taking(names: Iterable[str]) -> Callable[[Command], Command]:
                 if given[name] is None or given[name] is False:
                     del given[name]
                 elif given[name] is True:
-                    given[name] = not _DECLARED[name].default
+                    given[name] = not declarations(kind)[name].default
             command(**given)
 
         *own, _ = inspect.signature(command).parameters.values()
@@ -84,8 +82,7 @@ def taking(names: Iterable[str]) -> Callable[[Command], Command]:
     return decorate
 
 
-def _parameter(name: str) -> inspect.Parameter:
-    declared = _DECLARED[name]
+def _parameter(name: str, declared: Declaration) -> inspect.Parameter:
     spelling = shell_name(f"no_{name}" if declared.default is True else name)
     described = option(declared.section, declared.placeholder, declared.help, spelling)
     annotation = Annotated[declared.allowed.shell_type | None, described]  # type: ignore[name-defined]
@@ -97,11 +94,3 @@ def as_typed(keywords: Mapping[str, Any]) -> Iterator[str]:
     for name, value in keywords.items():
         for each in value if isinstance(value, list) else [value]:
             yield from (shell_name(name),) if each is True else (shell_name(name), str(each))
-
-
-def check_ending(path: str | None, written: str) -> None:
-    """A file under the ending of another format would not open."""
-    if path and path.lower().endswith((".xlsx", ".xls", ".ods", ".parquet", ".gz", ".pdf", ".docx", ".png")):
-        raise FitlineError(
-            f"Cannot write {quoted(path)}: this output is {written}. End the name in .{written.lower()}."
-        )

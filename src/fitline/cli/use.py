@@ -11,11 +11,12 @@ from fitline.cli.console import note, print_json, progress_bar
 from fitline.cli.options import OUTPUT, option
 from fitline.options import ReadOptions, check_value, shell_name
 from fitline.support.errors import FitlineError, counted, tallied
-from fitline.support.files import check_writable, replacing
+from fitline.support.files import check_ending, check_writable, replacing
 
 if TYPE_CHECKING:
+    from fitline.model.matching import Matched, Scorer
     from fitline.model.notes import Digest
-    from fitline.model.scoring import NewRows, Scorer
+    from fitline.model.result import Fitted
 
 
 @shared.taking(shared.READ_OPTIONS)
@@ -36,11 +37,9 @@ def predict(
     **reading: Any,
 ) -> None:
     """Write the rows of a file as CSV, with a prediction for each."""
-    from fitline.inference.shapley import Explainer
-    from fitline.model import storage
-    from fitline.model.scoring import NewRows
+    from fitline.model import documents, storage
 
-    shared.check_ending(output, "CSV")
+    check_ending(output, "CSV")
     if output is not None:
         check_writable(output, [model, *files])
     if missing is not None:
@@ -48,8 +47,44 @@ def predict(
     for name, value in (("--level", level), ("--method", method)):
         if value is not None and interval is None:
             raise FitlineError(f"{name} applies only with --interval. Add that, or leave {name} out.")
-    fitted, level = storage.load(model), 0.95 if level is None else level
-    predictor, method = fitted.predictor, "auto" if method is None else method
+    document, options = documents.read(model), ReadOptions.of(reading)
+    # Rows go to a draft first, so an error in the last one leaves no partial output.
+    with progress_bar(), tempfile.TemporaryFile() as draft:
+        if document.format == documents.MODEL:
+            fitted = storage.from_document(document)
+            new, scorer, added = _of_model(fitted, files, options, missing, interval, level, method, explain)
+        elif interval or explain or missing:
+            raise FitlineError("--interval, --explain and --missing take one model, not a fit for each group.")
+        else:
+            new, scorer, added = _of_groups(document, files, options)
+        digest = _write(new, scorer, added, draft, with_notes=notes)
+        draft.seek(0)
+        if output is None:
+            shutil.copyfileobj(draft, sys.stdout.buffer, 2**20)
+        else:
+            with replacing(output, [model, *files]) as stream:
+                shutil.copyfileobj(draft, stream, 2**20)
+    remedy = "--missing impute" if missing is None and document.format == documents.MODEL else ""
+    for sentence in digest.sentences(expected_too=True, remedy=remedy):
+        note(sentence)
+
+
+def _of_model(
+    fitted: "Fitted",
+    files: list[str],
+    options: ReadOptions,
+    missing: str | None,
+    interval: str | None,
+    level: float | None,
+    method: str | None,
+    explain: bool,
+) -> tuple["Matched", "Scorer", list[str]]:
+    """The rows, what scores them, and the names of the columns that it adds."""
+    from fitline.inference.shapley import Explainer
+    from fitline.model.scoring import NewRows
+
+    predictor = fitted.predictor
+    level, method = 0.95 if level is None else level, "auto" if method is None else method
     if interval is not None:
         check_value("interval", interval, "--interval")
         check_value("level", level, "--level")
@@ -65,22 +100,19 @@ def predict(
         return [predictor.predict(rows), *(explainer(rows) if explainer else ())]
 
     parts = [explainer.names[0], *(f"from {name}" for name in explainer.names[1:])] if explainer else []
-    added = ["prediction", *parts, *(["low", "high"] if interval else [])]
-    # Rows go to a draft first, so an error in the last one leaves no partial output.
-    with progress_bar(), tempfile.TemporaryFile() as draft:
-        new = NewRows.open(fitted, files, ReadOptions.of(reading), missing=missing)
-        digest = _write(new, new.scorer(values, ends), added, draft, with_notes=notes)
-        draft.seek(0)
-        if output is None:
-            shutil.copyfileobj(draft, sys.stdout.buffer, 2**20)
-        else:
-            with replacing(output, [model, *files]) as stream:
-                shutil.copyfileobj(draft, stream, 2**20)
-    for sentence in digest.sentences(expected_too=True, remedy="--missing impute" if missing is None else ""):
-        note(sentence)
+    new = NewRows.open(fitted, files, options, missing=missing)
+    return new, new.scorer(values, ends), ["prediction", *parts, *(["low", "high"] if interval else [])]
 
 
-def _write(new: "NewRows", scorer: "Scorer", added: Sequence[str], draft: BinaryIO, *, with_notes: bool) -> "Digest":
+def _of_groups(document: Any, files: list[str], options: ReadOptions) -> tuple["Matched", "Scorer", list[str]]:
+    from fitline.model import by_key, group_storage
+
+    fits = group_storage.from_document(document)
+    assert fits.models is not None
+    return by_key.matched(fits.models, fits.inputs, files, options, {}), by_key.scorer(fits.models), ["prediction"]
+
+
+def _write(new: "Matched", scorer: "Scorer", added: Sequence[str], draft: BinaryIO, *, with_notes: bool) -> "Digest":
     from fitline.model.notes import Digest, by_row
     from fitline.tables.output import write_csv
 
@@ -135,7 +167,7 @@ def show(
     **reading: Any,
 ) -> None:
     """Print a saved model's summary, a table of it or its SQL, or write its report. Several stand side by side."""
-    from fitline.api.functions import load
+    from fitline.api.functions import load, load_model
     from fitline.cli.export import exported
 
     _check_report(report, models[0], rows, reading)
@@ -144,7 +176,10 @@ def show(
             raise FitlineError("--json and --report take one model, and neither --to nor --table. Run show for each.")
         print(exported(models, table, to), end="")
         return
-    loaded = load(models[0])
+    if not as_json and report is None:
+        print(load(models[0]))
+        return
+    loaded = load_model(models[0])
     if report is not None:
         with progress_bar():
             loaded.report(report, rows or None, **reading)
@@ -157,6 +192,6 @@ def _check_report(report: str | None, model: str, rows: list[str] | None, readin
     if reading and not rows:
         name = shell_name(next(iter(reading)))
         raise FitlineError(f"{name} applies only with --rows. Add that, or leave {name} out.")
-    shared.check_ending(report, "HTML")
+    check_ending(report, "HTML")
     if report is not None:
         check_writable(report, [model, *(rows or ())])

@@ -8,7 +8,7 @@ from fitline.inference.scored import Scored
 from fitline.inference.walks import autocorrelation
 from fitline.support.devices import Array, to_host
 from fitline.terms.splits import scrambled
-from fitline.terms.tally import Tallies, Tally, coded
+from fitline.terms.tally import Tallies, Tally, distinct
 
 KEYS = 2048  # the first so many times or groups tell a correlation to within about 0.02
 ROWS = 50_000  # and so many rows tell one within the keys
@@ -34,13 +34,11 @@ class Sums:
         chosen = np.arange(0, len(keys) - stride + 1, stride)
         if stride > 1:
             chosen += (scrambled(chosen, 0) % np.uint64(stride)).astype(np.intp)
-        ordered = np.sort(keys[chosen])
-        distinct = np.append(ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]])
-        if len(chosen) < _ROWS_PER_KEY * len(distinct):
-            chosen = np.flatnonzero(keys <= _last_of_first(distinct))
-            chosen = chosen[keys[chosen] <= _last_of_first(coded(keys[chosen])[0])]
-        else:
-            chosen = chosen[keys[chosen] <= _last_of_first(distinct)]
+        seen = distinct(keys[chosen][~np.isnan(keys[chosen])])
+        if len(chosen) < _ROWS_PER_KEY * len(seen):
+            chosen = np.flatnonzero(keys <= _last_of_first(seen))
+            seen = distinct(keys[chosen])
+        chosen = chosen[keys[chosen] <= _last_of_first(seen)]
         residuals, target = (to_host(each)[chosen] for each in (fitted.weighted, fitted.rows.target[:, 0]))
         target = target.astype(np.float64) - shift
         return Sums(Tally.of(keys[chosen], [residuals, residuals**2, target, target**2]))
@@ -51,8 +49,8 @@ class Sums:
         return Sums(Tallies((self.tally, later.tally)).total().first(KEYS))
 
 
-def _last_of_first(distinct: Array) -> float:
-    return float(distinct[KEYS - 1]) if len(distinct) >= KEYS else np.inf
+def _last_of_first(keys: Array) -> float:
+    return float(keys[KEYS - 1]) if len(keys) >= KEYS else np.inf
 
 
 @dataclass(frozen=True)

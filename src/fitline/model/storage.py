@@ -1,12 +1,9 @@
 """A model as versioned JSON. It holds coefficients and statistics, and no rows."""
 
-import hashlib
-import json
-import os
 import types
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -21,7 +18,7 @@ from fitline.inference.moments import Moments
 from fitline.inference.predictor import Predictor
 from fitline.inference.statistics import Coefficient, Coefficients
 from fitline.inference.uncertainty import Uncertainty
-from fitline.model import migrations
+from fitline.model import documents, migrations
 from fitline.model.result import Fitted, Inputs, Result, plain
 from fitline.solvers.equation import Equation
 from fitline.solvers.problem import Penalty
@@ -29,74 +26,77 @@ from fitline.support.deferred import Deferred
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError, quoted
 from fitline.support.extended import Extended, Real
-from fitline.support.files import PathLike, replacing
+from fitline.support.files import PathLike
 from fitline.terms.absorbed import Absorbed, LevelSets, LevelVariances
 from fitline.terms.basis import Basis
 from fitline.terms.encoding import Column, Encoding
 from fitline.terms.kinds.registry import from_json, to_json
 from fitline.terms.terms import Terms, Variable
 
-FORMAT, VERSION = "fitline model", 2
 _VARIANCE_TABLES = ("covariances", "shared", "alone", "mobility")
 
 
 def save(fitted: Fitted, path: PathLike, inputs: tuple[PathLike, ...] = ()) -> None:
     body = {"result": fitted.result.to_dict(), "inputs": plain(fitted.inputs), "predictor": _written(fitted.predictor)}
-    document = {"format": FORMAT, "version": VERSION, "checksum": _checksum(body), **body}
-    with replacing(path, inputs) as stream:
-        stream.write(json.dumps(document, allow_nan=False).encode() + b"\n")
+    documents.write(path, inputs, documents.MODEL, body)
 
 
 def load(path: PathLike) -> Fitted:
-    again = "Save the model again with `fitline fit --save`."
-    try:
-        with Path(os.path.expanduser(path)).open("rb") as stream:
-            start = stream.read(64)
-            # A data file given by mistake may be huge, so it is turned away by its first bytes.
-            document = json.loads(start + stream.read()) if b"{" in start[:8] else None
-    except OSError as error:
-        raise FitlineError(f"Cannot read the model {quoted(path)}: {error.strerror}. Check the path.") from None
-    except (ValueError, RecursionError):
-        raise FitlineError(f"The model file {quoted(path)} is damaged: it is not whole JSON. {again}") from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise FitlineError(f"{quoted(path)} is not a fitline model. Give the file that `fitline fit --save` wrote.")
-    version = document.get("version")
-    if isinstance(version, int) and version > VERSION:
+    return from_document(documents.read(path))
+
+
+def from_document(document: documents.Document) -> Fitted:
+    if document.format != documents.MODEL:
         raise FitlineError(
-            f"The model {quoted(path)} has format version {version}, which is newer than this fitline reads "
-            f"({VERSION}). Upgrade fitline."
+            f"{quoted(document.path)} holds a fit for each group, and this takes one model. Such fits can predict, "
+            "and show their overview."
         )
-    try:
-        body = {key: document[key] for key in ("result", "inputs", "predictor")}
-        if version not in (1, VERSION) or document["checksum"] != _checksum(body):
-            raise ValueError
-        if version == 1:
+    with documents.distrusting(document.path):
+        body = document.body
+        if document.version == 1:
             migrations.from_format_1(body)
-        fitted = Fitted(_built(Result, body["result"]), _read(body["predictor"]), _built(Inputs, body["inputs"]))
-        if version == 1:
-            fitted = migrations.with_recovered_moments(fitted)
-        return fitted
-    except (AttributeError, LookupError, TypeError, ValueError):
-        raise FitlineError(f"The model file {quoted(path)} is damaged, or was edited. {again}") from None
+        fitted = Fitted(built(Result, body["result"]), _read(body["predictor"]), built(Inputs, body["inputs"]))
+        return migrations.with_recovered_moments(fitted) if document.version == 1 else fitted
 
 
-def _checksum(body: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
-
-
-def _written(predictor: Predictor) -> dict[str, Any]:
-    encoding, basis, uncertainty = predictor.encoding, predictor.equation.basis, predictor.uncertainty
+def written_encoding(encoding: Encoding) -> dict[str, Any]:
     return {
         "target": encoding.target,
         "weights": encoding.weights,
         "log_target": encoding.log_target,
-        "smearing": predictor.smearing,
         "columns": plain(encoding.columns),
         "derived": {name: to_json(each) for name, each in encoding.derived.items()},
         "source_kinds": dict(encoding.source_kinds),
         "variables": [
             each._asdict() | {"expression": each.expression and to_json(each.expression)} for each in encoding.variables
         ],
+    }
+
+
+def read_encoding(saved: dict[str, Any], absorbed: Sequence[int]) -> Encoding:
+    """`absorbed` has places among the columns."""
+    columns = built(tuple[Column, ...], saved["columns"])
+    variables = tuple(
+        Variable(**each | {"expression": each["expression"] and from_json(each["expression"])})
+        for each in saved["variables"]
+    )
+    return Encoding(
+        columns,
+        variables,
+        saved["target"],
+        saved["weights"],
+        saved["log_target"],
+        tuple(columns[place].name for place in absorbed),
+        {name: from_json(each) for name, each in saved["derived"].items()},
+        saved["source_kinds"],
+    )
+
+
+def _written(predictor: Predictor) -> dict[str, Any]:
+    encoding, basis, uncertainty = predictor.encoding, predictor.equation.basis, predictor.uncertainty
+    return {
+        **written_encoding(encoding),
+        "smearing": predictor.smearing,
         **_written_basis(basis),
         "coefficients": _parts(predictor.equation.coefficients),
         "arithmetic": predictor.equation.arithmetic,
@@ -125,22 +125,7 @@ def _written(predictor: Predictor) -> dict[str, Any]:
 
 
 def _read(saved: dict[str, Any]) -> Predictor:
-    columns = _built(tuple[Column, ...], saved["columns"])
-    variables = tuple(
-        Variable(**each | {"expression": each["expression"] and from_json(each["expression"])})
-        for each in saved["variables"]
-    )
-    absorbed = saved["absorbed"]["columns"] if saved["absorbed"] else ()
-    encoding = Encoding(
-        columns,
-        variables,
-        saved["target"],
-        saved["weights"],
-        saved["log_target"],
-        tuple(columns[place].name for place in absorbed),
-        {name: from_json(each) for name, each in saved["derived"].items()},
-        saved["source_kinds"],
-    )
+    encoding = read_encoding(saved, saved["absorbed"]["columns"] if saved["absorbed"] else ())
     basis = _read_basis(saved, encoding)
     ceiling = saved.get("ceiling")
     spread = saved["uncertainty"]
@@ -260,20 +245,20 @@ def _whole(parts: list[Any]) -> Real:
     return Extended(*matrices) if len(matrices) == 2 else matrices[0]
 
 
-def _built(kind: Any, value: Any) -> Any:
+def built(kind: Any, value: Any) -> Any:
     """The inverse of `plain`, led by the type's annotations."""
     if isinstance(kind, types.UnionType) and isinstance(value, dict):  # a record, or None
-        return _built(get_args(kind)[0], value)
+        return built(get_args(kind)[0], value)
     if isinstance(kind, types.GenericAlias):
         inner = get_args(kind)
         if get_origin(kind) is dict:
-            return {key: _built(inner[1], each) for key, each in value.items()}
-        return tuple(_built(inner[0], each) for each in value)
+            return {key: built(inner[1], each) for key, each in value.items()}
+        return tuple(built(inner[0], each) for each in value)
     if kind is Coefficients:
-        return Coefficients(_built(Coefficient, each) for each in value)
+        return Coefficients(built(Coefficient, each) for each in value)
     if is_dataclass(kind) or hasattr(kind, "_fields"):
         hints = _hints(kind)
-        return kind(**{key: _built(hints[key], each) for key, each in value.items()})
+        return kind(**{key: built(hints[key], each) for key, each in value.items()})
     return value
 
 

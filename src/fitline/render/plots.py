@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from fitline.model.many import ManyFits
 from fitline.model.result import Fitted
-from fitline.render.charts import features, kinds
+from fitline.render.charts import features, kinds, many
 from fitline.render.charts.chart import Chart, Detail
 from fitline.render.drawing.canvas import INK, MUTED, Sheet, styled
 from fitline.render.drawing.lettering import Lettering
@@ -38,12 +39,22 @@ def scatter_figure(encoding: Encoding, rows: Rows, total: int) -> Figure:
         return _drawn(features.before_fit(encoding, rows, total, _DETAIL))
 
 
-def image(figure: Figure, suffix: str) -> bytes:
-    """The contents of an image file whose name ends in `suffix`."""
+def slopes_figure(fits: ManyFits) -> Figure:
+    with np.errstate(all="ignore"):
+        return _drawn(many.slopes(fits, _DETAIL))
+
+
+def image_format(suffix: str) -> str:
     known = suffix.lower().replace(".jpeg", ".jpg")
     if known not in _FORMATS:
         cause = f"A plot cannot be saved as {quoted(suffix)}" if suffix else "The image's name has no ending"
         raise FitlineError(f"{cause}. The endings that work are {listed(_FORMATS)}.")
+    return known
+
+
+def image(figure: Figure, suffix: str) -> bytes:
+    """The contents of an image file whose name ends in `suffix`."""
+    known = image_format(suffix)
     stream = io.BytesIO()
     figure.savefig(stream, format=known[1:], dpi=150, **_FORMATS[known])
     return stream.getvalue()

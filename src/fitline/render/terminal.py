@@ -20,7 +20,7 @@ _LONGEST_EFFECT = 36  # a longer name pushes its own line out, and not every oth
 
 
 def summary(result: Result) -> str:
-    heading = paragraph(wording.heading(result))
+    heading = paragraph(wording.heading(result.target, result.target_by_default))
     if result.auto:
         sections = [heading, _found_effects(result), _errors(result)]
     else:
@@ -176,10 +176,7 @@ def _checks(result: Result) -> list[str]:
 
 
 def _reading(result: Result) -> list[str]:
-    reasons: dict[str, list[str]] = {}
-    for name, reason in result.left_out:
-        reasons.setdefault(reason, []).append(quoted(name))
-    left_out = [f"Left out {listed(names)} ({reason})." for reason, names in reasons.items()]
+    left_out = wording.left_out(result.left_out)
     if len(left_out) > _MOST_LEFT_OUT:
         left_out[_MOST_LEFT_OUT:] = [f"Left out more terms, {len(result.left_out):,} in all; --json lists them."]
     texts = [f"{wording.rows_line(result)} {wording.method(result)}", *left_out, *result.notes]

@@ -1,12 +1,13 @@
 """Numbers and phrases as the terminal and the report both show them."""
 
 import math
+from collections.abc import Sequence
 
 from fitline.inference.metrics import Metrics
 from fitline.inference.readable import MOST_PRINTED, format_number
 from fitline.model.result import Result
 from fitline.support.errors import counted, listed, quoted, tallied
-from fitline.terms.terms import INTERCEPT
+from fitline.terms.terms import INTERCEPT, LeftOut
 
 DIRECTIONS = {"up": "raises it", "down": "lowers it", "varies": "varies", "by level": "by level", "none": "none"}
 NO_EFFECT = "No column has a clear effect, so the model predicts the mean."
@@ -62,9 +63,17 @@ def equation_pieces(result: Result, most: int = MOST_PRINTED) -> list[str]:
     ]
 
 
-def heading(result: Result) -> str:
-    default = ", the last column (choose another with --target)" if result.target_by_default else ""
-    return f"Predicting {quoted(result.target)}{default}"
+def heading(target: str, is_default: bool) -> str:
+    default = ", the last column (choose another with --target)" if is_default else ""
+    return f"Predicting {quoted(target)}{default}"
+
+
+def left_out(entries: Sequence[LeftOut]) -> list[str]:
+    """A sentence for each reason."""
+    reasons: dict[str, list[str]] = {}
+    for name, reason in entries:
+        reasons.setdefault(reason, []).append(quoted(name))
+    return [f"Left out {listed(names)} ({reason})." for reason, names in reasons.items()]
 
 
 def method(result: Result) -> str:

@@ -123,15 +123,15 @@ def data_noise(summary: Summary, basis: Basis) -> Array | None:
         gram, spreads = gram + np.diag((summary.norms**2 - gram.diagonal()).clip(min=0)), summary.norms
     if basis.terms.plain:
         squares = gram.diagonal()[1:size] + basis.shifts * (2 * gram[0, 1:size] + basis.shifts * gram[0, 0])
-        return np.diag(np.append(0.0, _capped(errors, spreads[1:size], squares) ** 2 * squares))
+        return np.diag(np.append(0.0, capped(errors, spreads[1:size], squares) ** 2 * squares))
     noise = np.zeros((size, size))
     for variable, (terms, places, moves) in _derivatives(basis, np.flatnonzero(errors)).items():
         products = moves @ gram[np.ix_(places, places)] @ moves.T
-        noise[np.ix_(terms, terms)] += _capped(errors[variable], spreads[terms[0]], products[0, 0]) ** 2 * products
+        noise[np.ix_(terms, terms)] += capped(errors[variable], spreads[terms[0]], products[0, 0]) ** 2 * products
     return noise
 
 
-def _capped(errors: Array, spreads: Array, squares: Array) -> Array:
+def capped(errors: Array, spreads: Array, squares: Array) -> Array:
     """Float32's error is held to 1e-4 of the spread, so that a column is never lost for being stored coarsely."""
     caps = 1e-4 * spreads / (np.sqrt(np.abs(squares)) + _TINY)
     return np.where(errors > DOUBLE_ERROR, np.minimum(errors, caps), errors)

@@ -1,8 +1,10 @@
 """Kinds of value that an option or a parameter may take."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -76,6 +78,43 @@ def _shares(given: Any) -> tuple[float, ...]:
         return ()
 
 
+def _window(given: Any) -> Any:
+    """A number of rows, a span of time, or the word."""
+    if not isinstance(given, str):
+        return given
+    text = given.strip().lower()
+    found = re.fullmatch(r"([0-9]{1,12}) *([a-z]*)", text)
+    if found and found[2] in _UNITS and int(found[1]) <= timedelta.max // _UNITS[found[2]]:
+        return int(found[1]) * _UNITS[found[2]]
+    return int(found[1]) if found and not found[2] else text
+
+
+def _is_window(value: Any) -> bool:
+    if isinstance(value, timedelta):
+        return timedelta(0) < value <= _LONGEST_SPAN
+    return value == "expanding" if isinstance(value, str) else whole(1, 10**12).accepts(value)
+
+
+# "m" could be minutes or months, and months and years have no one length.
+_UNITS = {
+    spelling: timedelta(**{unit: 1})
+    for unit, short in {
+        "milliseconds": "ms",
+        "seconds": "s",
+        "minutes": "min",
+        "hours": "h",
+        "days": "d",
+        "weeks": "w",
+    }.items()
+    for spelling in (short, unit, unit[:-1])
+}
+_LONGEST_SPAN = timedelta(days=10**7)  # its microseconds fit in 64 bits
+WINDOW = Allowed(
+    "a number of rows, such as 250; a span in w, d, h, min, s or ms, such as 30d; or expanding",
+    _is_window,
+    str,
+    _window,
+)
 FLAG = Allowed("True or False", lambda value: isinstance(value, bool), bool)
 TEXT = Allowed("text", lambda value: isinstance(value, str))
 TEXTS = Allowed("one text or several", lambda _: True, list[str], _texts)

@@ -89,6 +89,11 @@ class Extended:
     def T(self) -> "Extended":
         return Extended(self.high.T, self.low.T)
 
+    @property
+    def real(self) -> Any:
+        """The nearest floats. An array and a float have this too, so a kernel can round any of the three."""
+        return self.high
+
     def copy(self) -> "Extended":
         return Extended(self.high.copy(), self.low.copy())
 
@@ -122,6 +127,9 @@ class Extended:
     def reciprocal(self) -> "Extended":
         guess = 1.0 / self.high
         return Extended(*_tidy(guess, guess * (1.0 - self * guess).high))
+
+    def __rtruediv__(self, other: Real) -> "Extended":
+        return self.reciprocal().__mul__(other)
 
     def __matmul__(self, other: Real) -> "Extended":
         """Each entry is right to about 2^-100 of the norms of its row and column."""

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -30,6 +30,24 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
             raise FitlineError(
                 f"Cannot write {quoted(path)}: it would become part of the input {quoted(given)}. Give another path."
             )
+
+
+def check_apart(outputs: Mapping[str, str | None], inputs: Sequence[PathLike]) -> None:
+    """`check_writable` for each option's path, of which no two may be the same file."""
+    taken: dict[str, str] = {}
+    for option, path in outputs.items():
+        if path is not None:
+            check_writable(path, inputs)
+            if (first := taken.setdefault(os.path.realpath(path), option)) != option:
+                raise FitlineError(f"{first} and {option} name the same file. Give each its own.")
+
+
+def check_ending(path: PathLike | None, written: str) -> None:
+    """A file under the ending of another format would not open."""
+    if path and os.fspath(path).lower().endswith((".xlsx", ".xls", ".ods", ".parquet", ".gz", ".pdf", ".docx", ".png")):
+        raise FitlineError(
+            f"Cannot write {quoted(path)}: this output is {written}. End the name in .{written.lower()}."
+        )
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """The sizes past which a fit is refused."""
 
-from fitline.support.errors import FitlineError
+from fitline.support.errors import FitlineError, counted
 
 SUMMARY_TERMS = 10_000  # a summary holds terms² numbers
 FOLD_TERMS = 3_000  # cross-validation holds thirty summaries
 PENALISED_TERMS = 100_000  # a penalised fit with more terms than rows needs no summary
 HELD_CELLS = 250_000_000  # rows × terms for a solver that holds the rows: 2 GB
+EACH_TERMS = 200  # of a fit for each group or window, whose solver suits many small fits
 DEGREE = 100
 ABSORBED_LEVELS = 10_000_000  # of one category: codes travel as float32, which holds whole numbers to 16 million
 AUTO_LEVELS = 100_000  # of text that --auto takes unasked
@@ -30,6 +31,22 @@ def check_absorbed(levels: int, terms: int) -> None:
         raise FitlineError(
             f"Absorbing takes a sum for each level and term, and {levels:,} levels × {terms:,} terms is over the limit "
             f"of {HELD_CELLS:,} numbers. Absorb the other large categories too, or use fewer terms."
+        )
+
+
+def check_groups(groups: int, terms: int, bound: str = "") -> None:
+    if groups * (terms + 2) ** 2 > HELD_CELLS:
+        raise FitlineError(
+            f"Each group takes (terms + 2)² numbers, and {bound}{groups:,} groups of {counted(terms, 'term')} are over the "
+            f"limit of {HELD_CELLS:,}. Use fewer terms, or fit some of the groups at a time."
+        )
+
+
+def check_windows(rows: int, cells: int) -> None:
+    if rows * cells > 2 * HELD_CELLS:
+        raise FitlineError(
+            f"Windows hold each row and its fit in memory, and at least {rows:,} rows of {cells} numbers are over the "
+            f"limit of {2 * HELD_CELLS:,}. Use fewer terms, or fit some of the rows or groups at a time."
         )
 
 

@@ -53,7 +53,7 @@ def open_table(
     """
     if paths := paths_in(data):
         if beside:
-            raise FitlineError("With a file, give the target and the weights as the names of its columns.")
+            raise FitlineError("With a file, give the target, the weights and any keys as the names of its columns.")
         from fitline.tables.sources.paths import open_files
 
         return open_files(paths, options, expected)

@@ -1,13 +1,17 @@
-"""Writing a file's rows out again as CSV, with columns added."""
+"""Writing rows out: a file's again as CSV, with columns added; or Arrow tables as CSV or Parquet."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow.compute as pc
 
+from fitline.passes.outcome import Part, Runner, Step
 from fitline.passes.threads import Threads
-from fitline.tables.cells.buffers import Floats, from_numpy, from_strings, matching, to_strings
+from fitline.support.files import PathLike, check_ending
+from fitline.tables.cells.buffers import STRING, Floats, from_numpy, from_strings, matching, to_strings
 from fitline.tables.cells.numerals import NUMBER, plain_numbers
 from fitline.tables.sources.files import FileTable
 from fitline.tables.table import Block, Reader, Table
@@ -32,7 +36,7 @@ def write_csv(
     if not isinstance(table, FileTable):
         raise TypeError("Only a table from open_files can be written out again.")
     load = table.verbatim_loader()
-    header = _escaped(_defused(from_strings([*_input_names(table, added), *added])))
+    header = _header([*_input_names(table, added), *added])
     # A column that has been read as numbers holds no formula.
     numeric = {name for name in names if reader.kinds[name] == "number"}
 
@@ -42,17 +46,54 @@ def write_csv(
         loaded = load(payload, table.names)
         cells = {name: _written(loaded[name]) for name in table.names}
         columns = [_escaped(each if name in numeric else _defused(each)) for name, each in cells.items()] + results
-        columns[-1] = pc.binary_join_element_wise(columns[-1], _LINE_END, _NOTHING)
-        text = _contents(pc.binary_join_element_wise(*columns, _COMMA))
-        return block.rows, [text] if index else [",".join(header.to_pylist()).encode() + b"\n", text]
+        return block.rows, [_lines(columns)] if index else [header, _lines(columns)]
 
+    # Only threads merge in this process, where the stream is.
+    _write_in_order(table.runner if isinstance(table.runner, Threads) else Threads(), table.parts(), step, stream)
+
+
+def is_parquet(path: PathLike) -> bool:
+    """Of a table to be written. Raises for the ending of a third format, under which it would not open."""
+    if os.fspath(path).lower().endswith((".parquet", ".pq")):
+        return True
+    check_ending(path, "CSV")
+    return False
+
+
+def write_tables(tables: Iterator[Any], stream: BinaryIO, *, as_parquet: bool) -> None:
+    """At least one Arrow table, and all with the same columns."""
+    first = next(tables)
+    if as_parquet:
+        from pyarrow.parquet import ParquetWriter
+
+        with ParquetWriter(stream, first.schema, use_dictionary=False) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+        return
+
+    def step(_: int, table: Any) -> tuple[int, list[Any]]:
+        cells = ((_written(each), each.type == STRING) for each in table.columns)
+        return 0, [_lines([_escaped(_defused(each)) if is_text else each for each, is_text in cells])]
+
+    stream.write(_header(first.column_names))
+    _write_in_order(Threads(), map(Part, chain([first], tables)), step, stream)
+
+
+def _write_in_order(runner: Runner, parts: Iterable[Part], step: Step[list[Any]], stream: BinaryIO) -> None:
     def write_earlier(earlier: list[Any], later: list[Any]) -> list[Any]:
         stream.writelines(earlier)
         return later
 
-    # Only threads merge in this process, where the stream is.
-    runner = table.runner if isinstance(table.runner, Threads) else Threads()
-    stream.writelines(runner(table.parts(), step, write_earlier).unwrap())
+    stream.writelines(runner(parts, step, write_earlier).unwrap())
+
+
+def _header(names: Sequence[str]) -> bytes:
+    return ",".join(_escaped(_defused(from_strings(names))).to_pylist()).encode() + b"\n"
+
+
+def _lines(columns: list[Any]) -> Any:
+    last = pc.binary_join_element_wise(columns[-1], _LINE_END, _NOTHING)
+    return _contents(pc.binary_join_element_wise(*columns[:-1], last, _COMMA))
 
 
 def _input_names(table: Table, added: Sequence[str]) -> list[str]:

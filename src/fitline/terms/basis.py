@@ -14,7 +14,7 @@ from fitline.support.extended import Extended, Real, like, rounded
 from fitline.terms.absorbed import Absorbed
 from fitline.terms.rows import Coded, Layout, Rows, dense
 from fitline.terms.slots import Slot, Slotted, find_slots, scaled
-from fitline.terms.terms import Product, Terms, without
+from fitline.terms.terms import Product, Terms
 
 # Each slot is summed against every other term, so many small ones are slower than a matrix product of them all.
 _MANY_SLOTS, _TERMS_PER_SLOT = 12, 80
@@ -41,9 +41,9 @@ class Basis:
         if not intercept or not len(preview):
             return Basis(terms, intercept, shifts, offsets, np.zeros(preview.target.shape[1]), layout)
         if is_sparse(preview.values):
-            return Basis(terms, intercept, shifts, offsets, _round_means(preview.target.T))
+            return Basis(terms, intercept, shifts, offsets, round_means(preview.target.T))
         variables = dense(preview.values).T
-        centres = _round_means(np.concatenate((variables, preview.target.T)))
+        centres = round_means(np.concatenate((variables, preview.target.T)))
         shifts, target_shifts = centres[: terms.variables], centres[terms.variables :]
         # A term with a level is never moved, so that it stays exactly 0 on the other levels' rows.
         is_level = np.zeros(terms.variables, dtype=bool) if layout is None else layout.codes >= 0
@@ -53,7 +53,7 @@ class Basis:
             shiftable = terms.shiftable() if shiftable is None else shiftable & terms.shiftable()
             shifts = np.where(shiftable, shifts, 0.0)
             with np.errstate(all="ignore"):
-                products = _round_means(terms.multiply(variables - shifts[:, None]))
+                products = round_means(terms.multiply(variables - shifts[:, None]))
             is_shifted = np.append(shiftable, True)[terms.factors].all(axis=1)
             offsets = np.where(is_shifted | np.append(is_level, False)[terms.factors].any(axis=1), 0.0, products)
         return Basis(terms, intercept, shifts, offsets, target_shifts, layout)
@@ -176,22 +176,9 @@ class Basis:
     @cached_property
     def _steps(self) -> list[tuple[Array, Array, float]]:
         """Horner's scheme for undoing each shift within products: `lower -= shift * upper`, step by step."""
-        products = self.terms.products
-        place = {product: index for index, product in enumerate([(), *products])}
-        users: dict[int, dict[int, list[tuple[int, int]]]] = {}
-        shifted = {
-            int(each) for each in np.unique(self.terms.factors[self._multiplied]) if each >= 0 and self.shifts[each]
-        }
-        for product in products:
-            for variable in shifted.intersection(product):
-                pair = (place[without(product, variable)], place[product])
-                users.setdefault(variable, {}).setdefault(product.count(variable), []).append(pair)
-        steps = []
-        for variable, by_power in users.items():
-            pairs = {power: np.array(each).T for power, each in by_power.items()}
-            for lowest in range(1, len(pairs) + 1):
-                steps += [(*pairs[power], self.shifts[variable]) for power in range(len(pairs), lowest - 1, -1)]
-        return steps
+        used = np.unique(self.terms.factors[self._multiplied]).tolist()
+        shifted = [each for each in used if each >= 0 and self.shifts[each]]
+        return [(lower, upper, self.shifts[variable]) for lower, upper, variable in self.terms.horner(shifted)]
 
     def to_raw(self, working: Real, constants: Array | None = None, *, overwrite: bool = False) -> Real:
         """Each column of coefficients on the working terms as coefficients on the raw terms."""
@@ -223,7 +210,7 @@ def _sum_rows(matrix: Extended) -> Real:
     return matrix[0]
 
 
-def _round_means(values: Array) -> Array:
+def round_means(values: Array) -> Array:
     """For each row of `values`, a round number near its mean; its value where it is constant.
 
     A round shift is subtracted without error from most data, is 0 for centred data, and gives no row away.

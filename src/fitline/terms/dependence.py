@@ -53,8 +53,8 @@ class Dependence:
         return tuple(name for name, column in (("later", self.time), ("new_groups", self.groups)) if column)
 
 
-def named_keys(request: Request, reader: Reader, profile: Profile) -> Iterator[KeyColumn]:
-    """Those of --time and --group. The profile is of every row, if the time is text."""
+def named_keys(request: Request, reader: Reader, profile: Profile, whole: bool) -> Iterator[KeyColumn]:
+    """Those of --time and --group. The profile is `whole`, of every row, if the time is text."""
     roles: list[tuple[str, Role]] = [(request.time.name, "time")] if request.time else []
     for name, role in roles + [(each.name, "group") for each in request.groups]:
         if reader.kinds[name] == "empty":
@@ -64,7 +64,7 @@ def named_keys(request: Request, reader: Reader, profile: Profile) -> Iterator[K
         spellings = labels.spellings() if labels and is_category and name not in request.categorical else []
         aliases = {other: alike[0] for alike in spellings for other in alike[1:]}
         order = _order_of(name, labels) if labels and role == "time" else None
-        yield KeyColumn(name, role, True, order, aliases)
+        yield KeyColumn(name, role, True, order, aliases, is_guessed=not whole)
 
 
 def _order_of(name: str, seen: LabelCounts) -> Mapping[str, int]:

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from fitline.options import Options
+from fitline.options import EachOptions, Options
 from fitline.support import limits
 from fitline.support.errors import FitlineError, counted, quoted, tallied
 from fitline.tables.table import Kind, Reader, Table
@@ -34,10 +34,12 @@ from fitline.terms.terms import LeftOut, Variable, polynomial_size
 
 @dataclass(frozen=True)
 class Design:
+    request: Request
     options: Options  # with what a formula says
     data: Dataset
     encoding: Encoding
     reader: Reader
+    unseen: Unseen  # what its rows make of a label that is no level
     expansion: Expansion
     left_out: tuple[LeftOut, ...]
     census: Census
@@ -89,12 +91,8 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
     most_terms = limits.PENALISED_TERMS if options.penalty or options.auto else limits.SUMMARY_TERMS
     limits.check_terms(len(request.named) or len(request.candidates) - (request.target is None), most_terms)
 
-    own = table.reader(request.wanted(), survey=survey)
-    refuse_unreadable(request, own)
-    request = request.for_kinds(own.kinds)
-    derived = _derived(request, own.kinds)
+    request, own, derived, profile, whole = _read(table, request, most_terms, survey)
     reader = deriving(own, derived, {})
-    profile, whole = _profile(table, request, reader, most_terms, survey)
     roles = assign(request, table, reader, profile, whole=whole)
 
     asked = request.terms(roles.features, own.kinds)
@@ -104,8 +102,8 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
         request, {each.name: profile.labels[each.name] for each in inputs if each.name in profile.labels}
     )
     columns = _columns(inputs, reader.kinds, categories, options)
-    # A model does not read its keys in new rows.
-    modelled = {roles.target, *(each.name for each in (*inputs, request.weights) if each)}
+    # A model does not read its time or groups in new rows.
+    modelled = {roles.target, *(each.name for each in (*inputs, request.weights, *request.by) if each)}
     derived = {name: each for name, each in derived.items() if name in modelled}
     draft = Encoding(
         columns,
@@ -118,8 +116,10 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
     )
 
     unseen: Unseen = "average" if whole else "surprise"
-    keys = tuple(named_keys(request, reader, profile))
-    data = Dataset(table, partial(draft.load, reader, unseen, keys=keys), (), vet=_vet)
+    keys = tuple(named_keys(request, reader, profile, whole))
+    data = Dataset(table, partial(draft.load, reader, unseen, keys=keys), ())
+    if not isinstance(options, EachOptions):  # there a fit that has lost its rows says so itself
+        data = replace(data, vet=_vet)
     if options.split and keys:
         seen = data.tally(keys[0].name)
         require_enough(keys[0].name, keys[0].role, seen)
@@ -144,16 +144,45 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
     absorbed = tuple(each.name for each in request.absorbed)
     encoding = replace(draft, columns=columns, variables=expansion.variables, absorbed=absorbed)
     # After a census, a label that is no level can only be one without a training row.
-    load = partial(encoding.load, reader, "average" if data.counts.read else unseen, keys=keys)
+    unseen = "average" if data.counts.read else unseen
+    load = partial(encoding.load, reader, unseen, keys=keys)
     data = replace(data, load=load, labels=encoding.labels)
     left_out = (*roles.left_out, *_without_terms(draft, encoding, census))
     dependence = Dependence(request.time.name if request.time else None, tuple(each.name for each in request.groups))
     suspects = suspected_keys(reader, roles.identifiers, roles.target) if looks_for_dependence(options) else ()
     if request.time and (options.checks or options.makes_choice):
         suspects = keys[:1]  # the residuals may wander along it
+    spellings = categories.spellings
     return Design(
-        options, data, encoding, reader, expansion, left_out, census, categories.spellings, dependence, keys, suspects
+        request,
+        options,
+        data,
+        encoding,
+        reader,
+        unseen,
+        expansion,
+        left_out,
+        census,
+        spellings,
+        dependence,
+        keys,
+        suspects,
     )
+
+
+def _read(
+    table: Table, request: Request, most_terms: int, survey: bool
+) -> tuple[Request, Reader, dict[str, Expression], Profile, bool]:
+    """Settles how the columns are read, and profiles them as `_profile` does."""
+    reader = table.reader(request.wanted(), survey=survey)
+    refuse_unreadable(request, reader)
+    known = request.for_kinds(reader.kinds)
+    derived = _derived(known, reader.kinds)
+    profile, whole = _profile(table, known, deriving(reader, derived, {}), most_terms, survey)
+    long_keys = profile.overlong.intersection(each.name for each in (*request.groups, *request.by))
+    if long_keys - request.long_keys:
+        return _read(table, replace(request, long_keys=request.long_keys | long_keys), most_terms, survey)
+    return known, reader, derived, profile, whole
 
 
 def _derived(request: Request, kinds: Mapping[str, Kind]) -> dict[str, Expression]:

@@ -8,13 +8,18 @@ from typing import Any, Literal
 import numpy as np
 
 from fitline.support.devices import Array, to_host
-from fitline.support.errors import RowError, quoted
+from fitline.support.errors import RowError, SurpriseError, quoted
 from fitline.tables.table import Block, Text
 from fitline.terms.rows import Rows
 from fitline.terms.splits import scrambled
 
 Role = Literal["time", "group"]
-_EXACT = 2**53  # the whole numbers that float64 holds
+EXACT = 2**53  # the whole numbers that float64 holds
+
+
+def is_beyond_floats(values: Array) -> bool:
+    """Whether some are so large that a float cannot tell neighbouring whole numbers apart."""
+    return bool(len(values)) and bool(np.fmax.reduce(values) >= EXACT or np.fmin.reduce(values) <= -EXACT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +31,7 @@ class KeyColumn:
     is_named: bool  # by an option; or else it is only suspected, and may have gaps
     order: Mapping[str, int] | None = None  # of a time that is text
     aliases: Mapping[str, str] = field(default_factory=dict)  # other spellings of a category's levels
+    is_guessed: bool = False  # whether it is read as numbers because those of the first rows are short enough
     _last: list[Any] = field(default_factory=lambda: [(None, None)])  # the parts of a frame share their labels
 
     def of(self, block: Block, rows: Rows, target: str) -> Array:
@@ -41,8 +47,12 @@ class KeyColumn:
     def _of(self, column: Any) -> Array:
         values = to_host(column)
         keys = values.astype(np.float64, copy=False)
-        if self.role == "group" and values.dtype.kind in "iu" and np.abs(keys).max(initial=0) >= _EXACT:
-            return np.where(np.abs(keys) < _EXACT, keys, scrambled(values, 0) >> 11)
+        if self.role == "time" or not is_beyond_floats(values):
+            return keys
+        if values.dtype.kind in "iu":
+            return np.where(np.abs(keys) < EXACT, keys, scrambled(values, 0) >> 11)
+        if self.is_guessed:
+            raise SurpriseError(self.name)
         return keys
 
     def _of_labels(self, labels: Sequence[str]) -> Array:

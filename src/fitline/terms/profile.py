@@ -12,6 +12,7 @@ from fitline.support.devices import AnyArray, Array, beside, namespace, to_host,
 from fitline.support.errors import FitlineError, quoted
 from fitline.tables.table import Block, Reader, Table, Text
 from fitline.terms.encoding import numbers
+from fitline.terms.keys import EXACT
 from fitline.terms.levels import LabelCounts
 from fitline.terms.splits import scrambled
 
@@ -29,6 +30,7 @@ class Profile:
     labels: dict[str, LabelCounts]  # of text; they stop growing once they are too many for a category
     sketches: dict[str, Array]  # of text from then on, and of the numeric columns that may be identifiers
     fractional: frozenset[str]  # those of the latter that hold more than whole numbers
+    overlong: frozenset[str]  # numbers that may have lost their last digits, or would as 64-bit integers
 
     def distinct(self, name: str) -> float:
         if name not in self.sketches:
@@ -89,7 +91,9 @@ class Profiler:
         suspects = {name: values[values == values] for name, values in suspects.items()}
         fractional = frozenset(name for name, values in suspects.items() if (values != values.round()).any())
         sketches = {name: _smallest(scrambled(_bits(values), 0)) for name, values in suspects.items()}
-        return read, Profile(block.rows, read - block.rows, present, ranges, labels, sketches, fractional)
+        huge = (name for name, (low, high) in ranges.items() if high >= EXACT or low <= -EXACT)
+        overlong = frozenset(name for name in huge if to_host(block.column(name)).dtype.kind != "i")
+        return read, Profile(block.rows, read - block.rows, present, ranges, labels, sketches, fractional, overlong)
 
     def merge(self, left: Profile, right: Profile) -> Profile:
         ranges = dict(left.ranges)
@@ -115,6 +119,7 @@ class Profiler:
             },
             {name: _smallest(np.concatenate([_sketch(left, name), _sketch(right, name)])) for name in sketched},
             left.fractional | right.fractional,
+            left.overlong | right.overlong,
         )
 
     def _bounded(self, name: str, seen: LabelCounts) -> LabelCounts:

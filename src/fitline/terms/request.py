@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from fitline.options import Options
+from fitline.options import EachOptions, Options
 from fitline.support.errors import FitlineError, quoted
 from fitline.tables.names import Names
 from fitline.tables.table import Kind, Table
@@ -29,11 +29,12 @@ class Request(Written):
     suspects: frozenset[str]  # candidates whose names suggest an identifier
     unnamed: frozenset[str]
     bystanders: tuple[str, ...]  # columns that are no candidates, but may show that the rows depend on each other
+    long_keys: frozenset[str] = frozenset()  # groups whose numbers have too many digits, and are read as text
 
     @staticmethod
     def of(table: Table, options: Options) -> "Request":
         written = parse(options, Names(table.names))
-        in_terms = sources_of([*written.named, *written.added, written.absorbed])
+        in_terms = sources_of([*written.named, *written.added, written.absorbed, written.by])
         for name in written.categorical:
             if not (written.open_to_all or name in in_terms):
                 raise FitlineError(f"--categorical names {quoted(name)}, which is not in --features. Add it there.")
@@ -68,7 +69,7 @@ class Request(Written):
     @property
     def keys(self) -> tuple[Expression, ...]:
         """The time and the groups."""
-        return (self.time, *self.groups) if self.time else self.groups
+        return (*([self.time] if self.time else []), *self.groups, *self.by)
 
     def factors(self) -> Iterator[Expression]:
         """Those of the terms that the options name, and the absorbed categories."""
@@ -86,9 +87,10 @@ class Request(Written):
         beside = sources_of([self.beside_terms])
         named = sources_of([*self.named, *self.added, self.absorbed])
         beside += sources_of([[self.time]] if self.time else [])
-        keys = [*sources_of([self.groups]), *self.bystanders]
+        keys = [*sources_of([self.groups, self.by]), *self.bystanders]
         wanted: dict[str, Kind | None] = dict.fromkeys([*self.candidates, *named, *beside, *keys])
-        wanted.update(dict.fromkeys([*self.categorical, *sorted(as_levels.difference(as_they_are, beside))], "text"))
+        labels = as_levels.union(self.long_keys).difference(as_they_are, beside)
+        wanted.update(dict.fromkeys([*self.categorical, *sorted(labels)], "text"))
         return wanted
 
     def terms(self, features: Sequence[str], kinds: Mapping[str, Kind]) -> list[Factors]:
@@ -111,6 +113,8 @@ def _candidates(written: Written, table: Table) -> tuple[str, ...]:
         return ()
     taken = {*plain_columns(written.excluded), *sources_of([written.beside_terms, written.absorbed])}
     taken |= set(plain_columns([each] for each in written.groups)).difference(written.categorical)
+    if isinstance(written.options, EachOptions):
+        taken |= set(plain_columns([each] for each in (*written.by, written.time)))
     free = tuple(name for name in table.names if name not in taken)
     if not written.formula:
         return free

@@ -19,26 +19,42 @@ def coded(keys: Array) -> tuple[Array, Array]:
     """The distinct keys in order, and each key's place among them. No key is NaN."""
     if (keys[1:] > keys[:-1]).all():
         return keys, np.arange(len(keys))
+    found = distinct(keys)
+    return found, Lookup(found).places(keys)
+
+
+def distinct(keys: Array) -> Array:
+    """In order. The keys are float64 or int64."""
+    if not len(keys):
+        return keys
     least = keys.min()
-    if keys.max() - least < _SPAN * len(keys):
-        distances = (keys - least).astype(np.intp)
-        if (distances + least == keys).all():
-            occurs = np.bincount(distances) > 0
-            return np.flatnonzero(occurs) + least, (np.cumsum(occurs) - 1).take(distances)
+    if (span := keys.max().item() - least.item()) < _SPAN * len(keys):
+        distances = (keys - least).astype(np.intp, copy=False)
+        if keys.dtype.kind == "i" or (distances + least == keys).all():
+            occurs = np.zeros(int(span) + 1, dtype=bool)
+            occurs[distances] = True
+            return np.asarray(np.flatnonzero(occurs) + least)
     ordered = np.sort(keys)
-    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    return distinct, Lookup(distinct).places(keys)
+    return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])])
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """Finds keys by a hash table, and those that collide there by bisection."""
+    """Finds whole numbers in a short range by a table; others by a hash table, and by bisection where they collide."""
 
     keys: Array  # distinct, and in order
 
     def places(self, keys: Array) -> Array:
-        """-1 for a key that is not among them."""
-        places = self._table.take(self._slots(keys), mode="clip")
+        """-1 for a key that is not among them. Both have the same type."""
+        if self._is_compact:
+            distances = keys - self.keys[0]
+            with np.errstate(invalid="ignore"):
+                slots = distances.astype(np.intp, copy=False)
+            if keys.dtype.kind == "f":
+                slots[slots + self.keys[0] != keys] = -1
+            slots += 1
+            return np.asarray(self._by_distance.take(slots, mode="clip"))
+        places = self._by_hash.take(self._hashes(keys), mode="clip").astype(np.intp)
         missed = np.flatnonzero(self.keys.take(places) != keys)
         found = np.searchsorted(self.keys, keys[missed]).clip(max=len(self.keys) - 1)
         places[missed] = np.where(self.keys[found] == keys[missed], found, -1)
@@ -51,20 +67,25 @@ class Lookup:
 
     @cached_property
     def _is_compact(self) -> bool:
-        """Whether the keys are whole numbers in so short a range that each has a slot of its own."""
-        return bool(self.keys[-1] - self.keys[0] < 2**self._bits and (self.keys == np.rint(self.keys)).all())
+        is_short = self.keys[-1].item() - self.keys[0].item() < 2**self._bits
+        return is_short and (self.keys.dtype.kind == "i" or bool((self.keys == np.rint(self.keys)).all()))
 
-    def _slots(self, keys: Array) -> Array:
-        if self._is_compact:
-            with np.errstate(invalid="ignore"):
-                return np.asarray((keys - self.keys[0]).astype(np.intp))
+    @cached_property
+    def _by_distance(self) -> Array:
+        """With a further slot at each end, for the keys that lie beyond."""
+        distances = (self.keys - self.keys[0]).astype(np.intp)
+        table = np.full(distances[-1] + 3, -1)
+        table[distances + 1] = np.arange(len(self.keys))
+        return table
+
+    def _hashes(self, keys: Array) -> Array:
         bits = np.ascontiguousarray(keys).view(np.uint64)
         return np.asarray(((bits ^ (bits >> 32)) * _MULTIPLIER) >> (64 - self._bits)).view(np.int64)
 
     @cached_property
-    def _table(self) -> Array:
+    def _by_hash(self) -> Array:
         table = np.zeros(2**self._bits, dtype=np.int32)
-        table[self._slots(self.keys)] = np.arange(len(self.keys))
+        table[self._hashes(self.keys)] = np.arange(len(self.keys))
         return table
 
 
@@ -79,9 +100,9 @@ class Tally:
         """Each of `values` has a number for each key. A row whose key is NaN is passed over."""
         if np.isnan(keys.sum()):
             keys, values = keys[keys == keys], [each[keys == keys] for each in values]
-        distinct, places = coded(keys)
-        sums = np.reshape([np.bincount(places, each) for each in values], (len(values), len(distinct)))
-        return Tally(distinct, np.bincount(places), sums.T)
+        found, places = coded(keys)
+        sums = np.reshape([np.bincount(places, each) for each in values], (len(values), len(found)))
+        return Tally(found, np.bincount(places), sums.T)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -138,15 +159,15 @@ class Tallies:
         keys, counts = (np.concatenate([getattr(each, name) for each in self.pieces]) for name in ("keys", "counts"))
         if (keys[1:] > keys[:-1]).all() and not is_sparse(first.sums):
             return Tally(keys, counts, np.concatenate([each.sums for each in self.pieces]))
-        distinct, places = coded(keys)
+        found, places = coded(keys)
         if is_sparse(first.sums):
             from scipy.sparse import csr_array, vstack
 
             gathering = csr_array((np.ones(len(keys)), (places, np.arange(len(keys)))))
             sums = gathering @ vstack([each.sums for each in self.pieces], format="csr")
         else:
-            sums = np.zeros((len(distinct), first.sums.shape[1]))
+            sums = np.zeros((len(found), first.sums.shape[1]))
             ends = np.cumsum([len(each) for each in self.pieces])
             for each, own in zip(self.pieces, np.split(places, ends[:-1]), strict=True):
                 sums[own] += each.sums
-        return Tally(distinct, np.bincount(places, counts).astype(np.int64), sums)
+        return Tally(found, np.bincount(places, counts).astype(np.int64), sums)

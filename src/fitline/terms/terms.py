@@ -107,6 +107,24 @@ class Terms:
                     allowed[variable] &= without(product, variable) in present
         return allowed
 
+    def horner(self, shifted: Iterable[int]) -> list[tuple[Array, Array, int]]:
+        """The steps that undo these variables' shifts in the coefficients, each `lower -= shift * upper`.
+
+        A step has the places of the lower and the upper coefficients, and the variable.
+        """
+        place, wanted = {product: index for index, product in enumerate([(), *self.products])}, set(shifted)
+        users: dict[int, dict[int, list[tuple[int, int]]]] = {}
+        for product in self.products:
+            for variable in wanted.intersection(product):
+                pair = (place[without(product, variable)], place[product])
+                users.setdefault(variable, {}).setdefault(product.count(variable), []).append(pair)
+        steps = []
+        for variable, by_power in users.items():
+            pairs = {power: np.array(each).T for power, each in by_power.items()}
+            for lowest in range(1, len(pairs) + 1):
+                steps += [(pairs[power][0], pairs[power][1], variable) for power in range(len(pairs), lowest - 1, -1)]
+        return steps
+
     def names(self, variables: Sequence[Variable]) -> list[str]:
         """No two are the same: a column whose name reads as another term is set in backticks."""
         names = [product_name(product, variables) for product in self.products]

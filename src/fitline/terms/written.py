@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from fitline.options import Options
+from fitline.options import EachOptions, Options
 from fitline.support.errors import FitlineError, quoted
 from fitline.tables.names import Names
 from fitline.terms.formula import Formula, parse_formula
@@ -13,6 +13,7 @@ from fitline.terms.kinds.expression import ColumnName, Expression, Number
 _DOT = Number(0.0)  # stands for a formula's `.` while its columns are not known
 _CLASHES = {
     "--target": ("--features", "--exclude", "--categorical", "--add", "--absorb", "--weights", "--time", "--group"),
+    "--by": ("--target", "--time"),
     "--exclude": ("--features", "--categorical", "--absorb"),
     "--weights": ("--features", "--categorical", "--absorb"),
 }
@@ -32,6 +33,7 @@ class Written:
     categorical: tuple[str, ...]
     time: Expression | None
     groups: tuple[Expression, ...]
+    by: tuple[Expression, ...]  # the keys of a fit for each group
     formula: Formula | None = None
 
     @property
@@ -77,6 +79,7 @@ def _of_options(options: Options, names: Names) -> Written:
         absorbed=columns(options.absorb, "--absorb"),
         time=column(options.time, "--time"),
         groups=columns(options.group, "--group"),
+        by=columns(options.by, "--by") if isinstance(options, EachOptions) else (),
     )
 
 
@@ -131,6 +134,7 @@ def _refuse_two_roles(written: Written) -> None:
         "--absorb": plain_columns([each] for each in written.absorbed),
         "--time": plain_columns([[written.time]]),
         "--group": plain_columns([each] for each in written.groups),
+        "--by": plain_columns([each] for each in written.by),
     }
     for first, others in _CLASHES.items():
         for second in others:

@@ -26,8 +26,8 @@ def effects(fitted: Fitted, _: Detail) -> Chart:
     spans = np.array([_span(result, line) for line in shown], dtype=np.float64)
     layers = (
         Layer("estimate", estimates[np.isfinite(estimates)], places[np.isfinite(estimates)], "effect"),
-        _strokes("range", intervals, "95% interval"),
-        _strokes("span", spans, "lowest to highest level"),
+        strokes("range", intervals, "95% interval"),
+        strokes("span", spans, "lowest to highest level"),
         Layer("guide", np.zeros(2), np.array([-1.0, len(shown)])),
     )
     x = Axis(f"Change in {result.target}, in %" if result.log_target else f"Change in {result.target}")
@@ -51,7 +51,7 @@ def _span(result: Result, line: wording.Line) -> list[float | None]:
     return [min(low, 0.0), max(high, 0.0)]
 
 
-def _strokes(style: Style, ends: Array, label: str) -> Layer:
+def strokes(style: Style, ends: Array, label: str) -> Layer:
     """One from end to end, for each line that has both."""
     places = np.flatnonzero(np.isfinite(ends).all(axis=1))
     x = np.column_stack([ends[places], np.full(len(places), np.nan)])

@@ -29,20 +29,15 @@ def _arrow(grid: Grid) -> Any:
     return pa.table(arrays, names=grid.header)
 
 
-def _library(name: str) -> Any:
+def frame(table: Any, to: str) -> Any:
+    """An Arrow table as a frame of "pandas" or "polars", or as it is for "arrow"."""
+    if to == "arrow":
+        return table
     try:
-        return import_module(name)
+        library = import_module(to)
     except ImportError:
-        raise FitlineError(f'A {name} frame needs {name}. Install it, or pass to="arrow" or to="csv".') from None
-
-
-def _pandas(grid: Grid) -> Any:
-    _library("pandas")
-    return _arrow(grid).to_pandas()
-
-
-def _polars(grid: Grid) -> Any:
-    return _library("polars").from_arrow(_arrow(grid))
+        raise FitlineError(f'A {to} frame needs {to}. Install it, or pass to="arrow" or to="csv".') from None
+    return table.to_pandas(date_as_object=False) if to == "pandas" else library.from_arrow(table)
 
 
 def _csv(grid: Grid) -> str:
@@ -95,8 +90,8 @@ def _text(grid: Grid) -> str:
 
 
 _FORMATS: dict[str, Callable[[Grid], Any]] = {
-    "pandas": _pandas,
-    "polars": _polars,
+    "pandas": lambda grid: frame(_arrow(grid), "pandas"),
+    "polars": lambda grid: frame(_arrow(grid), "polars"),
     "arrow": _arrow,
     "csv": _csv,
     "markdown": _markdown,

@@ -1,0 +1,1 @@
+"""A fit for each group, or for each window."""

@@ -1,0 +1,73 @@
+"""A fit for the window that ends at each row."""
+
+import numpy as np
+
+from fitline.model.many import Figures, ManyFits
+from fitline.model.result import RowCounts
+from fitline.passes.outcome import Part
+from fitline.passes.threads import Threads
+from fitline.pipeline.each.plan import Plan
+from fitline.solvers.batched.solutions import Cause, Solutions
+from fitline.solvers.batched.solving import batches, solve, solve_extended
+from fitline.summary.windows import Sliding
+from fitline.support.devices import Array
+from fitline.terms.sequence import Sequence
+
+_CELLS = 2**18  # in the summaries of the windows that a worker takes at a time
+
+
+def fit_windows(plan: Plan) -> ManyFits:
+    basis, window = plan.basis, plan.options.window
+    assert window is not None
+    rows = Sequence.of(plan.design, plan.groups, window, basis.size)
+    count, width = len(rows), basis.size + 1
+    sliding = Sliding(basis, rows.used_points, rows.used_weights, plan.compiles(count * width * 4))
+    figures, predictions = Figures.empty(basis.size, count), np.full(count, np.nan)
+
+    def step(_: int, ends: slice) -> tuple[int, None]:
+        with np.errstate(all="ignore"):
+            _fit_some(rows, sliding, ends, figures, predictions)
+        return 0, None
+
+    length = min(max(2 * _CELLS // width**2, 256), 2**15)
+    parts = (Part(slice(start, min(start + length, count)), share=length / count) for start in range(0, count, length))
+    Threads()(parts, step, lambda *_: None).unwrap()
+    used = sliding.points.shape[1]
+    counts, time = RowCounts(count, used, count - used), plan.design.dependence.time
+    return plan.result(
+        rows.keys,
+        figures,
+        counts,
+        window=window,
+        time=time,
+        predictions=predictions,
+        groups=rows.groups,
+        times=rows.times,
+    )
+
+
+def _fit_some(rows: Sequence, sliding: Sliding, lasts: slice, figures: Figures, predictions: Array) -> None:
+    """The windows that end at these places of the sequence."""
+    starts, ends, is_full = rows.windows(lasts)
+    is_fitted = is_full & (ends - starts >= sliding.basis.least_rows)
+    fitted: Array | slice = lasts
+    if not is_fitted.all():
+        causes = np.select([~is_full, ends == starts], [Cause.NOT_FULL, Cause.NO_ROWS], Cause.TOO_FEW_ROWS)
+        others = np.flatnonzero(~is_fitted)
+        figures.leave_empty(rows.in_input(lasts.start + others), (ends - starts)[others], causes[others])
+        fitted, starts, ends = lasts.start + np.flatnonzero(is_fitted), starts[is_fitted], ends[is_fitted]
+    if len(starts):
+        found = _solved(sliding, starts, ends)
+        figures.put(rows.in_input(fitted), Figures.of(found))
+        fits, following = rows.following(fitted)
+        predictions[rows.in_input(following)] = found.predict(fits, rows.points[:-1, following])[0]
+
+
+def _solved(sliding: Sliding, starts: Array, ends: Array) -> Solutions:
+    sums, origins = sliding.summaries(starts, ends, extended=False)
+    found, unsure = solve(sliding.basis, sums, ends - starts, origins, sliding.compiled)
+    for batch in batches(sliding.basis, len(unsure)):
+        own = unsure[batch]
+        sums, origins = sliding.summaries(starts[own], ends[own], extended=True)
+        found.put(own, solve_extended(sliding.basis, sums, found.rows[own], origins, sliding.rounding))
+    return found

@@ -1,0 +1,124 @@
+"""Many fits as terminal text: how the coefficients vary, their extremes, and the fits that lack something."""
+
+from datetime import timedelta
+
+import numpy as np
+
+from fitline.model.many import ManyFits
+from fitline.render import wording
+from fitline.render.layout import paragraph, table
+from fitline.render.wording import number, share
+from fitline.solvers.batched.solutions import Cause
+from fitline.support.devices import Array
+from fitline.support.errors import counted, listed, quoted
+from fitline.terms.terms import INTERCEPT
+
+_MOST_TERMS, _MOST_EXTREMES, _MOST_NOTES = 20, 5, 8
+_UNITS = {
+    "day": timedelta(days=1),
+    "hour": timedelta(hours=1),
+    "minute": timedelta(minutes=1),
+    "second": timedelta(seconds=1),
+}
+
+
+def overview(fits: ManyFits) -> str:
+    sections = [
+        paragraph(f"{wording.heading(fits.target, fits.target_by_default)}: {kind_of_fits(fits)}."),
+        _spread(fits),
+        _extremes(fits),
+    ]
+    rows = fits.rows
+    source = f" from {fits.source}" if fits.source else ""
+    dropped = f"; {rows.dropped:,} had a missing value or a weight of 0" if rows.dropped else ""
+    texts = [*lacking(fits), f"Read {counted(rows.read, 'row')}{source}{dropped}.", *wording.left_out(fits.left_out)]
+    sections.append([line for text in texts for line in paragraph(text, "", "  ")])
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def kind_of_fits(fits: ManyFits) -> str:
+    by = listed(map(quoted, fits.by))
+    if fits.window is None:
+        return f"a fit for each of {counted(len(fits), 'group')} by {by}"
+    length = "all the rows so far"
+    if isinstance(fits.window, int):
+        length = f"the last {counted(fits.window, 'row')}"
+    elif isinstance(fits.window, timedelta):
+        unit = next((unit for unit, each in _UNITS.items() if not fits.window % each), None)
+        span = counted(fits.window // _UNITS[unit], unit) if unit else f"{fits.window.total_seconds():g} seconds"
+        length = f"the last {span}"
+    order = f" by {quoted(fits.time)}" if fits.time else ""
+    return f"at each row, a fit of {length}{order}{f', within each {by}' if by else ''}"
+
+
+def _label(fits: ManyFits, place: int) -> str:
+    return ", ".join(f"{name} {key_text(values[place])}" for name, values in fits.keys.items())
+
+
+def key_text(value: object) -> str:
+    return str(np.datetime_as_string(value, "auto")) if isinstance(value, np.datetime64) else str(value)
+
+
+def slopes(fits: ManyFits) -> list[int]:
+    """The places of the terms that some fit has a coefficient for. The intercept counts only if it is alone."""
+    known = [at for at, each in enumerate(fits.figures.estimates) if not np.isnan(each).all()]
+    return [at for at in known if fits.terms[at] != INTERCEPT] or known
+
+
+def _spread(fits: ManyFits) -> list[str]:
+    figures = fits.figures
+    is_fitted = ~np.isnan(figures.estimates).all(axis=0)
+    if not is_fitted.any():
+        return []
+    rows = [[term, *_quartiles(each)] for term, each in zip(fits.terms[:_MOST_TERMS], figures.estimates, strict=False)]
+    rows += [["R²", *_quartiles(figures.r2, is_share=True)], ["residual SD", *_quartiles(figures.residual_sd)]]
+    rows.append(
+        ["rows", *(f"{each:,}" for each in np.percentile(figures.rows[is_fitted], range(0, 101, 25), method="lower"))]
+    )
+    lines = table((f"Across {counted(int(is_fitted.sum()), 'fit')}", "least", "25%", "median", "75%", "greatest"), rows)
+    hidden = len(fits.terms) - _MOST_TERMS
+    return lines + ([f"  and {counted(hidden, 'more term')}, which the table has"] if hidden > 0 else [])
+
+
+def _quartiles(values: Array, *, is_share: bool = False) -> list[str]:
+    known = values[~np.isnan(values)]
+    found = np.percentile(known, range(0, 101, 25)).tolist() if len(known) else [None] * 5
+    return list(map(share if is_share else number, found))
+
+
+def _extremes(fits: ManyFits) -> list[str]:
+    lines, figures = [], fits.figures
+    for at in slopes(fits)[:_MOST_EXTREMES] if len(fits) > 1 else ():
+        ends = []
+        for word, place in (
+            ("least", np.nanargmin(figures.estimates[at])),
+            ("greatest", np.nanargmax(figures.estimates[at])),
+        ):
+            error = figures.errors[at, place]
+            how_sure = "" if np.isnan(error) else f"standard error {number(error, 2)}, "
+            facts = f"{how_sure}{counted(figures.rows[place], 'row')}"
+            ends.append(f"{word} at {_label(fits, int(place))}: {number(figures.estimates[at, place])} ({facts})")
+        lines += [
+            *paragraph(fits.terms[at], "  "),
+            *(line for end in ends for line in paragraph(end, "    ", "      ")),
+        ]
+    return ["Extremes", *lines] if lines else []
+
+
+def lacking(fits: ManyFits) -> list[str]:
+    """A sentence for each note, the commonest first."""
+    texts, places = fits.notes()
+    counts = np.bincount(places, minlength=len(texts))
+    found = []
+    for note in 1 + np.argsort(-counts[1:], kind="stable")[:_MOST_NOTES]:
+        first = int((places == note).argmax())
+        noun = "group" if fits.window is None else "row"
+        where = (
+            ""
+            if fits.figures.causes[first] == Cause.NOT_FULL
+            else f" ({'first at' if counts[note] > 1 else 'at'} {_label(fits, first)})"
+        )
+        found.append(f"{counted(counts[note], noun)}{where}: {texts[note]}.")
+    if len(texts) - 1 > _MOST_NOTES:
+        found.append(f"{counted(np.sort(counts[1:])[:-_MOST_NOTES].sum(), 'more fit')} have other notes in the table.")
+    return found

@@ -1,0 +1,89 @@
+"""The basis of many fits: they share their terms, and each is shifted to an origin of its own.
+
+A point is a row's variables and then its target. Points, origins and working values have the batch on their last axis.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fitline.support.devices import Array
+from fitline.support.extended import Extended, Real, roots
+from fitline.terms.basis import Basis, round_means
+from fitline.terms.rows import Layout, Rows, dense
+from fitline.terms.terms import Terms
+
+
+@dataclass(frozen=True, eq=False)
+class BatchBasis:
+    terms: Terms  # in the order in which they are kept where some depend on others
+    intercept: bool
+    layout: Layout | None
+
+    @staticmethod
+    def of(basis: Basis) -> "BatchBasis":
+        terms = Terms(basis.terms.variables, basis.terms.factors[basis.precedence[1:] - 1])
+        return BatchBasis(terms, basis.intercept, basis.layout)
+
+    @property
+    def is_level(self) -> Array:
+        """For each variable."""
+        return self.layout.codes >= 0 if self.layout else np.zeros(self.terms.variables, dtype=bool)
+
+    @property
+    def size(self) -> int:
+        """The constant and the terms."""
+        return len(self.terms) + 1
+
+    @cached_property
+    def least_rows(self) -> int:
+        """That a fit needs. A level that none of its rows has is no term of it."""
+        has_level = np.append(self.is_level, False)[self.terms.factors].any(axis=1)
+        return max(int(np.count_nonzero(~has_level)) + self.intercept, 1)
+
+    @cached_property
+    def is_shifted(self) -> Array:
+        """For each place of a point."""
+        return np.asarray(np.append(self.terms.shiftable(), True) & self.intercept)
+
+    @cached_property
+    def steps(self) -> Array:
+        """Those of `Terms.horner`, a row for each pair of coefficients."""
+        steps = self.terms.horner(np.flatnonzero(self.is_shifted[:-1]).tolist())
+        single = [(*pair, variable) for lower, upper, variable in steps for pair in zip(lower, upper, strict=True)]
+        return np.array(single, dtype=np.int64).reshape(-1, 3)
+
+    def origins_at(self, points: Array) -> Array:
+        """A variable whose shift would change the model stays at 0."""
+        return points if self.is_shifted.all() else np.where(self.is_shifted[:, None], points, 0.0)
+
+    def common_origin(self, preview: Rows) -> Array:
+        """Amid most of the rows, however far off a few are."""
+        points, quarter = np.sort(points_of(preview), axis=1), len(preview) // 4
+        middle = round_means(points[:, quarter : len(preview) - quarter]) if len(preview) else np.zeros(len(points))
+        return self.origins_at(np.nan_to_num(middle, posinf=0.0, neginf=0.0)[:, None])
+
+    def working(
+        self, variables: Array, target: Array, origins: Array, weights: Array | None, *, extended: bool = False
+    ) -> Real:
+        """A row for the constant, each term and the target, each column times the root of its weight."""
+        out: Real = np.empty((self.size + 1, len(target)))
+        out[0] = 1.0
+        if extended:
+            out = Extended(out, np.zeros(out.shape))
+            out[1:-1] = self.terms.multiply(Extended.of(variables) - origins[:-1])
+            out[-1] = Extended.of(target) - origins[-1]
+        else:
+            if self.terms.plain:
+                np.subtract(variables, origins[:-1], out=out[1:-1])
+            else:
+                out[1:-1] = self.terms.multiply(variables - origins[:-1])
+            np.subtract(target, origins[-1], out=out[-1])
+        if weights is not None:
+            out *= roots(weights, extended)
+        return out
+
+
+def points_of(rows: Rows) -> Array:
+    return np.concatenate([dense(rows.values).T, rows.target.T], dtype=np.float64)
