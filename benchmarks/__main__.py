@@ -22,6 +22,7 @@ NAMES = [
     "intervals",
     "dependent",
     "explaining",
+    "each",
 ]
 
 if __name__ == "__main__":

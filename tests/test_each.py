@@ -78,7 +78,7 @@ def test_each_window_is_the_fit_of_its_rows(loops, small_parts, seed, formula, w
     random = np.random.default_rng(seed)
     frame = hostile(random, [25, 14], gaps=True).assign(g=np.repeat([5, 2], [30, 9]))  # the offsets jump within a group
     frame["t"] = pd.Timestamp("2024-02-20") + pd.to_timedelta(np.cumsum(random.integers(1, 4, 39)), "D")
-    frame.loc[7, ["a", "y"]] = 1e15
+    frame.loc[7, ["a", "y"]] = 1e13
     frame = (frame if "b" in formula else frame.drop(columns="b")).sample(frac=1, random_state=seed)
     fits = fitline.fit_each(frame, formula, by="g", window=window, time="t", weights=weights)
     assert_array_equal(fits.keys["t"], frame["t"].to_numpy())
@@ -89,7 +89,7 @@ def test_each_window_is_the_fit_of_its_rows(loops, small_parts, seed, formula, w
         if len(rows) < window if isinstance(window, int) else window == "12d" and len(rows) == len(earlier):
             assert fits.notes[place] == "the window is not yet full"
             assert np.isnan(fits.coefficients[place]).all()
-        elif "too nearly dependent" not in fits.notes[place] or not rows["a"].eq(1e15).any():
+        else:
             assert_is_fit(fits, place, rows, formula, weights=weights)
 
 
@@ -107,7 +107,9 @@ def test_long_windows_of_timestamps_are_exact_after_a_huge_value(loops, random, 
 
 
 def test_a_row_is_predicted_by_the_window_before_it(loops, random):
-    frame = pd.DataFrame({"g": random.integers(0, 2, 60), "x": 1e9 + random.normal(size=60), "y": random.normal(size=60)})
+    frame = pd.DataFrame(
+        {"g": random.integers(0, 2, 60), "x": 1e9 + random.normal(size=60), "y": random.normal(size=60)}
+    )
     frame.loc[40, "y"] = frame.loc[50, "x"] = np.nan
     fits = fitline.fit_each(frame, "y", by="g", window=8, degree=2)
     for row in range(60):
@@ -121,7 +123,9 @@ def test_a_row_is_predicted_by_the_window_before_it(loops, random):
 
 def test_a_span_has_no_rounding_at_its_edge(random):
     hours = np.datetime64("2023-11-05T00:00:00.000001") + np.arange(400) * np.timedelta64(20, "m")
-    fits = fitline.fit_each({"t": hours, "x": random.normal(size=400), "y": random.normal(size=400)}, window="7h", time="t")
+    fits = fitline.fit_each(
+        {"t": hours, "x": random.normal(size=400), "y": random.normal(size=400)}, window="7h", time="t"
+    )
     assert fits.terms == ["(intercept)", "x"]
     assert set(fits.rows[20:]) == {21}
     assert_array_equal(fits.keys["t"], hours)

@@ -15,6 +15,7 @@ from fitline.summary.rounding import Rounding
 from fitline.support.devices import Array
 from fitline.support.extended import Real
 from fitline.terms.origins import BatchBasis
+from fitline.terms.rows import Rows
 
 
 def pivots_of(starts: Array, ends: Array) -> Array:
@@ -43,6 +44,10 @@ class Sliding:
         sums = self._running(*after, pivots, is_first, extended)
         sums += self._running(*before, pivots[::-1], is_last[::-1], extended)[::-1]
         return sums, origins
+
+    def rows(self, start: int, end: int) -> Rows:
+        points, weights = self.points[:, start:end].T, None if self.weights is None else self.weights[start:end]
+        return Rows(points[:, :-1], points[:, -1:], weights, range(end - start))
 
     @cached_property
     def rounding(self) -> Rounding:

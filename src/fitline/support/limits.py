@@ -7,6 +7,7 @@ FOLD_TERMS = 3_000  # cross-validation holds thirty summaries
 PENALISED_TERMS = 100_000  # a penalised fit with more terms than rows needs no summary
 HELD_CELLS = 250_000_000  # rows × terms for a solver that holds the rows: 2 GB
 EACH_TERMS = 200  # of a fit for each group or window, whose solver suits many small fits
+REFINED_WINDOW = 5_000  # rows of a window that may be fitted alone, which takes a time that grows with them
 DEGREE = 100
 ABSORBED_LEVELS = 10_000_000  # of one category: codes travel as float32, which holds whole numbers to 16 million
 AUTO_LEVELS = 100_000  # of text that --auto takes unasked
@@ -37,8 +38,8 @@ def check_absorbed(levels: int, terms: int) -> None:
 def check_groups(groups: int, terms: int, bound: str = "") -> None:
     if groups * (terms + 2) ** 2 > HELD_CELLS:
         raise FitlineError(
-            f"Each group takes (terms + 2)² numbers, and {bound}{groups:,} groups of {counted(terms, 'term')} are over the "
-            f"limit of {HELD_CELLS:,}. Use fewer terms, or fit some of the groups at a time."
+            f"Each group takes (terms + 2)² numbers, and {bound}{groups:,} groups of {counted(terms, 'term')} are "
+            f"over the limit of {HELD_CELLS:,}. Use fewer terms, or fit some of the groups at a time."
         )
 
 

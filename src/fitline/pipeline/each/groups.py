@@ -9,11 +9,13 @@ import numpy as np
 
 from fitline.model.many import Figures, GroupModels, ManyFits
 from fitline.model.result import RowCounts
+from fitline.pipeline.each.alone import refit
 from fitline.pipeline.each.plan import Plan
-from fitline.solvers.batched.solutions import Solutions
-from fitline.solvers.batched.solving import batches, solve, solve_extended
+from fitline.solvers.batched.solutions import Cause, Solutions
+from fitline.solvers.batched.solving import batches, missed, seem_exact, solve, solve_extended
 from fitline.summary.batched import LONGEST_SUM, GroupSums
 from fitline.summary.rounding import Rounding
+from fitline.support import limits
 from fitline.support.devices import Array
 from fitline.tables.table import Reader
 from fitline.terms.dataset import Counts, Dataset, Load, resident
@@ -87,17 +89,24 @@ def _in_double(
 
 
 def _improve(found: Solutions, unsure: Array, data: Dataset, compiled: bool) -> None:
-    """Each of these groups gets an origin of its own, and where that is not enough, extended precision."""
-    basis, data = found.basis, _only(data, unsure, found)
-    ranges = data.reduce(partial(_Ranges.of, len(unsure)), operator.add)
+    """Each of these groups gets an origin of its own, then extended precision, then a fit alone, as far as it needs."""
+    basis, own_rows = found.basis, _only(data, unsure, found)
+    ranges = own_rows.reduce(partial(_Ranges.of, len(unsure)), operator.add)
     origins = basis.origins_at(ranges.middles())
-    better, still = _in_double(data, basis, len(unsure), origins, compiled)
+    better, still = _in_double(own_rows, basis, len(unsure), origins, compiled)
     if len(still):
-        data, origins = _only(data, still, better), origins[:, still]
+        data, origins = _only(own_rows, still, better), origins[:, still]
         total = _summed(data, basis, len(still), origins, compiled, extended=True)
         rounding = data.reduce(lambda rows: Rounding.of(rows.values, LONGEST_SUM), operator.add)
         for own in batches(basis, len(still)):
             better.put(still[own], solve_extended(basis, total.sums[own], total.rows[own], origins[:, own], rounding))
+        if seem_exact(better)[still].any():
+            off = data.reduce(lambda rows: missed(better, still[_places(rows)], points_of(rows)), np.union1d)
+            better.give_up(off, Cause.UNSURE)
+    if len(last := np.flatnonzero(better.causes == Cause.UNSURE)):
+        limits.check_held(int(better.rows[last].sum()), basis.size, "Refining these badly conditioned fits")
+        pieces = _only(own_rows, last, better).reduce(lambda rows: [rows], operator.add, by=_places)
+        refit(better, last, lambda fit: joined(pieces[int(np.searchsorted(last, fit))]))
     found.put(unsure, better)
 
 

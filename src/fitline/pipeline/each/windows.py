@@ -6,10 +6,12 @@ from fitline.model.many import Figures, ManyFits
 from fitline.model.result import RowCounts
 from fitline.passes.outcome import Part
 from fitline.passes.threads import Threads
+from fitline.pipeline.each.alone import refit
 from fitline.pipeline.each.plan import Plan
 from fitline.solvers.batched.solutions import Cause, Solutions
-from fitline.solvers.batched.solving import batches, solve, solve_extended
+from fitline.solvers.batched.solving import batches, missed, solve, solve_extended
 from fitline.summary.windows import Sliding
+from fitline.support import limits
 from fitline.support.devices import Array
 from fitline.terms.sequence import Sequence
 
@@ -66,8 +68,14 @@ def _fit_some(rows: Sequence, sliding: Sliding, lasts: slice, figures: Figures, 
 def _solved(sliding: Sliding, starts: Array, ends: Array) -> Solutions:
     sums, origins = sliding.summaries(starts, ends, extended=False)
     found, unsure = solve(sliding.basis, sums, ends - starts, origins, sliding.compiled)
+    if not len(unsure):
+        return found
     for batch in batches(sliding.basis, len(unsure)):
         own = unsure[batch]
         sums, origins = sliding.summaries(starts[own], ends[own], extended=True)
         found.put(own, solve_extended(sliding.basis, sums, found.rows[own], origins, sliding.rounding))
+    for rows in (starts[unsure], ends[unsure] - 1):
+        found.give_up(missed(found, unsure, sliding.points[:, rows]), Cause.UNSURE)
+    last = unsure[(found.causes[unsure] == Cause.UNSURE) & (found.rows[unsure] <= limits.REFINED_WINDOW)]
+    refit(found, last, lambda fit: sliding.rows(starts[fit], ends[fit]))
     return found

@@ -12,10 +12,12 @@ from fitline.support.devices import Array
 from fitline.support.extended import Real
 
 # The rows of a result: these figures, then the raw coefficients, their standard errors, and the working coefficients.
-R2, RESIDUAL_SD, DF, DOUBT, FIGURES = range(5)
+# The doubts are the relative errors that the residual sum of squares, and any other result, may carry.
+R2, RESIDUAL_SD, DF, RSS_DOUBT, DOUBT, FIGURES = range(6)
 TILE = 128  # fits whose work stays in the cache
 _FLOOR, _CONDITION, _RSS, _VARIANCE, NUMBERS = range(5)
 _FAINT = 1e-14  # a spread below this share of a variable's size may be the data's own rounding
+ROUNDING = 64  # times the precision: the share of its addends' squares that rounding may leave of an exact 0
 _TINY = 1e-300
 _SMALLEST = 1e-260  # a sum of squares below this may have lost digits
 
@@ -78,7 +80,7 @@ def eliminate(fits: Any, first: int, work: Work) -> None:
 
 
 def set_figures(fits: Any, first: int, precision: float, is_last: bool, rows: Array, work: Work, out: Array) -> None:
-    """Unless this precision `is_last`, it vouches neither for a dependency nor for an exact fit."""
+    """Unless this precision `is_last`, it does not vouch for a dependency."""
     gram, combinations, inverses, squares, _, reach, numbers = work
     size, distrust = len(squares) - 1, 1.0 - is_last
     for fit in fits:
@@ -93,12 +95,12 @@ def set_figures(fits: Any, first: int, precision: float, is_last: bool, rows: Ar
             numbers[_CONDITION, fit] += reach[term, fit] * inverse
     for fit in fits:
         left, has_df = gram[size, size, fit].real, 1.0 * (out[DF, fit] > 0)
-        rss = np.abs(left * has_df * (left > 64 * precision * reach[size, fit]))
+        rss = np.abs(left * has_df * (left > ROUNDING * precision * reach[size, fit]))
         numbers[_RSS, fit] = rss
         out[R2, fit] /= out[R2, fit] + rss
         out[RESIDUAL_SD, fit] = np.sqrt(rss / out[DF, fit])
-        of_rss = distrust * has_df * reach[size, fit] / (rss + _TINY)
-        out[DOUBT, fit] += precision * (numbers[_CONDITION, fit] + of_rss)
+        out[RSS_DOUBT, fit] = precision * has_df * reach[size, fit] / (rss + _TINY)
+        out[DOUBT, fit] += precision * numbers[_CONDITION, fit]
 
 
 def undo_shifts(fits: Any, origins: Array, steps: Array, combinations: Real) -> None:
@@ -113,7 +115,7 @@ def undo_shifts(fits: Any, origins: Array, steps: Array, combinations: Real) -> 
 
 
 def set_coefficients(fits: Any, precision: float, rows: Array, work: Work, out: Array) -> None:
-    """`DOUBT` ends as the worst relative error that a result may carry, reckoned as in `accuracy.error`."""
+    """Their errors are reckoned as in `accuracy.error`."""
     _, combinations, inverses, squares, _, reach, numbers = work
     size = len(squares) - 1
     for term in range(size):

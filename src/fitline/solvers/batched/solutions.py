@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from fitline.solvers.batched.kernel import FIGURES
+from fitline.solvers.batched.kernel import DF, FIGURES
 from fitline.support.devices import Array
 from fitline.terms.origins import BatchBasis
 
@@ -22,6 +22,7 @@ class Cause(IntEnum):
 
 
 KEPT, CONSTANT, DEPENDENT = range(3)  # what became of a term
+_BREAK = 1e-3  # of the size of its addends: by how much a row must miss a dependency, which rounding may blur
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,14 @@ class Dependencies:
     combinations: Array  # a column for each
 
     @staticmethod
-    def none(size: int) -> "Dependencies":
-        return Dependencies(np.empty(0, np.intp), np.empty((size, 0)))
+    def of(fits: Array, combinations: Array, sizes: Array) -> "Dependencies":
+        """`sizes` are the root mean squares of each one's addends."""
+        return Dependencies(fits, combinations / (_BREAK * sizes))
+
+    def joined(self, other: "Dependencies") -> "Dependencies":
+        fits = np.append(self.fits, other.fits)
+        order = np.argsort(fits, kind="stable")
+        return Dependencies(fits[order], np.hstack([self.combinations, other.combinations])[:, order])
 
     def are_broken(self, fits: Array, working: Array) -> Array:
         """For rows with these fits and working terms."""
@@ -57,6 +64,12 @@ class Solutions:
     fates: Array  # of the constant and of each term
     dependencies: Dependencies
 
+    @staticmethod
+    def unsolved(basis: BatchBasis, rows: Array, origins: Array) -> "Solutions":
+        table, fates = np.empty((FIGURES + 3 * basis.size, len(rows))), np.zeros((basis.size, len(rows)), np.int8)
+        none = Dependencies(np.empty(0, np.intp), np.empty((basis.size, 0)))
+        return Solutions(basis, table, origins, rows, np.zeros(len(rows), np.int8), fates, none)
+
     def _part(self, place: int) -> Array:
         return self.table[FIGURES + place * self.basis.size :][: self.basis.size]
 
@@ -72,18 +85,32 @@ class Solutions:
     def working(self) -> Array:
         return self._part(2)
 
+    def set_causes(self) -> None:
+        """From the table. A term that was left out is taken to be constant."""
+        basis, rows, df = self.basis, self.rows, self.table[DF]
+        odd = np.flatnonzero(~(df > 0) | (df > rows - len(basis.terms) - basis.intercept))
+        if not len(odd):
+            return
+        is_left_out = np.isnan(self.estimates[:, odd])
+        is_left_out[0] &= basis.intercept
+        self.fates[:, odd] = is_left_out * CONSTANT
+        is_spent = df[odd] <= 0
+        self.causes[odd[is_spent]] = Cause.NO_SPARE_ROW
+        self.give_up(odd[(is_spent & is_left_out.any(axis=0)) | (rows[odd] < basis.least_rows)], Cause.TOO_FEW_ROWS)
+        self.give_up(odd[rows[odd] == 0], Cause.NO_ROWS)
+
     def give_up(self, fits: Array, cause: Cause) -> None:
         self.table[:, fits], self.causes[fits], self.fates[:, fits] = np.nan, cause, KEPT
+        is_kept = ~np.isin(self.dependencies.fits, fits)
+        self.dependencies = Dependencies(self.dependencies.fits[is_kept], self.dependencies.combinations[:, is_kept])
 
     def put(self, fits: Array, better: "Solutions") -> None:
-        """In place of these fits, which come after any that have dependencies."""
+        """In place of these fits, which have no dependencies yet."""
         self.table[:, fits], self.causes[fits], self.fates[:, fits] = better.table, better.causes, better.fates
         self.origins = np.require(self.origins, requirements="W")
         self.origins[:, fits] = better.origins
-        old, new = self.dependencies, better.dependencies
-        self.dependencies = Dependencies(
-            np.append(old.fits, fits[new.fits]), np.hstack([old.combinations, new.combinations])
-        )
+        if len((new := better.dependencies).fits):
+            self.dependencies = self.dependencies.joined(Dependencies(fits[new.fits], new.combinations))
 
     def predict(self, fits: Array | slice, variables: Array) -> tuple[Array, Array]:
         """For a row of variables beside each of these fits: its prediction, and whether that would be arbitrary.
