@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitline.api.keywords import methods_naming_keywords, naming_keywords
-from fitline.api.model import warn_of
 from fitline.api.opening import opened
 from fitline.model.many import GroupModels, ManyFits
 from fitline.model.notes import by_row
-from fitline.model.result import Inputs
+from fitline.model.records import Inputs
 from fitline.options import EachOptions, ReadOptions
 from fitline.pipeline.each import fitting
 from fitline.support.allowed import one_of
@@ -149,7 +148,7 @@ class Fits:
 
             return lazily(lambda partition: self.predict(partition, **reading), rows, None)
         (predictions,), digest = self._matched(rows, by, reading).scored(scorer(self._models()))
-        warn_of(digest, "", stacklevel=4)
+        digest.warn("", stacklevel=4)
         return predictions
 
     def row_notes(self, rows: Any, *, by: Any = None, **reading: Any) -> list[str]:

@@ -12,7 +12,7 @@ from fitline.api.keywords import naming_keywords
 from fitline.api.model import Model
 from fitline.api.opening import opened
 from fitline.model import documents, storage
-from fitline.model.result import Inputs
+from fitline.model.records import Inputs
 from fitline.options import Options, declarations
 from fitline.pipeline.fitting import fit_table
 from fitline.render.terminal import history_lines

@@ -1,6 +1,5 @@
 """The public face of a fitted model."""
 
-import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,6 @@ from fitline.api.keywords import methods_naming_keywords
 from fitline.inference.scored import Scored
 from fitline.inference.shapley import Explainer
 from fitline.model import storage, testing
-from fitline.model.notes import Digest
 from fitline.model.quick import quick_predictions
 from fitline.model.result import Fitted, Result
 from fitline.model.scoring import Compute, NewRows
@@ -18,7 +16,6 @@ from fitline.options import ReadOptions, check_value
 from fitline.pipeline.assessing import sample_size
 from fitline.render.terminal import summary
 from fitline.support.devices import Array, as_mlx, is_mlx, to_host
-from fitline.support.errors import FitlineWarning
 from fitline.support.files import PathLike, replacing
 from fitline.tables.opening import is_dask, paths_in
 from fitline.terms.rows import Rows
@@ -31,11 +28,6 @@ def _checked(missing: str | None) -> str | None:
     if missing is not None:
         check_value("missing", missing, "missing")
     return missing
-
-
-def warn_of(digest: Digest, remedy: str, stacklevel: int) -> None:
-    if sentences := digest.sentences(expected_too=False, remedy=remedy):
-        warnings.warn(" ".join(sentences), FitlineWarning, stacklevel=stacklevel)
 
 
 def _remedy(missing: str | None) -> str:
@@ -72,7 +64,7 @@ class Model:
         predictor = self._fitted.predictor
         if not reading and missing is None and (quick := quick_predictions(self._fitted, rows)) is not None:
             if quick[1].causes:
-                warn_of(quick[1], _remedy(missing), stacklevel=4)
+                quick[1].warn(_remedy(missing), stacklevel=4)
             return quick[0]
         return self._outputs(rows, missing, reading, lambda each: [predictor.predict(each)], None, 1)[0]
 
@@ -220,7 +212,7 @@ class Model:
             lazy = lazily(of_partition, rows, count)
             return [lazy[place] if hasattr(lazy, "columns") else lazy[:, place] for place in range(count)]
         found, digest = NewRows.open(self._fitted, rows, options, missing=missing).each_row(compute, ends)
-        warn_of(digest, _remedy(missing), stacklevel=5)
+        digest.warn(_remedy(missing), stacklevel=5)
         return list(map(as_mlx, found)) if is_mlx(rows) else found
 
     def _open(self, rows: Any, y: Any, reading: dict[str, Any], *, as_fitted: bool = True) -> NewRows:

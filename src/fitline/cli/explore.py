@@ -17,7 +17,7 @@ _COLUMNS = ("target", "features", "exclude", "categorical")
 def compare(files: shared.Files, as_json: shared.Json = False, **keywords: Any) -> None:
     """Rank kinds of model on the same folds, and print the command for the winner."""
     from fitline.api.opening import opened
-    from fitline.model.result import plain
+    from fitline.model.records import plain
     from fitline.pipeline import comparing
     from fitline.render.terminal import comparison_text
 

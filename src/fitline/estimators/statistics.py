@@ -8,7 +8,8 @@ import numpy as np
 from fitline.api.model import Model
 from fitline.inference.dependencies import dependent_terms
 from fitline.inference.predictor import Predictor
-from fitline.model.result import Fitted, Inputs
+from fitline.model.records import Inputs
+from fitline.model.result import Fitted
 from fitline.pipeline.describing import averaging_of, describe
 from fitline.solvers.solution import Solution
 from fitline.support.extended import like, rounded

@@ -9,7 +9,7 @@ import numpy as np
 from fitline.model.many import CAUSES, GroupModels
 from fitline.model.matching import Matched, Scorer, name_arrays, open_new
 from fitline.model.notes import EMPTY, Cause, Note, on_cells
-from fitline.model.result import Inputs
+from fitline.model.records import Inputs
 from fitline.options import ReadOptions
 from fitline.support.devices import AnyArray, Array, to_host
 from fitline.support.errors import listed, quoted

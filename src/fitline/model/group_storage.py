@@ -6,7 +6,7 @@ import numpy as np
 
 from fitline.model import documents
 from fitline.model.many import Figures, GroupModels, ManyFits
-from fitline.model.result import Inputs, RowCounts, plain
+from fitline.model.records import Inputs, RowCounts, plain
 from fitline.model.storage import built, read_encoding, written_encoding
 from fitline.solvers.batched.solutions import Dependencies, Solutions
 from fitline.support.devices import Array
@@ -16,7 +16,7 @@ from fitline.terms.origins import BatchBasis
 from fitline.terms.terms import LeftOut, Terms
 
 _AS_THEY_ARE = ("target", "source", "target_by_default")
-_SOLVED = ("table", "origins", "rows", "causes", "fates")
+_SOLVED = ("estimates", "errors", "working", "r2", "residual_sd", "causes", "fates")
 
 
 def save(fits: ManyFits, models: GroupModels, path: PathLike, inputs: tuple[PathLike, ...]) -> None:
@@ -30,7 +30,7 @@ def save(fits: ManyFits, models: GroupModels, path: PathLike, inputs: tuple[Path
         "terms": plain(found.basis.terms.products),
         "order": models.order.tolist(),
         "intercept": found.basis.intercept,
-        "solutions": {name: _written(getattr(found, name)) for name in _SOLVED},
+        "solutions": {name: _written(getattr(found, name)) for name in ("rows", "origins", *_SOLVED)},
         "dependencies": {name: _written(each) for name, each in vars(found.dependencies).items()},
     }
     body = {"result": result, "inputs": plain(fits.inputs), "predictor": predictor}
@@ -44,11 +44,12 @@ def from_document(document: documents.Document) -> ManyFits:
         keys = tuple(KeyLevels(each["name"], each["kind"], _read(each["values"])) for each in saved["keys"])
         groups = Groups(keys, rows.read, tuple(map(_read, saved["pairs"])))
         terms = Terms.of(len(encoding.variables), map(tuple, saved["terms"]))
-        found = Solutions(
-            BatchBasis(terms, saved["intercept"], encoding.layout),
-            **{name: _read(saved["solutions"][name]) for name in _SOLVED},
-            dependencies=Dependencies(**{name: _read(each) for name, each in saved["dependencies"].items()}),
-        )
+        solved = {name: _read(each) for name, each in saved["solutions"].items()}
+        basis = BatchBasis(terms, saved["intercept"], encoding.layout)
+        found = Solutions.unsolved(basis, solved["rows"], solved["origins"])
+        for name in _SOLVED:
+            getattr(found, name)[:] = solved[name]
+        found.dependencies = Dependencies(**{name: _read(each) for name, each in saved["dependencies"].items()})
         models = GroupModels(encoding, groups, found, np.array(saved["order"], dtype=np.intp))
         return ManyFits(
             **{name: result[name] for name in _AS_THEY_ARE},

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitline.model.result import Inputs, RowCounts
-from fitline.solvers.batched.kernel import R2, RESIDUAL_SD
+from fitline.model.records import Inputs, RowCounts
 from fitline.solvers.batched.solutions import CONSTANT, DEPENDENT, Cause, Solutions
 from fitline.support.devices import Array
 from fitline.support.errors import listed, quoted
@@ -43,8 +42,8 @@ class Figures:
             found.errors,
             found.fates,
             found.rows,
-            found.table[R2],
-            found.table[RESIDUAL_SD],
+            found.r2,
+            found.residual_sd,
             found.causes,
         )
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from fitline.model.notes import Digest, Note
-from fitline.model.result import Inputs
+from fitline.model.records import Inputs
 from fitline.options import ReadOptions
 from fitline.passes.threads import limited
 from fitline.support.devices import AnyArray, namespace

@@ -1,5 +1,6 @@
 """Why some new rows have no prediction, or one that should not be trusted."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.support.devices import Array, to_host
-from fitline.support.errors import counted, listed, quoted
+from fitline.support.errors import FitlineWarning, counted, listed, quoted
 from fitline.tables.table import Block, Text
 from fitline.terms.encoding import Column, Encoding
 from fitline.terms.levels import AVERAGE, UNSEEN, LevelCodes
@@ -101,6 +102,10 @@ class Digest:
             first = [*first, *(self.rows + number for number in tally.first)][:_NAMED_ROWS]
             causes[cause] = _Tally(rows + tally.rows, first, reason)
         return Digest(self.rows + later.rows, causes)
+
+    def warn(self, remedy: str, stacklevel: int) -> None:
+        if sentences := self.sentences(expected_too=False, remedy=remedy):
+            warnings.warn(" ".join(sentences), FitlineWarning, stacklevel=stacklevel)
 
     def sentences(self, *, expected_too: bool, remedy: str) -> list[str]:
         """`remedy` is the option that would fill the empty rows, as the caller would write it, if it is not in use."""

@@ -11,18 +11,12 @@ from fitline.inference.predictor import Predictor
 from fitline.inference.readable import Family, Printed
 from fitline.inference.scored import Scored
 from fitline.inference.statistics import Coefficients, Statistics
+from fitline.model.records import Inputs, RowCounts, plain
 from fitline.search.alpha import AlphaScore
 from fitline.search.auto.found import Found
 from fitline.search.degree import DegreeScore
 from fitline.terms.dependence import Dependence
 from fitline.terms.terms import LeftOut
-
-
-@dataclass(frozen=True)
-class RowCounts:
-    read: int
-    used: int
-    dropped: int
 
 
 @dataclass(frozen=True)
@@ -67,25 +61,6 @@ class Result:
             if not finding["fix"]:
                 del finding["fix"]
         return found
-
-
-def plain(value: Any) -> Any:
-    """Records as dicts and tuples as lists, as in JSON."""
-    if hasattr(value, "__dataclass_fields__") or hasattr(value, "_asdict"):
-        value = value._asdict() if hasattr(value, "_asdict") else vars(value)
-    if isinstance(value, dict):
-        return {key: plain(each) for key, each in value.items()}
-    return [plain(each) for each in value] if isinstance(value, tuple | list) else value
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """How new rows are to be read."""
-
-    na: tuple[str, ...] = ()
-    habits: dict[str, str] = field(default_factory=dict)  # the training file's decimal mark and date order
-    array_columns: int | None = None  # the width of X, for a model that was fitted on arrays
-    not_na: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

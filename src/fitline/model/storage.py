@@ -19,7 +19,8 @@ from fitline.inference.predictor import Predictor
 from fitline.inference.statistics import Coefficient, Coefficients
 from fitline.inference.uncertainty import Uncertainty
 from fitline.model import documents, migrations
-from fitline.model.result import Fitted, Inputs, Result, plain
+from fitline.model.records import Inputs, plain
+from fitline.model.result import Fitted, Result
 from fitline.solvers.equation import Equation
 from fitline.solvers.problem import Penalty
 from fitline.support.deferred import Deferred

@@ -13,7 +13,8 @@ from fitline.inference.moments import means_and_variances
 from fitline.inference.predictor import Predictor
 from fitline.inference.readable import Printed, families, printed
 from fitline.inference.statistics import coefficient_table, statistics
-from fitline.model.result import Fitted, Result, RowCounts
+from fitline.model.records import RowCounts
+from fitline.model.result import Fitted, Result
 from fitline.options import Options
 from fitline.solvers.solution import Solution
 from fitline.support.errors import counted, listed, quoted

@@ -9,7 +9,8 @@ import numpy as np
 from fitline.inference.dependencies import dependent_terms
 from fitline.inference.identities import Identities
 from fitline.inference.residuals import Sampler
-from fitline.model.result import Fitted, Inputs, RowCounts
+from fitline.model.records import Inputs, RowCounts
+from fitline.model.result import Fitted
 from fitline.options import Options
 from fitline.pipeline.assessing import assess, sample_size
 from fitline.pipeline.describing import notes

@@ -1,13 +1,18 @@
 """Numbers and phrases as the terminal and the report both show them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from fitline.inference.metrics import Metrics
 from fitline.inference.readable import MOST_PRINTED, format_number
-from fitline.model.result import Result
 from fitline.support.errors import counted, listed, quoted, tallied
 from fitline.terms.terms import INTERCEPT, LeftOut
+
+if TYPE_CHECKING:
+    from fitline.inference.metrics import Metrics
+    from fitline.model.result import Result
 
 DIRECTIONS = {"up": "raises it", "down": "lowers it", "varies": "varies", "by level": "by level", "none": "none"}
 NO_EFFECT = "No column has a clear effect, so the model predicts the mean."

@@ -105,13 +105,15 @@ class GroupSums:
         if self.span is None:
             self.waiting.append((places, working))
             return
+        if self.span.start:
+            places = places - self.span.start
         sums = self._table(working, len(pairs_of(working.shape[0])[0]))
         if self.compiled and not isinstance(working, Extended):
             from fitline.summary.compiled import batched
 
-            batched.add_by_group(places, self.span.start, working, sums, self.rows)
+            batched.add_by_group(places, working, sums, self.rows)
             return
-        present, lengths = np.unique(places - self.span.start, return_counts=True)
+        present, lengths = np.unique(places, return_counts=True)
         sums[present] += of_runs(working[:, np.argsort(places, kind="stable")], lengths)
         self.rows[present] += lengths
 

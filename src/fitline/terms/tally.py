@@ -27,9 +27,11 @@ def distinct(keys: Array) -> Array:
     """In order. The keys are float64 or int64."""
     if not len(keys):
         return keys
-    least = keys.min()
-    if (span := keys.max().item() - least.item()) < _SPAN * len(keys):
-        distances = (keys - least).astype(np.intp, copy=False)
+    least, greatest = keys.min(), keys.max()
+    if least >= 0 and greatest < _SPAN * len(keys):
+        least = keys.dtype.type(0)  # which spares a subtraction
+    if (span := greatest.item() - least.item()) < _SPAN * len(keys):
+        distances = (keys - least if least else keys).astype(np.intp, copy=False)
         if keys.dtype.kind == "i" or (distances + least == keys).all():
             occurs = np.zeros(int(span) + 1, dtype=bool)
             occurs[distances] = True
@@ -47,13 +49,12 @@ class Lookup:
     def places(self, keys: Array) -> Array:
         """-1 for a key that is not among them. Both have the same type."""
         if self._is_compact:
-            distances = keys - self.keys[0]
+            before = self.keys[0] - 1
             with np.errstate(invalid="ignore"):
-                slots = distances.astype(np.intp, copy=False)
+                slots = (keys - before).astype(np.intp, copy=False)
             if keys.dtype.kind == "f":
-                slots[slots + self.keys[0] != keys] = -1
-            slots += 1
-            return np.asarray(self._by_distance.take(slots, mode="clip"))
+                slots[slots + before != keys] = 0
+            return np.asarray(self._by_distance.take(slots, mode="clip", out=slots))
         places = self._by_hash.take(self._hashes(keys), mode="clip").astype(np.intp)
         missed = np.flatnonzero(self.keys.take(places) != keys)
         found = np.searchsorted(self.keys, keys[missed]).clip(max=len(self.keys) - 1)
@@ -67,7 +68,8 @@ class Lookup:
 
     @cached_property
     def _is_compact(self) -> bool:
-        is_short = self.keys[-1].item() - self.keys[0].item() < 2**self._bits
+        least, greatest = self.keys[0].item(), self.keys[-1].item()
+        is_short = greatest - least < 2**self._bits and max(-least, greatest) < 2**52
         return is_short and (self.keys.dtype.kind == "i" or bool((self.keys == np.rint(self.keys)).all()))
 
     @cached_property

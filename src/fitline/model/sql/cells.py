@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fitline.model.result import Inputs
+from fitline.model.records import Inputs
 from fitline.support import limits, sql, sql_dates
 from fitline.tables.cells.values import Markers
 from fitline.tables.table import Kind

@@ -3,7 +3,7 @@
 from functools import partial
 
 from fitline.model.many import ManyFits
-from fitline.model.result import Inputs
+from fitline.model.records import Inputs
 from fitline.options import EachOptions
 from fitline.pipeline.each.groups import fit_groups
 from fitline.pipeline.each.plan import Plan

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitline.model.many import Figures, GroupModels, ManyFits
-from fitline.model.result import RowCounts
+from fitline.model.records import RowCounts
 from fitline.pipeline.each.alone import refit
 from fitline.pipeline.each.plan import Plan
 from fitline.solvers.batched.solutions import Cause, Solutions
@@ -25,6 +25,7 @@ from fitline.terms.origins import BatchBasis, points_of
 from fitline.terms.rows import NotFiniteError, Rows, dense, joined
 
 _GROUP = "group"  # the key that rows carry
+_BLOCK_CELLS = 2**17
 _HELD_CELLS = 2**24  # up to so many, the rows of the groups that are summed again are kept, which spares reading them
 
 
@@ -68,7 +69,7 @@ def _summaries(basis: BatchBasis, groups: int, origins: Array, compiled: bool, e
 
     sums = GroupSums.for_places(groups, compiled, _places(rows))
     with np.errstate(all="ignore"):
-        for block in rows.blocks(max(2**16 // (basis.size + 1), LONGEST_SUM)):
+        for block in rows.blocks(max(_BLOCK_CELLS // (basis.size + 1), LONGEST_SUM)):
             sums.add_rows(_places(block), working(block))
     if not rows.screened and not sums.is_finite():
         raise NotFiniteError

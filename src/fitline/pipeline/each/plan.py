@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitline.model.many import Figures, ManyFits
-from fitline.model.result import Inputs, RowCounts
+from fitline.model.records import Inputs, RowCounts
 from fitline.options import EachOptions
 from fitline.summary import compiled, summarise
 from fitline.support.devices import Array

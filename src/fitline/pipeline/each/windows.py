@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitline.model.many import Figures, ManyFits
-from fitline.model.result import RowCounts
+from fitline.model.records import RowCounts
 from fitline.passes.outcome import Part
 from fitline.passes.threads import Threads
 from fitline.pipeline.each.alone import refit

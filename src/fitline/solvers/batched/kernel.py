@@ -2,6 +2,7 @@
 
 Each statement runs `for fit in fits`. Compiled, `fits` is a range, and the loop becomes vector code. As Python it holds
 one slice of them all, so the same statements run on whole arrays, in either precision. Hence none of them branches.
+The loops are kept short, as the compiler gives up on one that touches many arrays.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from fitline.support.extended import Real
 # The doubts are the relative errors that the residual sum of squares, and any other result, may carry.
 R2, RESIDUAL_SD, DF, RSS_DOUBT, DOUBT, FIGURES = range(6)
 TILE = 128  # fits whose work stays in the cache
-_FLOOR, _CONDITION, _RSS, _VARIANCE, NUMBERS = range(5)
+_FLOOR, _CONDITION, _RSS, _VARIANCE, _CHANCE, _WORST, NUMBERS = range(7)
 _FAINT = 1e-14  # a spread below this share of a variable's size may be the data's own rounding
 ROUNDING = 64  # times the precision: the share of its addends' squares that rounding may leave of an exact 0
 _TINY = 1e-300
@@ -35,10 +36,10 @@ class Work(NamedTuple):
 
 
 def set_floors(fits: Any, unresolved: float, faint: float, origins: Array, steps: Array, work: Work) -> None:
-    squares, floors = work.squares, work.floors
+    gram, squares, floors = work.gram, work.squares, work.floors
     for row in range(len(squares)):
         for fit in fits:
-            squares[row, fit] = work.gram[row, row, fit].real
+            squares[row, fit] = gram[row, row, fit].real
             floors[row, fit] = unresolved * squares[row, fit] + _SMALLEST
     for step in range(len(steps)):
         lower, upper, variable = steps[step]
@@ -84,22 +85,32 @@ def set_figures(fits: Any, first: int, precision: float, is_last: bool, rows: Ar
     gram, combinations, inverses, squares, _, reach, numbers = work
     size, distrust = len(squares) - 1, 1.0 - is_last
     for fit in fits:
-        out[R2, fit], out[DF, fit], out[DOUBT, fit], numbers[_CONDITION, fit] = 0.0, rows[fit], 0.0, 0.0
+        out[R2, fit], out[DF, fit] = 0.0, rows[fit]
+    for fit in fits:
+        out[DOUBT, fit], numbers[_CONDITION, fit] = 0.0, 0.0
     for term in range(size):
         for fit in fits:
-            inverse = inverses[term, fit].real
             out[FIGURES + 2 * size + term, fit] = -combinations[size, term, fit].real
-            out[R2, fit] += gram[term, size, fit].real * inverse * gram[term, size, fit].real * (term > 0)
-            out[DF, fit] -= 1.0 * (inverse > 0)
-            out[DOUBT, fit] += distrust * (term >= first) * (inverse == 0) * (squares[term, fit] != 0)
-            numbers[_CONDITION, fit] += reach[term, fit] * inverse
+        for fit in fits:
+            out[R2, fit] += (
+                gram[term, size, fit].real * inverses[term, fit].real * gram[term, size, fit].real * (term > 0)
+            )
+        for fit in fits:
+            out[DF, fit] -= 1.0 * (inverses[term, fit].real > 0)
+        for fit in fits:
+            out[DOUBT, fit] += distrust * (term >= first) * (inverses[term, fit].real == 0) * (squares[term, fit] != 0)
+        for fit in fits:
+            numbers[_CONDITION, fit] += reach[term, fit] * inverses[term, fit].real
     for fit in fits:
-        left, has_df = gram[size, size, fit].real, 1.0 * (out[DF, fit] > 0)
-        rss = np.abs(left * has_df * (left > ROUNDING * precision * reach[size, fit]))
-        numbers[_RSS, fit] = rss
-        out[R2, fit] /= out[R2, fit] + rss
-        out[RESIDUAL_SD, fit] = np.sqrt(rss / out[DF, fit])
-        out[RSS_DOUBT, fit] = precision * has_df * reach[size, fit] / (rss + _TINY)
+        left = gram[size, size, fit].real
+        numbers[_RSS, fit] = np.abs(left * (out[DF, fit] > 0) * (left > ROUNDING * precision * reach[size, fit]))
+    for fit in fits:
+        out[R2, fit] /= out[R2, fit] + numbers[_RSS, fit]
+    for fit in fits:
+        out[RESIDUAL_SD, fit] = np.sqrt(numbers[_RSS, fit] / out[DF, fit])
+    for fit in fits:
+        out[RSS_DOUBT, fit] = precision * (out[DF, fit] > 0) * reach[size, fit] / (numbers[_RSS, fit] + _TINY)
+    for fit in fits:
         out[DOUBT, fit] += precision * numbers[_CONDITION, fit]
 
 
@@ -118,6 +129,12 @@ def set_coefficients(fits: Any, precision: float, rows: Array, work: Work, out: 
     """Their errors are reckoned as in `accuracy.error`."""
     _, combinations, inverses, squares, _, reach, numbers = work
     size = len(squares) - 1
+    # A coefficient that is 0 within a tenth of its standard error is judged against that.
+    for fit in fits:
+        rss = np.maximum(numbers[_RSS, fit], 1e-14 * reach[size, fit])
+        numbers[_CHANCE, fit] = rss / np.minimum(100 * rows[fit], 1e6)
+    for fit in fits:
+        numbers[_WORST, fit] = 0.0
     for term in range(size):
         for fit in fits:
             numbers[_VARIANCE, fit] = 0.0
@@ -125,15 +142,17 @@ def set_coefficients(fits: Any, precision: float, rows: Array, work: Work, out: 
             for fit in fits:
                 numbers[_VARIANCE, fit] += combinations[row, term, fit].real ** 2 * inverses[row, fit].real
         for fit in fits:
-            estimate, root = 0.0 - combinations[size, term, fit].real, np.sqrt(numbers[_VARIANCE, fit])
             kept = 1.0 * (inverses[term, fit].real > 0)
-            out[FIGURES + term, fit] = estimate * (kept / kept)  # NaN for a term that is left out
-            out[FIGURES + size + term, fit] = root * out[RESIDUAL_SD, fit] * (kept / kept)
-            # A coefficient that is 0 within a tenth of its standard error is judged against that.
-            chance = np.maximum(numbers[_RSS, fit], 1e-14 * reach[size, fit]) / np.minimum(100 * rows[fit], 1e6)
-            yardstick = np.maximum(estimate**2, numbers[_VARIANCE, fit] * chance) + _TINY
-            share = numbers[_VARIANCE, fit] * reach[size, fit] / yardstick * numbers[_CONDITION, fit]
-            out[DOUBT, fit] = np.maximum(out[DOUBT, fit], precision * np.sqrt(share))
+            out[FIGURES + term, fit] = 0.0 - combinations[size, term, fit].real * kept / kept  # NaN, if it is left out
+        for fit in fits:
+            error = np.sqrt(numbers[_VARIANCE, fit]) * out[RESIDUAL_SD, fit]
+            out[FIGURES + size + term, fit] = error + 0.0 * out[FIGURES + term, fit]
+        for fit in fits:
+            variance = numbers[_VARIANCE, fit]
+            yardstick = np.maximum(combinations[size, term, fit].real ** 2, variance * numbers[_CHANCE, fit]) + _TINY
+            numbers[_WORST, fit] = np.maximum(numbers[_WORST, fit], variance * reach[size, fit] / yardstick)
+    for fit in fits:
+        out[DOUBT, fit] += precision * np.sqrt(numbers[_WORST, fit] * numbers[_CONDITION, fit])
 
 
 def by_tiles(sums: Array, rows: Array, origins: Array, steps: Array, settings: Array, out: Array) -> None:

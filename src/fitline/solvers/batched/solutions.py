@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from fitline.solvers.batched.kernel import DF, FIGURES
+from fitline.solvers.batched.kernel import DF, FIGURES, R2, RESIDUAL_SD
 from fitline.support.devices import Array
 from fitline.terms.origins import BatchBasis
 
@@ -84,6 +84,14 @@ class Solutions:
     @property
     def working(self) -> Array:
         return self._part(2)
+
+    @property
+    def r2(self) -> Array:
+        return np.asarray(self.table[R2])
+
+    @property
+    def residual_sd(self) -> Array:
+        return np.asarray(self.table[RESIDUAL_SD])
 
     def set_causes(self) -> None:
         """From the table. A term that was left out is taken to be constant."""

@@ -91,7 +91,9 @@ def run(function: Callable[..., None], inputs: tuple[Array, ...], outputs: tuple
     """Inputs are typed as read-only with any strides, so one compilation serves every memory order."""
     layout = [(array.dtype.str, array.ndim, "A" if array.ndim == 2 else "C", True) for array in inputs]
     layout += [(array.dtype.str, array.ndim, "C", False) for array in outputs]
-    packed = (np.require(array, requirements=("A",) if array.ndim == 2 else ("A", "C")) for array in inputs)
+    packed = [
+        each if each.flags.aligned and (each.ndim == 2 or each.flags.c_contiguous) else each.copy() for each in inputs
+    ]
     _entry(function, tuple(layout))(*packed, *outputs)
 
 
