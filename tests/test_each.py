@@ -161,8 +161,7 @@ def test_a_level_that_a_group_lacks_is_never_scored_as_the_reference(loops, rand
     fits = fitline.fit_each(frame, "y", by="g")
     for group, rows in frame.groupby("g"):
         assert_allclose(fits.predict(rows), fitline.fit(rows, "y ~ x + kind").predict(rows), rtol=1e-10)
-        if group < 2:
-            assert_is_fit(fits, group, rows, "y ~ x + kind")
+        assert_is_fit(fits, group, rows, "y ~ x + kind")
     with pytest.warns(fitline.FitlineWarning):
         assert np.isnan(fits.predict({"g": [1, 2], "x": [0, 0], "kind": ["c", "a"]})).all()
 

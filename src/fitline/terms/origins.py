@@ -23,7 +23,16 @@ class BatchBasis:
 
     @staticmethod
     def of(basis: Basis) -> "BatchBasis":
-        terms = Terms(basis.terms.variables, basis.terms.factors[basis.precedence[1:] - 1])
+        """A category's levels are turned about. In a fit that lacks the reference level, the first level that it has is
+        then the one left out, and so becomes its reference, as in a fit of those rows alone."""
+        factors = basis.terms.factors[basis.precedence[1:] - 1]
+        if layout := basis.layout:
+            categories = np.append(np.where(layout.codes >= 0, layout.sources, -1), -1)[factors]
+            kinds = np.column_stack([np.sort(categories, axis=1), (factors >= 0).sum(axis=1)])
+            for kind in np.unique(kinds[categories.max(axis=1) >= 0], axis=0):
+                own = np.flatnonzero((kinds == kind).all(axis=1))
+                factors[own] = factors[own[::-1]]
+        terms = Terms(basis.terms.variables, factors)
         return BatchBasis(terms, basis.intercept, basis.layout)
 
     @property

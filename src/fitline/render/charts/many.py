@@ -17,14 +17,15 @@ def slopes(fits: ManyFits, detail: Detail) -> Chart:
     if not terms:
         raise FitlineError("No fit has a coefficient to plot. The notes in the table say why.")
     shown, most = terms[: detail.fit_panels], detail.points_each(len(terms))
-    notes = first_of(len(shown), len(terms), "first", "terms")
+    notes = first_of(len(shown), len(terms), "leading", "terms")
     if fits.window is None:
         panels = tuple(_across_groups(fits, term, _MOST_NAMED[len(terms) == 1], most) for term in shown)
         reading = "Groups whose intervals overlap may differ only by chance. The dashed line is the median."
         return Chart("Slopes by group", reading, panels, notes)
     series, count = _series(fits)
     panels = tuple(_over_time(fits, term, series, most) for term in shown)
-    notes += first_of(len(series), count, "first", "groups")
+    if count > len(series):
+        notes += (f"These are the first {len(series)} of {count:,} groups.",)
     if max(map(len, series)) > most:
         notes += (f"Each line is drawn through {most:,} of its windows.",)
     return Chart("Slopes over time", f"At {many.kind_of_fits(fits).removeprefix('at ')}.", panels, notes)
@@ -38,6 +39,15 @@ def _intervals(fits: ManyFits, term: int, places: Array) -> tuple[Array, Array]:
     df = figures.rows[places] - np.count_nonzero(~np.isnan(figures.estimates[:, places]), axis=0)
     estimates, margins = figures.estimates[term, places], stdtrit(df, 0.975) * figures.errors[term, places]
     return estimates, np.column_stack([estimates - margins, estimates + margins])
+
+
+def _band(x: Array, estimates: Array, ends: Array) -> Layer:
+    """It is cut off far from the estimates, or that of a fit with next to no rows would flatten all the rest."""
+    if np.isfinite(ends).any():
+        least, greatest = np.nanmin(estimates), np.nanmax(estimates)
+        reach = max(greatest - least, 2 * np.nanmedian(ends[:, 1] - ends[:, 0]))
+        ends = ends.clip(least - reach, greatest + reach)
+    return Layer("inner", x, ends[:, 0], "95% interval", top=ends[:, 1])
 
 
 def _thinned(count: int, most: int) -> Array:
@@ -59,12 +69,9 @@ def _across_groups(fits: ManyFits, term: int, most_named: int, most: int) -> Pan
         return Panel(slope, Axis(", ".join(fits.by), levels=names), layers)
     ranks = _thinned(len(ranked), most // 10)
     estimates, ends = _intervals(fits, term, ranked[ranks])
-    # The interval of a group with next to no rows would otherwise flatten all the rest.
-    reach = np.ptp(estimates)
-    ends = ends.clip(estimates[0] - reach, estimates[-1] + reach)
     layers = (
         Layer("line", ranks + 1.0, estimates, "estimate"),
-        Layer("inner", ranks + 1.0, ends[:, 0], "95% interval", top=ends[:, 1]),
+        _band(ranks + 1.0, estimates, ends),
         Layer("guide", np.array([0.0, len(ranked) + 1.0]), median),
     )
     return Panel(Axis("Groups, in order of slope", "count"), slope, layers)
@@ -94,7 +101,7 @@ def _over_time(fits: ManyFits, term: int, series: list[Array], most: int) -> Pan
             entries.append((", ".join(many.key_text(fits.keys[name][rows[0]]) for name in fits.by), colour))
         else:
             layers.append(Layer("line", times, estimates, "estimate"))
-            layers.append(Layer("inner", times, ends[:, 0], "95% interval", top=ends[:, 1]))
+            layers.append(_band(times, estimates, ends))
     kind = fits.keys[fits.time].dtype.kind if fits.time else "i"
     name = f"Place in order of {fits.time}" if kind == "O" else fits.time or "Row"
     x = Axis(name, "date" if kind == "M" else "number" if kind == "f" else "count")
