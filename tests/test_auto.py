@@ -164,6 +164,51 @@ def test_far_outside_the_data_curves_are_level_and_a_log_target_is_bounded(rando
     assert not auto(X, np.append(y[1:], 0.0)).result.log_target
 
 
+def test_a_log_target_predicts_the_mean_where_the_noise_is_uneven(random):
+    is_noisy, x = random.random(8000) < 0.5, random.normal(size=8000)
+    y = np.exp(x + random.normal(0, np.where(is_noisy, 0.6, 0.1)))
+    model = auto({"noisy": is_noisy * 1.0, "x": x, "y": y * np.where(is_noisy, 2, 1)}, log_target=True)
+    means = [np.exp(0.1**2 / 2), 2 * np.exp(0.6**2 / 2)]
+    assert_allclose(model.predict({"noisy": [0.0, 1.0], "x": [0.0, 0.0]}), means, rtol=0.04)
+
+
+def test_a_few_huge_targets_do_not_cost_the_other_rows_their_fit(random):
+    x, is_huge = random.uniform(-1, 1, 600), np.arange(600) < 12
+    means = np.exp(np.sin(3 * x) + 14 * is_huge)
+    frame = pd.DataFrame({"x": x, "huge": is_huge * 1.0, "y": means * random.lognormal(0, 0.1, 600)})
+    assert np.std(np.log(auto(frame, log_target=True).predict(frame) / means)) < 0.04
+
+
+def test_a_log_target_in_parts_with_held_out_rows_gives_the_model_of_the_frame(random, tmp_path, small_parts):
+    dask = pytest.importorskip("dask.dataframe")
+    frame = table(random, 1500)[["bent", "g", "y"]]
+    frame = frame.assign(y=np.exp(frame.y / 4).where(frame.index % 50 > 0), w=random.uniform(1, 3, 1500))
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    first, *others = (
+        auto(each, "y", log_target=True, weights="w", split="80:20").predict(frame)
+        for each in (frame, tmp_path / "rows.csv", dask.from_pandas(frame, npartitions=3))
+    )
+    for other in others:
+        assert_allclose(other, first, rtol=1e-5)
+
+
+def test_many_weak_pairs_are_found_together(random):
+    X = random.uniform(-1, 1, (4400, 6))
+    additive = 2 * X.sum(axis=1) + 3 * X[:, 0] ** 2
+    pairs = 0.17 * (X.sum(axis=1) ** 2 - (X**2).sum(axis=1))
+    model = auto(X[:400], (additive + pairs + random.normal(size=4400))[:400])
+    assert list(kinds(model).values()).count("pair") > 7
+    assert np.std(model.predict(X[400:]) - (additive + pairs)[400:]) < pairs.std()
+
+
+def test_curves_of_near_copies_that_cancel_are_one_effect(random):
+    a, gap = random.uniform(0, 3, 3000), random.normal(0, 0.03, 3000)
+    y = a + 8 * (np.sin(2 * (a + gap)) - np.sin(2 * a)) + random.normal(0, 0.1, 3000)
+    first = auto({"a": a, "b": a + gap, "y": y}).result.auto.effects[0]
+    assert set(first.columns) == {"a", "b"} and first.shape.startswith("near copies") and "rises" in first.shape
+    assert first.size == pytest.approx(y.std(), rel=0.1)
+
+
 def test_groups_are_not_learned_by_heart(random):
     patient = random.integers(0, 40, 600)
     frame = pd.DataFrame({name: random.normal(size=40)[patient] for name in "abcd"} | {"x": random.normal(size=600)})
@@ -262,7 +307,7 @@ def test_a_trial_agrees_with_a_plain_ridge_and_with_refits(random):
         return X @ np.linalg.solve(X.T * own @ X + penalty, X.T * own @ y)
 
     assert_allclose(trial.predict(rows), fitted(weights))
-    assert_allclose(trial.left_out()[1], [y[row] - fitted(weights * (rows != row))[row] for row in rows])
+    assert_allclose(trial.left_out()[1], [fitted(weights * (rows != row))[row] for row in rows])
 
 
 def test_the_linearity_check_advises_splines_large_codes_and_auto(random):

@@ -22,7 +22,7 @@ from fitline.terms.terms import Terms, Variable
 
 def assemble(design: Design, winner: Candidate) -> tuple[Design, Terms, Array]:
     """The penalties are what is added to each term's sum of squares."""
-    trial, encoding = winner.trial, design.encoding
+    trial, encoding = winner.plain, design.encoding
     parts = _Parts(design, winner)
     # A term that two blocks share has the sum of their variances.
     variances: dict[tuple[Variable, ...], float] = defaultdict(float)

@@ -1,7 +1,7 @@
 """Blocks: sets of terms that enter the model together, and are shrunk together. Their scales say what is likely."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal
 
@@ -15,7 +15,7 @@ Kind = Literal["given", "line", "step", "curve", "levels", "pair"]
 LISTED_LEVELS = 300  # of a category that is not the model's widest; rarer ones fall back to the average
 _PAIR_LEVELS, _PAIR_CELLS = 24, 100
 # A wave's likely size falls with this power of its frequency, as in a smoothing spline and as in a random walk.
-_SMOOTH, _ROUGH = 1.5, 1.0
+_SMOOTH, _ROUGH = 1.25, 1.0
 _SMOOTH_WAVES, _ROUGH_WAVES = 8, 48
 _PRODUCTS, _FINE_PRODUCTS = 26, 60  # of two numbers' waves, the lowest frequencies first
 _PAIR_WAVES, _FINE_PAIR_WAVES = 4, 24  # of one number in a pair
@@ -38,6 +38,11 @@ class Block:
     @property
     def key(self) -> tuple[object, ...]:
         return self.kind, frozenset(self.axes), self.is_fine, self.limits
+
+    def coarser(self, frequency: float) -> "Block":
+        """A smooth block, without its terms of higher frequency."""
+        kept = self.scales >= frequency**-_SMOOTH
+        return replace(self, scales=self.scales[kept], parts=tuple(each[kept] for each in self.parts))
 
     def values(self, rows: Array) -> Array:
         """A row for each term, times its scale."""

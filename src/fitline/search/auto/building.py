@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitline.search.auto import blocks, stages
+from fitline.search.auto import blocks, stages, weak_pairs
 from fitline.search.auto.axes import Axis, LevelAxis
 from fitline.search.auto.candidate import Candidate, Fold
 from fitline.search.auto.restraint import restrain
 from fitline.search.auto.sample import Sample
 from fitline.support.devices import Array
 
-_CLOSE = 1.2  # a ratio of squared errors within which the pairs may yet change which scale is best
-_FEW_ROWS = 4000  # up to which it is worth the time to find out
-_POWER = 0.75  # on squared errors when scales are compared on so few, so that one or two rows do not decide
+# Up to so many rows, scales are compared by this power of the squared errors, so that one or two rows do not decide.
+_FEW_ROWS, _POWER = 4000, 0.75
 _SURE = 2.3  # standard errors by which the logarithm must beat a plain straight line
+_HEAD_START = 0.5  # and by which it may trail any other model, since the step of the log link is still to come
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,10 @@ class Search:
     def run(self, rows: Array) -> Candidate:
         folds = self.folds(rows)
         candidates = [self._additive(rows, log_target, folds) for log_target in self.scales]
-        losses = [each.losses(folds) for each in candidates] if len(candidates) > 1 else []
-        best = candidates[_best(candidates, losses)] if losses else candidates[0]
+        best = _best(candidates, folds) if len(candidates) > 1 else candidates[0]
         if not self.lines_only:
             self._with_pairs(best, folds)
-        pairs = [block for block in best.trial.blocks if block.kind == "pair"]
-        if pairs and losses and len(rows) <= _FEW_ROWS and max(map(np.sum, losses)) < _CLOSE * min(map(np.sum, losses)):
-            self._with_same_pairs(candidates[best is candidates[0]], best, folds)
-            best = candidates[_best(candidates, [each.losses(folds) for each in candidates])]
-        best.trial.release()
-        return best
+        return best.finished()
 
     def _additive(self, rows: Array, log_target: bool, folds: Sequence[Fold]) -> Candidate:
         candidate = Candidate.of(self.sample, rows, log_target)
@@ -61,20 +55,17 @@ class Search:
     def _with_pairs(self, candidate: Candidate, folds: Sequence[Fold]) -> None:
         trial, axes = candidate.trial, candidate.sample.axes
         self._with_groups(candidate)
-        self._refine(candidate)
         trial.coarsen()
+        self._refine(candidate)
         for _ in stages.add_pairs(trial, axes):
             self.tick()
-        self._finish(candidate, folds)
-
-    def _with_same_pairs(self, candidate: Candidate, source: Candidate, folds: Sequence[Fold]) -> None:
-        """A penalty is a ratio of two variances, so it is a fair start on the other scale."""
-        places = [place for place, block in enumerate(source.trial.blocks) if block.kind == "pair"]
-        self._with_groups(candidate)
         self._refine(candidate)
-        candidate.trial.coarsen()
-        candidate.trial.add([source.trial.blocks[each] for each in places], source.trial.penalties[places].tolist())
-        self._finish(candidate, folds)
+        trial.tune(2)
+        stages.prune(trial, is_last=True)
+        stages.discount_pairs(trial)
+        weak_pairs.add(trial, axes)
+        self._restrain(candidate, folds)
+        self.tick()
 
     def _with_groups(self, candidate: Candidate) -> None:
         if self.groups:
@@ -87,22 +78,16 @@ class Search:
         return restrain(candidate, folds) if folds else set()
 
     def _refine(self, candidate: Candidate) -> None:
-        if any(block.kind in ("curve", "step", "pair") for block in candidate.trial.blocks):
+        if stages.is_bent(candidate.trial):
             stages.add_shapes(candidate.trial, candidate.sample.axes, candidate.lines())
             self.tick()
 
-    def _finish(self, candidate: Candidate, folds: Sequence[Fold]) -> None:
-        self._refine(candidate)
-        candidate.trial.tune(2)
-        stages.prune(candidate.trial, is_last=True)
-        self._restrain(candidate, folds)
-        self.tick()
 
-
-def _best(candidates: Sequence[Candidate], losses: Sequence[Array]) -> bool:
-    """Whether the second, which takes the logarithm, is the better."""
-    power = _POWER if len(candidates[0].trial.rows) <= _FEW_ROWS else 1.0
-    gains = losses[0] ** power - losses[1] ** power
-    is_plain = all(block.kind in ("line", "levels") for block in candidates[0].trial.blocks)
-    margin = _SURE * gains.std() / np.sqrt(len(gains)) if is_plain else 0.0
-    return bool(candidates[1].trial.every_block) and bool(gains.mean() > margin)
+def _best(candidates: Sequence[Candidate], folds: Sequence[Fold]) -> Candidate:
+    """The target or its logarithm. They are compared without pairs, whose choice would flatter the errors."""
+    own, logarithm = candidates
+    power = _POWER if len(own.trial.rows) <= _FEW_ROWS else 1.0
+    gains = own.losses(folds) ** power - logarithm.losses(folds) ** power
+    is_plain = all(block.kind in ("line", "levels") for block in own.trial.blocks)
+    margin = (_SURE if is_plain else -_HEAD_START) * gains.std() / np.sqrt(len(gains))
+    return logarithm if logarithm.trial.every_block and gains.mean() > margin else own

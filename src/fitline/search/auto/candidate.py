@@ -10,6 +10,7 @@ from fitline.search.auto.axes import NumberAxis
 from fitline.search.auto.blocks import Block
 from fitline.search.auto.sample import Sample
 from fitline.search.auto.trial import Trial
+from fitline.solvers.log_link import LogLink, working_target
 from fitline.support.devices import Array
 
 Fold = tuple[Array, Array]  # the places in the sample of the rows that train, and of those that test
@@ -21,6 +22,9 @@ class Candidate:
     sample: Sample
     log_target: bool
     trial: Trial
+    # Of a finished fit of the logarithm: the step that reweighted the trial, and the trial as it was before.
+    link: LogLink | None = None
+    pilot: Trial | None = None
 
     @staticmethod
     def of(sample: Sample, rows: Array, log_target: bool) -> "Candidate":
@@ -30,6 +34,11 @@ class Candidate:
             trial.add([sample.given], [_SETTLING * len(rows)])
         return Candidate(sample, log_target, trial)
 
+    @property
+    def plain(self) -> Trial:
+        """The trial under the rows' own weights."""
+        return self.pilot or self.trial
+
     def lines(self) -> list[Block]:
         numbers = (axis for axis in self.sample.axes if isinstance(axis, NumberAxis))
         return [blocks.line(axis, without_tails=self.log_target) for axis in numbers]
@@ -37,31 +46,45 @@ class Candidate:
     def on(self, rows: Array) -> "Candidate":
         """The same blocks and penalties, fitted to other rows."""
         trial = Trial(np.log(self.sample.target) if self.log_target else self.sample.target, self.sample.weights, rows)
-        trial.add(self.trial.blocks, self.trial.penalties.tolist())
+        trial.add(self.plain.blocks, self.plain.penalties.tolist())
         if self.trial.wide:
             trial.widen(self.trial.wide, self.trial.wide_penalty)
         return Candidate(self.sample, self.log_target, trial)
+
+    def finished(self) -> "Candidate":
+        """A copy that is fitted as the final coefficients are."""
+        trial = self.trial.snapshot()
+        trial.release()
+        if not self.log_target:
+            return replace(self, trial=trial)
+        fitted = trial.fitted
+        link, target = LogLink.of(fitted, trial.weights), working_target(fitted, np.log(self.sample.target[trial.rows]))
+        return replace(self, trial=trial.reweighted(link.factors(fitted), target), link=link, pilot=trial)
 
     @property
     def smearing(self) -> float:
         if not self.log_target:
             return 1.0
-        return float(np.average(np.exp(self.trial.residuals / self.trial.roots), weights=self.trial.weights))
+        rows = self.trial.rows
+        ratios = np.exp(np.log(self.sample.target[rows]) - self.trial.fitted)
+        return float(np.average(ratios, weights=self.sample.weights[rows]))
+
+    def _in_own_units(self, fitted: Array) -> Array:
+        if not self.log_target:
+            return fitted
+        return np.asarray(np.exp(np.minimum(fitted, np.log(self.sample.ceiling))) * self.smearing)
 
     def predict(self, rows: Array, terms: Array | None = None) -> Array:
-        """In the target's own units."""
-        fitted = self.trial.predict(rows, terms)
-        return np.asarray(np.exp(fitted).clip(max=self.sample.ceiling) * self.smearing if self.log_target else fitted)
+        return self._in_own_units(self.trial.predict(rows, terms))
 
     def held_out(self, folds: Sequence[Fold]) -> tuple[Array, Array]:
         """Some rows, and their predictions from other rows under the same penalties. With no folds, from all others."""
         if folds:
-            predicted = [self.on(train).predict(test) for train, test in folds]
+            fits = ((self.on(train), test) for train, test in folds)
+            predicted = [(fit.finished() if self.link else fit).predict(test) for fit, test in fits]
             return np.concatenate([test for _, test in folds]), np.concatenate(predicted)
-        rows, residuals = self.trial.left_out()
-        actual = self.sample.target[rows]
-        with np.errstate(over="ignore"):
-            return rows, actual * np.exp(-residuals) * self.smearing if self.log_target else actual - residuals
+        rows, fitted = self.trial.left_out()
+        return rows, self._in_own_units(fitted)
 
     def losses(self, folds: Sequence[Fold]) -> Array:
         """The weighted squares of those predictions' errors."""

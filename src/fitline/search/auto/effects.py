@@ -1,6 +1,7 @@
 """What the winning candidate found: one line for each effect, and how much each column matters."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,6 +12,10 @@ from fitline.search.auto.blocks import Block
 from fitline.search.auto.candidate import Candidate
 from fitline.search.auto.found import Component
 from fitline.support.devices import Array
+from fitline.support.errors import listed
+
+_TWINS = 0.98  # the correlation of two columns' first waves, from which they put the rows in nearly the same order
+_CANCELLED = 0.8  # the size of some curves' sum, over the sum of their sizes
 
 
 def effects(winner: Candidate, added: str) -> tuple[Component, ...]:
@@ -37,14 +42,37 @@ def effects(winner: Candidate, added: str) -> tuple[Component, ...]:
     if trial.wide:
         owners[credit(trial.wide.axes, np.append(trial.level_effects, 0.0)[trial.codes])].append(trial.wide)
 
+    def component(axes: tuple[Axis, ...], values: Array, name: str, kind: str, shape: str) -> Component:
+        columns = tuple(dict.fromkeys(source for axis in axes for source in axis.expression.sources()))
+        size = np.sqrt(np.cov(values, aweights=winner.plain.weights, bias=True))
+        return Component(name, kind, columns, float(size), shape)
+
     found = []
+    curves = {axes[0]: parts[axes] for axes, own in owners.items() if any(block.kind == "curve" for block in own)}
+    for twins in _cancelling(curves, rows):
+        values = np.sum([parts.pop((axis,)) for axis in twins], axis=0)
+        name = listed(axis.name for axis in twins)
+        found.append(component(twins, values, name, "curve", shapes.of_twins(twins[0], values, rows)))
     for axes, values in parts.items():
         if owners[axes]:
-            size = np.sqrt(np.cov(values, aweights=trial.weights, bias=True))
             kind, shape = shapes.described(axes, owners[axes], values, rows, winner.log_target)
-            columns = tuple(dict.fromkeys(name for axis in axes for name in axis.expression.sources()))
-            found.append(Component(" × ".join(map(shapes.name_of, axes)) or added, kind, columns, float(size), shape))
+            found.append(component(axes, values, " × ".join(map(shapes.name_of, axes)) or added, kind, shape))
     return tuple(sorted(found, key=lambda each: -each.size))
+
+
+def _cancelling(curves: dict[Axis, Array], rows: Array) -> Iterator[tuple[NumberAxis, ...]]:
+    """Sets of columns that nearly repeat each other, and whose curves partly cancel. The largest leads each set.
+
+    Such curves say how the columns' small differences matter. Apart, each would tell of an effect that no row shows.
+    """
+    left = sorted((axis for axis in curves if isinstance(axis, NumberAxis)), key=lambda axis: -curves[axis].std())
+    orders = {axis: axis.take(np.arange(1), rows)[0] for axis in left}
+    while left:
+        first, *others = left
+        twins = (first, *(axis for axis in others if abs(np.corrcoef(orders[first], orders[axis])[0, 1]) > _TWINS))
+        left = [axis for axis in others if axis not in twins]
+        if np.std(sum(curves[axis] for axis in twins)) < _CANCELLED * sum(curves[axis].std() for axis in twins):
+            yield twins
 
 
 def _own_parts(block: Block, coefficients: Array, rows: Array) -> list[tuple[Axis, Array]]:
@@ -63,7 +91,7 @@ def _own_parts(block: Block, coefficients: Array, rows: Array) -> list[tuple[Axi
 
 def importance(winner: Candidate) -> tuple[Importance, ...]:
     """The R² that is lost on the sample without a column and all its blocks, under the same penalties."""
-    trial = winner.trial
+    trial = winner.plain
     total = float(trial.observed @ trial.observed)
     places: dict[Axis, list[int]] = {axis: [] for block in trial.every_block for axis in block.axes}
     for place, block in enumerate(trial.blocks):

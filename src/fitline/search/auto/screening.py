@@ -96,10 +96,10 @@ class Pairs:
         pairs = (
             (self.axes[first], self.axes[second]) for first, second in zip(firsts[order], seconds[order], strict=True)
         )
-        return (pair for pair in pairs if not _is_one_column(*pair))
+        return (pair for pair in pairs if not is_one_column(*pair))
 
 
-def _is_one_column(first: Axis, second: Axis) -> bool:
+def is_one_column(first: Axis, second: Axis) -> bool:
     """Two parts of a date are a real pair."""
     are_levels = isinstance(first, LevelAxis) and isinstance(second, LevelAxis)
     return not are_levels and first.expression.sources() == second.expression.sources()

@@ -59,6 +59,14 @@ def described(
     return "step" if steps else "curve", "; ".join([*steps, *rest])
 
 
+def of_twins(leader: NumberAxis, values: Array, rows: Array) -> str:
+    """The shape of what some columns add together, along the one that leads them."""
+    order = np.argsort(leader.values[rows], kind="stable")
+    pieces = np.array_split(order, min(_POINTS, len(order)))
+    x, y = (np.array([each[piece].mean() for piece in pieces]) for each in (leader.values[rows], values))
+    return f"near copies, read as one: with {leader.name}, {_curve(x, y)}"
+
+
 def _is_straight(x: Array, y: Array) -> bool:
     """A column's pairs may bend its line."""
     return not (np.ptp(x) and np.ptp(y)) or abs(np.corrcoef(x, y)[0, 1]) > _STRAIGHT

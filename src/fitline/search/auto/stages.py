@@ -16,13 +16,15 @@ from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
 from fitline.search.auto.blocks import Block
 from fitline.search.auto.evidence import best_penalty, clear
 from fitline.search.auto.trial import Trial
+from fitline.support.devices import Array
 from fitline.terms.kinds.category import Category
 
 MOST_PAIRS = 20
 WIDE_LEVELS = 5000  # of the widest category; rarer ones fall back to the average
 _MOST_CURVES, _MOST_CODES, _MOST_PAIRED = 40, 4, 80  # columns that are tried
 _PAIR_ROUNDS, _PAIRS_OFFERED, _PAIRS_TAKEN = 3, 14, 8
-_ROWS_TO_PAIR = 30  # on fewer, one pair has nearly a term for each row
+ROWS_TO_PAIR = 30  # on fewer, one pair has nearly a term for each row
+_LUCKY_ROWS = 300  # on so many, about half of a chosen pair's variance is the luck that had it chosen
 _PAIR_TERMS = 1000  # in all, which bounds the search's time
 # The evidence that a block needs in an open stage. A step is the best of many cuts, and can isolate a few rows.
 _ORDINARY, _FINE, _CODES, STEP_EVIDENCE = -2.0, 3.0, 8.0, 25.0
@@ -42,7 +44,12 @@ def _needed(trial: Trial, block: Block) -> float:
     least = STEP_EVIDENCE if block.kind == "step" else _FINE if block.is_fine else _ORDINARY
     if _is_code(block):
         least = _CODES + _PER_CODE * min(len(block), blocks.LISTED_LEVELS)
-    return -np.inf if block.kind == "given" else max(least, _ORDINARY + _PER_ROW[block.kind] * len(trial.rows))
+    return max(least, _ORDINARY + _PER_ROW[block.kind] * len(trial.rows))
+
+
+def is_bent(trial: Trial) -> bool:
+    """Whether it has more than lines and categories."""
+    return any(block.kind in ("curve", "step", "pair") for block in trial.blocks)
 
 
 def _shaped(found: Sequence[Block]) -> set[tuple[str, ...]]:
@@ -64,15 +71,8 @@ def prune(trial: Trial, *, rounds: int = 6, is_last: bool = False) -> None:
     At the last, a column that has one block goes too if that explains no more than chance would.
     """
     for _ in range(rounds):
-        needed = np.array([_needed(trial, block) for block in trial.blocks])
-        margins = trial.evidence() - needed
-        uses = Counter(axis for block in trial.blocks for axis in block.axes)
-        for place, block in enumerate(trial.blocks if is_last else ()):
-            if block.axes and uses[block.axes[0]] == 1:
-                margins[place] = min(margins[place], trial.over_chance(place) - _OVER_CHANCE)
-        built_on = {axis for block in trial.blocks if block.kind in ("curve", "pair") for axis in block.axes}
-        is_held = [block.kind in ("line", "levels") and block.axes[0] in built_on for block in trial.blocks]
-        lacking = [place for place in np.argsort(margins, kind="stable") if margins[place] < 0 and not is_held[place]]
+        margins = _margins(trial, is_last)
+        lacking = [place for place in np.argsort(margins, kind="stable") if margins[place] < 0]
         if not lacking:
             return
         # Two blocks may each make the other needless. Then together they lose far more than apart, and fewer go.
@@ -83,6 +83,20 @@ def prune(trial: Trial, *, rounds: int = 6, is_last: bool = False) -> None:
                 break
             lacking = lacking[: len(lacking) // 2]
         trial.keep(~np.isin(np.arange(len(margins)), lacking))
+
+
+def _margins(trial: Trial, is_last: bool) -> Array:
+    """Below 0 for each block that should go."""
+    uses = Counter(axis for block in trial.blocks for axis in block.axes)
+    built_on = {axis for block in trial.blocks if block.kind in ("curve", "pair") for axis in block.axes}
+    margins = np.full(len(trial.blocks), np.inf)
+    for place, block in enumerate(trial.blocks):
+        if block.kind == "given" or (block.kind in ("line", "levels") and block.axes[0] in built_on):
+            continue
+        margins[place] = trial.evidence(place) - _needed(trial, block)
+        if is_last and uses[block.axes[0]] == 1:
+            margins[place] = min(margins[place], trial.over_chance(place) - _OVER_CHANCE)
+    return margins
 
 
 def add_lines(trial: Trial, lines: Sequence[Block], axes: Sequence[Axis]) -> None:
@@ -126,14 +140,14 @@ def _offer(trial: Trial, offered: Sequence[Block], needed: Callable[[Block, list
 
 
 def _refinable(trial: Trial, kind: str) -> list[Block]:
-    by_evidence = sorted(zip(trial.evidence().tolist(), trial.blocks, strict=True), key=lambda each: -each[0])
-    return [block for evidence, block in by_evidence if block.kind == kind and evidence > _TO_REFINE]
+    evidence = {block: trial.evidence(place) for place, block in enumerate(trial.blocks) if block.kind == kind}
+    return [block for block in sorted(evidence, key=lambda each: -evidence[each]) if evidence[block] > _TO_REFINE]
 
 
 def add_shapes(trial: Trial, axes: Sequence[Axis], lines: Sequence[Block] = ()) -> list[Block]:
     """Curves, steps, and whole numbers as categories. `lines` may come back, if they were dropped."""
     numbers = [axis for axis in axes if isinstance(axis, NumberAxis) and axis.size > 1 and not axis.is_time]
-    is_open = any(block.kind in ("curve", "step", "pair") for block in trial.blocks)
+    is_open = is_bent(trial)
     needed = partial(_shape_gate, trial, len(numbers))
     curved = screening.likely_curves(trial, numbers, _MOST_CURVES)
     strong = {block.axes[0] for block in _refinable(trial, "curve")} if is_open else set()
@@ -167,7 +181,7 @@ def pairable(trial: Trial, axes: Sequence[Axis]) -> list[Axis]:
 def add_pairs(trial: Trial, axes: Sequence[Axis]) -> Iterator[None]:
     """A few at a time, so that each round looks at what the last one left. Yields after each."""
     pool = pairable(trial, axes)
-    if len(pool) < 2 or trial.df < _ROWS_TO_PAIR:
+    if len(pool) < 2 or trial.df < ROWS_TO_PAIR:
         return
     screen, refined = screening.Pairs(pool, trial), set()
     for done in range(_PAIR_ROUNDS + 1):
@@ -184,6 +198,14 @@ def add_pairs(trial: Trial, axes: Sequence[Axis]) -> Iterator[None]:
         trial.tune(1)
         prune(trial, rounds=1)
         yield
+
+
+def discount_pairs(trial: Trial) -> None:
+    """A pair is the best of many, so it looks larger than it is, and the more so on fewer rows."""
+    is_pair = np.array([block.kind == "pair" for block in trial.blocks])
+    if is_pair.any():
+        trial.penalties = trial.penalties * np.where(is_pair, 1 + _LUCKY_ROWS / len(trial.rows), 1.0)
+        trial.solve()
 
 
 def _pair_gate(trial: Trial, present: set[frozenset[Axis]], count: int, block: Block, taken: list[Block]) -> float:

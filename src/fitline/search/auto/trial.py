@@ -4,13 +4,15 @@ Each block has a ridge penalty of its own. The widest category stays as codes, a
 """
 
 import heapq
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 
 from fitline.search.auto.blocks import LISTED_LEVELS, Block, spans_of
-from fitline.search.auto.evidence import best_penalty
+from fitline.search.auto.evidence import best_penalty, weak_penalty
 from fitline.solvers.cholesky import whitener_of
 from fitline.support.devices import Array
 
@@ -20,8 +22,19 @@ _LEAST_COARSE = 1e-5  # for each row: a penalty that outweighs float32's roundin
 _CLOSE_FIT = 1e-4  # a share of the target's variance
 _LEVERAGE_ROWS = 4000
 _LARGE = 200  # terms
-_BORROWED = 10.0  # the degrees of freedom that a block borrows from the others of its kind
+_BORROWED = 5.0  # the degrees of freedom that a block borrows from the others of its kind
 _OUTLIER = 2.5  # residual SDs
+
+
+class _Offered(NamedTuple):
+    """Blocks on a trial's rows, with the sums that it needs to weigh them."""
+
+    blocks: Sequence[Block]
+    terms: Array
+    centres: Array
+    cross: Array  # the products of the model's terms with these
+    own: Array  # and of these with each other
+    level_sums: Array
 
 
 class Trial:
@@ -46,14 +59,36 @@ class Trial:
         own = target[rows]
         self.mean = float(np.average(own, weights=self.weights))
         self.observed = (own - self.mean) * self.roots
-        self.aim_at(self.observed)
+        self.target = self.observed
+        self.solve()
 
     def aim_at(self, target: Array) -> None:
         self.target, self.products = target, self._times(target)
-        self.solve()
+        self._fit()
 
     def _times(self, vector: Array) -> Array:
         return np.asarray(self.terms @ vector.astype(self.terms.dtype), dtype=np.float64)
+
+    @property
+    def fitted(self) -> Array:
+        """On the target's scale."""
+        return np.asarray(self.mean + (self.target - self.residuals) / self.roots)
+
+    def reweighted(self, factors: Array, target: Array) -> "Trial":
+        """The same blocks and penalties, with each row's weight times its factor, and with another target."""
+        other = self.snapshot()
+        other.weights = self.weights * factors
+        other.roots = np.sqrt(other.weights)
+        other.terms = self.terms * np.sqrt(factors).astype(self.terms.dtype)
+        other.gram = (other.terms @ other.terms.T).astype(np.float64)
+        other.penalties = np.maximum(self.penalties, self.least)  # which may now be that of float32
+        other.target = other.observed = (target - self.mean) * other.roots
+        other.products = other._times(other.target)
+        if self.wide:
+            other.widen(self.wide, self.wide_penalty)
+        else:
+            other.solve()
+        return other
 
     def coarsen(self) -> None:
         """Go on in float32, at twice the speed, unless the fit is so close that its rounding would show."""
@@ -67,21 +102,21 @@ class Trial:
         vars(self).update(vars(snapshot))
 
     @property
-    def df(self) -> int:
-        """The rows, less the terms that are not shrunk."""
-        return max(len(self.rows) - 1 - sum(len(block) for block in self.blocks if block.kind == "given"), 1)
-
-    @property
     def every_block(self) -> list[Block]:
         return [*self.blocks, self.wide] if self.wide else self.blocks
 
     def solve(self) -> None:
         sizes = [len(block) for block in self.blocks]
         self.starts = np.cumsum([1, *sizes])
+        # The rows, less the terms that are not shrunk.
+        self.df = max(len(self.rows) - 1 - sum(len(block) for block in self.blocks if block.kind == "given"), 1)
         self._shares = 1 / (self.level_weights + self.wide_penalty)
         gram = self.within_levels()
         gram.flat[:: len(gram) + 1] += np.append(0.0, np.repeat(self.penalties, sizes))
         self.whitener = _whitener(gram)
+        self._fit()
+
+    def _fit(self) -> None:
         totals = self._by_level(self.target[None])[0]
         products = self.products - self.level_sums @ (totals * self._shares)
         self.coefficients = self.whitener @ (products @ self.whitener)
@@ -132,9 +167,16 @@ class Trial:
         return np.asarray(sizes * (freedoms + _BORROWED) / (strengths + _BORROWED * usual))
 
     def _temper(self) -> None:
-        """Move the targets of outliers towards the fit, so that no block is chosen for the sake of a few rows."""
-        fitted, limit = self.target - self.residuals, _OUTLIER * np.sqrt(self.rss / self.df)
-        self.aim_at(fitted + (self.observed - fitted).clip(-limit, limit))
+        """Move the targets of outliers towards the fit, so that no block is chosen for the sake of a few rows.
+
+        A row that was moved is measured against what the other rows predict. Otherwise a block could bend to reach
+        it, a little at each step.
+        """
+        slack = np.ones(len(self.rows))
+        moved = np.flatnonzero(self.target != self.observed)
+        slack[moved] = self._slack(moved)
+        fitted, limits = self.target - self.residuals / slack, _OUTLIER * np.sqrt(self.rss / self.df / slack)
+        self.aim_at(self.observed.clip(fitted - limits, fitted + limits))
 
     def release(self) -> None:
         """Aim at the target as it was observed. Its outliers are further noise, so the penalties grow to match."""
@@ -161,13 +203,20 @@ class Trial:
     def terms_of(self, place: int) -> Array:
         return np.arange(self.starts[place], self.starts[place + 1])
 
-    def evidence(self) -> Array:
-        """For each block, beside all the others."""
-        found = np.empty(len(self.blocks))
-        for place, penalty in enumerate(self.penalties):
-            lost, covariance = self.loss(self.terms_of(place))
-            found[place] = self.df * np.log1p(lost / self.rss) + np.linalg.slogdet(penalty * covariance)[1]
-        return found
+    def sizes(self) -> list[float]:
+        """For every block, the root of the sum of squares of what it adds to the fitted values."""
+        spans = map(slice, self.starts[:-1], self.starts[1:])
+        squares = [self.coefficients[each] @ self.gram[each, each] @ self.coefficients[each] for each in spans]
+        if self.wide:
+            squares.append(self.level_weights @ self.level_effects**2)
+        return [math.sqrt(max(each, 0.0)) for each in squares]
+
+    def evidence(self, place: int) -> float:
+        """For this block, beside all the others."""
+        lost, covariance = self.loss(self.terms_of(place))
+        left = self.penalties[place] * covariance
+        cost = math.log(left[0, 0]) if len(left) == 1 else np.linalg.slogdet(left)[1]
+        return float(self.df * math.log1p(lost / self.rss) + cost)
 
     def keep(self, kept: Array) -> None:
         """Only the blocks in this mask."""
@@ -191,28 +240,49 @@ class Trial:
 
     def add(self, blocks: Sequence[Block], penalties: Sequence[float]) -> None:
         if blocks:
-            terms, centres = self._centred(blocks)
-            self._append(blocks, penalties, terms, centres, self.terms @ terms.T, terms @ terms.T)
+            self._take(self._offered(blocks), dict(enumerate(penalties)))
 
     def offer(self, blocks: Sequence[Block], needed: Callable[[Block, list[Block]], float]) -> list[Block]:
         """Add the best-supported block, again and again, while one has the evidence `needed` after those taken."""
         if not blocks:
             return []
+        new = self._offered(blocks)
+        left, products = self._beyond(new)
+        chosen = _forward(blocks, spans_of(blocks), left, products, self.rss, self.df, self.least, needed)
+        return self._take(new, chosen)
+
+    def offer_together(self, blocks: Sequence[Block], needed: float, visible: float) -> None:
+        """If they have the evidence `needed` as one block, each as likely to be large as another, add those whose
+        effects reach `visible` residual SDs."""
+        if not blocks:
+            return
+        new, spans = self._offered(blocks), spans_of(blocks)
+        left, products = self._beyond(new)
+        mean_squares = np.array([new.own[span, span].trace() for span in spans], np.float64) / len(self.rows)
+        sizes = len(blocks) * np.maximum(mean_squares, _LEAST_COARSE)
+        scales = np.repeat(sizes**-0.5, list(map(len, blocks)))
+        squares, directions = np.linalg.eigh(left * np.outer(scales, scales))
+        squares, products = squares.clip(min=0), (products * scales) @ directions
+        evidence, penalty = weak_penalty(squares, products, self.rss / self.df)
+        if evidence >= needed:
+            coefficients = scales * (directions @ (products / (squares + penalty)))
+            effects = np.array([coefficients[each] @ new.own[each, each] @ coefficients[each] for each in spans])
+            untempered = self.residuals + self.observed - self.target
+            places = np.flatnonzero(effects > visible**2 * (untempered @ untempered)).tolist()
+            self._take(new, {place: penalty * sizes[place] for place in places})
+
+    def _offered(self, blocks: Sequence[Block]) -> _Offered:
         terms, centres = self._centred(blocks)
-        cross, own, sums = self.terms @ terms.T, terms @ terms.T, self._by_level(terms)
-        explained = self.whitener.T @ (cross - (self.level_sums * self._shares) @ sums.T if self.wide else cross)
-        explained = explained.astype(terms.dtype)
-        left = (own - explained.T @ explained).astype(np.float64)
+        return _Offered(blocks, terms, centres, self.terms @ terms.T, terms @ terms.T, self._by_level(terms))
+
+    def _beyond(self, new: _Offered) -> tuple[Array, Array]:
+        """The cross-products of what the model leaves of the new terms, and their products with the residuals."""
+        cross = new.cross - (self.level_sums * self._shares) @ new.level_sums.T if self.wide else new.cross
+        explained = (self.whitener.T @ cross).astype(new.terms.dtype)
+        left = (new.own - explained.T @ explained).astype(np.float64)
         if self.wide:
-            left -= (sums * self._shares) @ sums.T
-        spans = spans_of(blocks)
-        products = terms @ self.residuals.astype(terms.dtype)
-        chosen = _forward(blocks, spans, left, products, self.rss, self.df, self.least, needed)
-        taken = [blocks[place] for place in chosen]
-        if taken:
-            at = np.concatenate([np.arange(spans[place].start, spans[place].stop) for place in chosen])
-            self._append(taken, list(chosen.values()), terms[at], centres[at], cross[:, at], own[np.ix_(at, at)])
-        return taken
+            left -= (new.level_sums * self._shares) @ new.level_sums.T
+        return left, new.terms @ self.residuals.astype(new.terms.dtype)
 
     def _centred(self, blocks: Sequence[Block]) -> tuple[Array, Array]:
         terms = np.empty((sum(map(len, blocks)), len(self.rows)), self.terms.dtype)
@@ -224,22 +294,21 @@ class Trial:
             np.multiply(values, self.roots, out=terms[span])
         return terms, centres
 
-    def _append(
-        self,
-        blocks: Sequence[Block],
-        penalties: Sequence[float],
-        terms: Array,
-        centres: Array,
-        cross: Array,
-        own: Array,
-    ) -> None:
-        self.blocks = [*self.blocks, *blocks]
-        self.penalties = np.append(self.penalties, np.maximum(penalties, self.least))
+    def _take(self, new: _Offered, chosen: Mapping[int, float]) -> list[Block]:
+        """Add the blocks at these places, with these penalties."""
+        if not chosen:
+            return []
+        taken, spans = [new.blocks[place] for place in chosen], spans_of(new.blocks)
+        at = np.concatenate([np.arange(spans[place].start, spans[place].stop) for place in chosen])
+        terms, cross = new.terms[at], new.cross[:, at]
+        self.blocks = [*self.blocks, *taken]
+        self.penalties = np.append(self.penalties, np.maximum(list(chosen.values()), self.least))
         self.products = np.append(self.products, terms @ self.target.astype(terms.dtype))
-        self.gram = np.block([[self.gram, cross], [cross.T, own]])
-        self.terms, self.centres = np.concatenate([self.terms, terms]), np.append(self.centres, centres)
-        self.level_sums = np.concatenate([self.level_sums, self._by_level(terms)])
+        self.gram = np.block([[self.gram, cross], [cross.T, new.own[np.ix_(at, at)]]])
+        self.terms, self.centres = np.concatenate([self.terms, terms]), np.append(self.centres, new.centres[at])
+        self.level_sums = np.concatenate([self.level_sums, new.level_sums[at]])
         self.solve()
+        return taken
 
     def drop_wide(self) -> None:
         self.wide, self.codes = None, np.zeros(len(self.rows), dtype=np.intp)
@@ -259,15 +328,20 @@ class Trial:
         return np.asarray(fitted)
 
     def left_out(self) -> tuple[Array, Array]:
-        """Some of its rows, and the residual of each when the others are fitted under the same penalties."""
+        """Some of its rows, and what is predicted for each when the others are fitted under the same penalties."""
         some = slice(None, None, -(-len(self.rows) // _LEVERAGE_ROWS))
+        fitted = self.target[some] - self.residuals[some] / self._slack(some)
+        return self.rows[some], self.mean + fitted / self.roots[some]
+
+    def _slack(self, some: slice | Array) -> Array:
+        """1 less the leverage of each of these rows."""
         terms, roots = self.terms[:, some], self.roots[some]
         shares = np.append(self._shares, 0.0)[self.codes[some]]
         if self.wide:
             terms = terms - self.level_sums.take(self.codes[some], axis=1, mode="clip") * (shares * roots)
         whitened = self.whitener.T.astype(terms.dtype) @ terms
         slack = 1 - np.einsum("ij,ij->j", whitened, whitened) - shares * roots**2
-        return self.rows[some], self.residuals[some] / roots / np.maximum(slack, 1e-4)
+        return np.asarray(np.maximum(slack, 1e-4))
 
 
 def _whitener(gram: Array) -> Array:
@@ -302,13 +376,17 @@ def _forward(
 ) -> dict[int, float]:
     """The places of the chosen blocks, with their penalties. `gram` is of what the model leaves of their terms.
 
-    Taking one block seldom helps another, so a block is weighed again only when its last evidence leads.
+    Taking one block seldom helps another, so a block is weighed again only when its last evidence leads, and would
+    be enough.
     """
     chosen: dict[int, float] = {}
     swept, floor = np.empty((0, len(gram))), 1e-9 * rss
     queue = [(-np.inf, place) for place in range(len(blocks))]
     while queue:
-        place = heapq.heappop(queue)[1]
+        last, place = heapq.heappop(queue)
+        wanted = needed(blocks[place], [blocks[each] for each in chosen])
+        if -last < wanted or wanted == np.inf:
+            continue
         span = spans[place]
         squares, directions = np.linalg.eigh(gram[span, span] - swept[:, span].T @ swept[:, span])
         is_real = squares > least
@@ -316,7 +394,7 @@ def _forward(
         evidence, penalty = best_penalty(squares, products[span] @ directions, rss, rows)
         if queue and evidence < -queue[0][0]:
             heapq.heappush(queue, (-evidence, place))
-        elif len(squares) and evidence >= needed(blocks[place], [blocks[each] for each in chosen]):
+        elif len(squares) and evidence >= wanted:
             chosen[place] = penalty
             whitener = directions / np.sqrt(squares + penalty)
             new, shares = whitener.T @ (gram[span] - swept[:, span].T @ swept), products[span] @ whitener
