@@ -50,7 +50,10 @@ def test_scikit_learns_own_checks_pass(name):
 
 @pytest.mark.parametrize("name", [*SHARED, "RidgeCV", "LassoCV", "ElasticNetCV"])
 def test_the_parameters_are_those_of_scikit_learn(name):
-    assert getattr(fitline, name)().get_params() == getattr(linear_model, name)().get_params()
+    theirs = getattr(linear_model, name)().get_params()
+    if "n_alphas" in theirs:
+        pytest.skip("this scikit-learn still has n_alphas, which 1.9 has dropped")
+    assert getattr(fitline, name)().get_params() == theirs
 
 
 @pytest.mark.parametrize("name", SHARED)
