@@ -197,11 +197,15 @@ class RowsProblem(Problem):
         return values[real], transposed @ (vectors[:, real] / np.sqrt(values[real]))
 
     @cached_property
+    def scaled(self) -> Array:
+        """Dense terms as the penalty sees them. They are copied only if that changes them."""
+        return np.asarray(self.transposed if (self.factors == 1).all() else self.transposed * self.factors[:, None])
+
+    @cached_property
     def kernel(self) -> Array:
         """The product of each row with each other, as G is that of the terms."""
         if not self.sparse:
-            scaled = self.transposed * self.factors[:, None]
-            return np.asarray(scaled.T @ scaled)
+            return np.asarray(self.scaled.T @ self.scaled)
         scaled, pending = self.transposed.multiply(self.factors[:, None]).tocsr(), self.pending * self.factors
         crossed = np.outer(scaled.T @ pending - pending @ pending / 2 * self.roots, self.roots)
         return np.asarray((scaled.T @ scaled).toarray() - crossed - crossed.T)

@@ -10,7 +10,7 @@ from fitline.support.devices import Array
 
 def solve(problem: RowsProblem, l2: float) -> Array:
     """A column of slopes for each of the problem's targets."""
-    transposed, targets = problem.transposed * problem.factors[:, None], np.atleast_2d(problem.target).T
+    transposed, targets = problem.scaled, np.atleast_2d(problem.target).T
     products = problem.kernel + l2 * np.eye(problem.rows)
     with suppress(np.linalg.LinAlgError):
         duals = np.linalg.solve(products, targets)
