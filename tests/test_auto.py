@@ -201,6 +201,13 @@ def test_many_weak_pairs_are_found_together(random):
     assert np.std(model.predict(X[400:]) - (additive + pairs)[400:]) < pairs.std()
 
 
+def test_a_weak_pair_of_rare_marks_adds_little_where_they_first_meet(random):
+    X, rows = random.uniform(-1, 1, (600, 2)), np.arange(600)
+    a, b = (rows < 6) * 1.0, (rows > 593) * 1.0
+    y = 3 * X[:, 0] ** 2 + 3 * X[:, 0] * X[:, 1] + 2 * (a + b) + 0.5 * X[:, 0] * (a - b) + random.normal(0, 0.1, 600)
+    assert auto(np.column_stack([X, a, b]), y).predict(np.array([[0.0, 0.0, 1, 1]]))[0] == pytest.approx(4, abs=0.6)
+
+
 def test_curves_of_near_copies_that_cancel_are_one_effect(random):
     a, gap = random.uniform(0, 3, 3000), random.normal(0, 0.03, 3000)
     y = a + 8 * (np.sin(2 * (a + gap)) - np.sin(2 * a)) + random.normal(0, 0.1, 3000)

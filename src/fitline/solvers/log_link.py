@@ -11,9 +11,9 @@ import numpy as np
 
 from fitline.support.devices import AnyArray, Array, namespace
 
-# Least squares in the target's units has the power 2, but is swayed by the large rows, which are also the noisiest.
-_POWER = 1.5
-_SPREAD = 1.0  # the greatest SD of the weights' logarithms, at which about a third of the rows still count
+# As in Poisson regression. Least squares in the target's units has 2, but is swayed by the large rows' greater noise.
+_POWER = 1.0
+_SPREAD = 0.8  # the greatest SD of the weights' logarithms, at which about half of the rows still count
 _REACH = 2.5  # of those logarithms, so that a few huge rows cannot take all the weight
 _GREATEST_RATIO = 4.0  # of a target to its fitted value; one step would overshoot beyond it
 

@@ -7,8 +7,8 @@ from fitline.support.devices import Array
 
 # The penalties that are tried, as multiples of the block's largest sum of squares.
 _PENALTIES = np.logspace(-7, 0.5, 31)
-# The variances that are tried for weak effects together, over the noise's. With more they could fit every row exactly.
-_WEAK_VARIANCES = np.logspace(-3.5, 0, 22)
+# The variances that are tried for weak effects together, over the noise's. With much more they could fit every row.
+_WEAK_VARIANCES = np.logspace(-3.4, 0.2, 19)
 _PLAUSIBLE = 2.0  # the evidence by which a variance may trail the likeliest
 _FALSE_SHARE = 0.25  # of the further blocks, that may be useless; they are shrunk, so they do little harm
 _ANY = 0.3
@@ -25,12 +25,12 @@ def best_penalty(squares: Array, products: Array, rss: float, rows: int) -> tupl
     return float(evidence[best]), float(penalties[best, 0])
 
 
-def weak_penalty(squares: Array, products: Array, noise: float) -> tuple[float, float]:
-    """As `best_penalty`, for terms whose mean squares add up to 1, and which the residuals did not choose.
+def weak_penalty(squares: Array, products: Array, noise: float, blocks: int) -> tuple[float, float]:
+    """As `best_penalty`, for the terms of so many blocks, which the residuals did not choose.
 
     The penalty is the weakest plausible one: the likeliest is often infinite, where the rows say little.
     """
-    penalties = 1 / _WEAK_VARIANCES[:, None]
+    penalties = blocks / _WEAK_VARIANCES[:, None]
     evidence = (products**2 / noise / (squares + penalties) - np.log1p(squares / penalties)).sum(axis=1)
     greatest = float(evidence.max())
     return greatest, float(penalties[evidence >= greatest - _PLAUSIBLE].min())

@@ -252,24 +252,19 @@ class Trial:
         return self._take(new, chosen)
 
     def offer_together(self, blocks: Sequence[Block], needed: float, visible: float) -> None:
-        """If they have the evidence `needed` as one block, each as likely to be large as another, add those whose
-        effects reach `visible` residual SDs."""
+        """If they have the evidence `needed` under one penalty, add those that reach `visible` residual SDs."""
         if not blocks:
             return
-        new, spans = self._offered(blocks), spans_of(blocks)
+        new = self._offered(blocks)
         left, products = self._beyond(new)
-        mean_squares = np.array([new.own[span, span].trace() for span in spans], np.float64) / len(self.rows)
-        sizes = len(blocks) * np.maximum(mean_squares, _LEAST_COARSE)
-        scales = np.repeat(sizes**-0.5, list(map(len, blocks)))
-        squares, directions = np.linalg.eigh(left * np.outer(scales, scales))
-        squares, products = squares.clip(min=0), (products * scales) @ directions
-        evidence, penalty = weak_penalty(squares, products, self.rss / self.df)
+        squares, directions = np.linalg.eigh(left)
+        squares, products = squares.clip(min=0), products @ directions
+        evidence, penalty = weak_penalty(squares, products, self.rss / self.df, len(blocks))
         if evidence >= needed:
-            coefficients = scales * (directions @ (products / (squares + penalty)))
-            effects = np.array([coefficients[each] @ new.own[each, each] @ coefficients[each] for each in spans])
-            untempered = self.residuals + self.observed - self.target
-            places = np.flatnonzero(effects > visible**2 * (untempered @ untempered)).tolist()
-            self._take(new, {place: penalty * sizes[place] for place in places})
+            coefficients = directions @ (products / (squares + penalty))
+            effects = (coefficients[span] @ new.own[span, span] @ coefficients[span] for span in spans_of(blocks))
+            least = visible**2 * np.sum((self.residuals + self.observed - self.target) ** 2)
+            self._take(new, {place: penalty for place, effect in enumerate(effects) if effect > least})
 
     def _offered(self, blocks: Sequence[Block]) -> _Offered:
         terms, centres = self._centred(blocks)
