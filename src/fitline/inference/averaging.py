@@ -45,23 +45,40 @@ class Averaging:
 
     def __init__(self, predictor: Predictor, kept: Array, means: Array, variances: Array) -> None:
         self.encoding, self.equation, self.kept = predictor.encoding, predictor.equation, kept
-        terms, variables = self.equation.basis.terms, self.encoding.variables
         self.coefficients = rounded(self.equation.coefficients)[:, 0]
-        self.changes = Changes.of(self.encoding, self.equation.basis, kept)
         self.with_errors = self.encoding.log_target and predictor.uncertainty is not None
-        self.parts = parts_of_terms(self.encoding, terms)
-        self.wanted = self.changes.products() | self.parts
-        self.known = Moments(means)
-        self.means: dict[Product, float] = {(): 1.0} if self.wanted == {()} else self.known.by_product(terms)
-        alone = (
-            (variables[x[0]], each) for x, each in zip(terms.products, variances.tolist(), strict=True) if len(x) == 1
-        )
-        self.variances = {variable.column: each for variable, each in alone if variable.expression is None}
-        self.unmeasured = [each.name for each in self.changes.numbers if each.name not in self.variances]
+        self.parts = parts_of_terms(self.encoding, self.equation.basis.terms)
+        self.known, self._of_terms = Moments(means), variances
+
+    @cached_property
+    def changes(self) -> Changes:
+        return Changes.of(self.encoding, self.equation.basis, self.kept)
+
+    @cached_property
+    def wanted(self) -> set[Product]:
+        return self.changes.products() | self.parts
+
+    @cached_property
+    def means(self) -> dict[Product, float]:
+        return {(): 1.0} if self.wanted == {()} else self.known.by_product(self.equation.basis.terms)
+
+    @cached_property
+    def variances(self) -> dict[str, float]:
+        """Of the numbers that are terms on their own."""
+        terms = zip(self.equation.basis.terms.products, self._of_terms.tolist(), strict=True)
+        alone = ((self.encoding.variables[product[0]], each) for product, each in terms if len(product) == 1)
+        return {variable.column: each for variable, each in alone if variable.expression is None}
+
+    @cached_property
+    def unmeasured(self) -> list[str]:
+        return [each.name for each in self.changes.numbers if each.name not in self.variances]
 
     @property
     def needs_rows(self) -> bool:
-        return self.encoding.log_target or bool(self.unmeasured) or not self.wanted <= self.means.keys()
+        if self.encoding.log_target:
+            return True
+        is_straight = self.encoding.layout is None and self.equation.basis.terms.factors.shape[1] == 1
+        return not is_straight and (bool(self.unmeasured) or not self.wanted <= self.means.keys())
 
     def watchers(self) -> dict[str, Watcher]:
         return {AVERAGES: self._sums} if self.needs_rows else {}
@@ -71,7 +88,7 @@ class Averaging:
         return self.variances | dict(zip(self.unmeasured, measured, strict=True))
 
     def moments(self, sums: Sums | None) -> Moments:
-        lacking = sorted(self.parts - self.means.keys())
+        lacking = sorted(each for each in self.parts if each not in self.means)
         return replace(self.known, of_others={each: self.mean(each, sums) for each in lacking})
 
     def mean(self, product: Product, sums: Sums | None, weighting: int = PLAIN) -> float:

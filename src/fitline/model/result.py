@@ -15,6 +15,7 @@ from fitline.model.records import Inputs, RowCounts, plain
 from fitline.search.alpha import AlphaScore
 from fitline.search.auto.found import Found
 from fitline.search.degree import DegreeScore
+from fitline.support.deferred import DeferredField
 from fitline.terms.dependence import Dependence
 from fitline.terms.terms import LeftOut
 
@@ -33,9 +34,9 @@ class Result:
     metrics: dict[str, Metrics]  # of "later", "new_groups", "train", "validation", "test" and "cross_validated"
     history: tuple[float, ...] = ()
     validation_history: tuple[float, ...] = ()
-    importance: tuple[Importance, ...] = ()
-    effects: tuple[Effect, ...] = ()
-    equation: Printed = field(default_factory=Printed)
+    importance: DeferredField[tuple[Importance, ...]] = DeferredField(())
+    effects: DeferredField[tuple[Effect, ...]] = DeferredField(())
+    equation: DeferredField[Printed] = DeferredField(Printed())
     families: tuple[Family, ...] = ()
     checks: tuple[Finding, ...] = ()
     degrees: tuple[DegreeScore, ...] = ()  # those that `--degree auto` tried
@@ -52,11 +53,15 @@ class Result:
     dependence: Dependence = field(default_factory=Dependence)
     auto: Found | None = None
 
+    def amended(self, **changes: Any) -> "Result":
+        """As `dataclasses.replace`, which would work out the deferred fields."""
+        return Result(**vars(self) | changes)
+
     def named_rows(self) -> tuple[int, ...]:
         return tuple(row for finding in self.checks for row in finding.rows)
 
     def to_dict(self) -> dict[str, Any]:
-        found = {name: plain(value) for name, value in vars(self).items()}
+        found = {name: plain(getattr(self, name)) for name in vars(self)}
         for finding in found["checks"]:
             if not finding["fix"]:
                 del finding["fix"]

@@ -23,7 +23,7 @@ from fitline.model.records import Inputs, plain
 from fitline.model.result import Fitted, Result
 from fitline.solvers.equation import Equation
 from fitline.solvers.problem import Penalty
-from fitline.support.deferred import Deferred
+from fitline.support.deferred import Deferred, DeferredField
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError, quoted
 from fitline.support.extended import Extended, Real
@@ -248,6 +248,8 @@ def _whole(parts: list[Any]) -> Real:
 
 def built(kind: Any, value: Any) -> Any:
     """The inverse of `plain`, led by the type's annotations."""
+    if get_origin(kind) is DeferredField:
+        return built(get_args(kind)[0], value)
     if isinstance(kind, types.UnionType) and isinstance(value, dict):  # a record, or None
         return built(get_args(kind)[0], value)
     if isinstance(kind, types.GenericAlias):

@@ -105,13 +105,13 @@ def assess(design: Design, choice: Choice, solution: Solution, options: Options)
         held_out = calibrating.by_choice(design, choice)
     if choice.judged_by in metrics:
         metrics[choice.judged_by] = replace(metrics[choice.judged_by], made_choice=options.makes_choice)
-    result = replace(result, metrics=metrics)
+    result = result.amended(metrics=metrics)
     if options.checks:
         watched["held out"] = held_out
         case = Case(
             options, solution, predictor, sample, metrics, watched, data.labels, result.dependence, bool(choice.dropped)
         )
-        result, suspects = replace(result, checks=checks.run(case)), watched["outliers"].scored
+        result, suspects = result.amended(checks=checks.run(case)), watched["outliers"].scored
         named = np.setdiff1d(result.named_rows(), sample.rows.numbers)
         sample = joined_scores([sample, suspects.take(np.flatnonzero(np.isin(suspects.rows.numbers, named)))])
     fitted = Fitted(result, predictor, sample=sample, sampled_from=rows, marked=result.named_rows())
@@ -134,7 +134,7 @@ def _described(
     design: Design, solution: Solution, predictor: Predictor, averaging: Averaging, watched: Mapping[str, Any]
 ) -> tuple[Result, Predictor]:
     fitted = describe(solution, predictor, averaging, watched.get(AVERAGES), sum(design.data.counts.read))
-    return replace(fitted.result, dependence=standard_errors.described(design, solution, predictor)), fitted.predictor
+    return fitted.result.amended(dependence=standard_errors.described(design, solution, predictor)), fitted.predictor
 
 
 def _by_keys(design: Design, choice: Choice, solution: Solution) -> dict[str, Validated]:

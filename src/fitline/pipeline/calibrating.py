@@ -83,4 +83,4 @@ def calibrated(
     warned = {each.name for each in fitted.result.checks if each.status == "warn"}
     is_preferred = is_needed or solution.inference != "classical" or bool(warned & {variance.NAME, normality.NAME})
     predictor = replace(fitted.predictor, calibration=calibration, prefers_calibration=is_preferred)
-    return replace(fitted, predictor=predictor, result=replace(fitted.result, intervals=predictor.default_method()))
+    return replace(fitted, predictor=predictor, result=fitted.result.amended(intervals=predictor.default_method()))

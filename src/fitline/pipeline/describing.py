@@ -1,7 +1,9 @@
 """Putting a fit's findings together as a result."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
 
 from fitline.checks.overfit import is_worse_than_mean
 from fitline.inference.averaging import Averaging, Sums
@@ -17,10 +19,14 @@ from fitline.model.records import RowCounts
 from fitline.model.result import Fitted, Result
 from fitline.options import Options
 from fitline.solvers.solution import Solution
+from fitline.support.deferred import Deferred
 from fitline.support.errors import counted, listed, quoted
 from fitline.support.extended import rounded
 from fitline.terms.design import Design
 from fitline.terms.terms import INTERCEPT
+
+T = TypeVar("T")
+_KEPT_CELLS = 2**23
 
 
 def averaging_of(solution: Solution, predictor: Predictor) -> Averaging:
@@ -31,14 +37,15 @@ def describe(
     solution: Solution, predictor: Predictor, averaging: Averaging, sums: Sums | None, rows_read: int
 ) -> Fitted:
     """The part of a result that needs no residuals. `sums` are those that `averaging` watches for, if any."""
+    later = partial(_later, solution)
     summary, terms, variables = solution.summary, solution.basis.terms, predictor.encoding.variables
     encoding, total = predictor.encoding, summary.total_squares() + solution.absorbed_squares
     train = Metrics.of(summary.rows, summary.weight, None, float(solution.rss[0]), total)
     table = coefficient_table(solution, [INTERCEPT, *terms.names(variables)], predictor.uncertainty)
-    equation = Printed()
+    equation: Printed | Deferred[Printed] = Printed()
     if solution.summarised:
         cross_products = rounded(summary.sums)[: summary.size, : summary.size]
-        equation = printed(predictor.equation, encoding, cross_products, (total / summary.weight) ** 0.5)
+        equation = later(printed, predictor.equation, encoding, cross_products, (total / summary.weight) ** 0.5)
     result = Result(
         target=predictor.encoding.target,
         degree=terms.factors.shape[1],
@@ -50,8 +57,8 @@ def describe(
         metrics={"train": train},
         history=() if solution.history is None else tuple(solution.history.tolist()),
         validation_history=() if solution.validation_history is None else tuple(solution.validation_history.tolist()),
-        importance=importance(solution, variables, predictor.uncertainty),
-        effects=effects(averaging, sums, predictor, table, None if solution.penalty else solution.null),
+        importance=later(importance, solution, variables, predictor.uncertainty),
+        effects=later(effects, averaging, sums, predictor, table, None if solution.penalty else solution.null),
         equation=equation,
         families=families(terms, variables, solution.kept),
         method=solution.method,
@@ -60,6 +67,13 @@ def describe(
         absorbed={name: len(encoding.columns[encoding.places[name]].levels) for name in encoding.absorbed},
     )
     return Fitted(result, replace(predictor, moments=averaging.moments(sums)))
+
+
+def _later(solution: Solution, make: Callable[..., T], *arguments: Any) -> T | Deferred[T]:
+    """Worked out when it is first read, unless the model would have to keep a large solution until then."""
+    terms, rows = len(solution.basis.terms), solution.summary.rows
+    is_small = terms * (terms if solution.summarised else rows) <= _KEPT_CELLS
+    return Deferred(partial(make, *arguments)) if is_small else make(*arguments)
 
 
 def _on_categories(design: Design) -> Iterator[str]:

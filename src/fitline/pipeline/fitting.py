@@ -48,8 +48,7 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
     fitted = assess(design, choice, solution, options)
 
     read, used = sum(design.data.counts.read), sum(design.data.counts.used)
-    result = replace(
-        fitted.result,
+    result = fitted.result.amended(
         degree=choice.degree,
         rows=RowCounts(read, used, read - used),
         left_out=design.left_out + choice.dropped + dependent,
@@ -61,7 +60,7 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
         notes=tuple(notes(design, fitted, options)),
     )
     if built:
-        result = replace(result, auto=built.found, importance=built.importance)
+        result = result.amended(auto=built.found, importance=built.importance)
     predictor = replace(fitted.predictor, identities=identities)
     inputs = replace(inputs, habits=dict(design.reader.habits))
     return replace(fitted, result=result, predictor=predictor, inputs=inputs)

@@ -63,13 +63,15 @@ class LeastSquares(Solver):
             return None
         # The factorisation is in float64, however precise the summary.
         allowed = self.tolerance or accuracy.tolerance(summary, self.strict)
+        if summary.precision is Precision.EXTENDED and summary.size <= polishing.LEAST_TERMS and summary.targets == 1:
+            return polishing.polished(solution)
         return solution if accuracy.is_within(solution, max(summary.precision, Precision.DOUBLE), allowed) else None
 
     def _thoroughly(self, data: Dataset, basis: Basis, summary: Summary) -> Solution:
         noise = None if self.ridge else accuracy.data_noise(summary, basis)
         has_many_indicators = summary.size > polishing.LEAST_TERMS and (basis.slots or is_sparse(data.preview.values))
         if has_many_indicators and (
-            polished := polishing.solve(basis, summary, candidates(basis, self.allowed), noise)
+            polished := polishing.of_indicators(basis, summary, candidates(basis, self.allowed), noise)
         ):
             return polished
         solution = elimination.solve(basis, summary, candidates(basis, self.allowed), noise)

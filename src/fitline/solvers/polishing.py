@@ -1,27 +1,54 @@
-"""Least squares on very many indicators: factorise in float64, and polish the answer against an extended summary.
+"""Least squares by factorising in float64, and polishing the answer against an extended summary.
 
-Elimination in extended precision costs the cube of the terms many times over. Indicators are rarely close to dependent
-without being so, so float64 finds the same rank, and each dependency is then verified as a target that fits exactly.
+Elimination in extended precision costs many times as much, and is needed only where float64 loses most of its digits.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from fitline.solvers import cholesky, elimination
+from fitline.solvers import accuracy, cholesky, elimination
 from fitline.solvers.solution import Solution
 from fitline.summary.summary import Precision, Summary
 from fitline.support.devices import Array, column_dots
-from fitline.support.extended import Extended, rounded, scaled_product, unit_scales
+from fitline.support.extended import Extended, rounded, scaled_product, two_sum, unit_scales
 from fitline.terms.basis import Basis
 
 LEAST_TERMS = 100  # below this, extended elimination is quick enough
 _WORST_ERROR = 2e-9  # a bound on that of a standard error, which is not polished
+_NEARLY_RIGHT = 1e-9
 _ROUNDS, _ROWS = 3, 128
 
 
-def solve(basis: Basis, summary: Summary, candidates: Array, noise: Array | None) -> Solution | None:
-    """None where the terms are too nearly dependent for float64 to tell which are."""
+def polished(rough: Solution) -> Solution | None:
+    """One step of Newton's method, which squares the error. None unless that is sure to leave next to nothing."""
+    if rough.null is not None or not accuracy.is_within(rough, Precision.DOUBLE, _NEARLY_RIGHT):
+        return None
+    summary, whitener = rough.summary, rounded(rough.whitener)
+    size, targets = summary.size, summary.targets
+    # Whitened terms, residuals and targets, whose cross-products show what is amiss.
+    vectors = np.zeros((size + targets, size + 2 * targets))
+    vectors[:size, :size], vectors[:size, size : size + targets] = whitener, -rough.coefficients
+    vectors[size:, size:] = np.tile(np.eye(targets), 2)
+    products = scaled_product(vectors.T, summary.times(vectors), 1 / unit_scales(summary.norms))
+    excess = rounded(products[:size, :size] - np.eye(size))
+    turn = np.triu(excess) - np.diag(excess.diagonal() / 2)  # which keeps the whitener triangular
+    left, projections = products.high[:size, size : size + targets], products[:size, size + targets :]
+    return replace(
+        rough,
+        coefficients=Extended(*two_sum(rough.coefficients, whitener @ left)),
+        rss=products.high.diagonal()[size : size + targets] - np.vecdot(left.T, left.T),
+        whitener=Extended(*two_sum(whitener, -whitener @ turn)),
+        projections=projections - turn.T @ projections.high,
+    )
+
+
+def of_indicators(basis: Basis, summary: Summary, candidates: Array, noise: Array | None) -> Solution | None:
+    """None where the terms are too nearly dependent for float64 to tell which are.
+
+    Indicators are rarely close to dependent without being so. Float64 finds their rank, and each dependency is then
+    verified as a target that fits exactly.
+    """
     plain = replace(summary, sums=rounded(summary.sums), precision=Precision.DOUBLE)
     rough = cholesky.solve(basis, plain, candidates)
     if rough is None or not _is_sound(rough) or (noise is not None and _is_blurred(rough, noise)):

@@ -97,6 +97,10 @@ class Summary:
 
     def centred_squares(self) -> Array:
         """The diagonal of those, for every place. What rounding alone could leave counts as 0."""
+        return self._centred_squares
+
+    @cached_property
+    def _centred_squares(self) -> Array:
         squares = rounded(each_part(self.gram, np.diagonal) - self.gram[0] * (self.gram[0] * self._share))
         return np.where(squares > 64 * self.precision * self.norms**2, squares, 0.0)
 

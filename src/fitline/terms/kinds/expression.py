@@ -118,6 +118,9 @@ class ColumnName(Expression):
     def is_increasing(self) -> bool:
         return True
 
+    def __hash__(self) -> int:
+        return hash(self.column)  # far quicker than the fields' tuple, which tells on thousands of columns
+
     def compute(self, *arguments: Any) -> Any:
         raise TypeError("A column is read, not computed.")
 
