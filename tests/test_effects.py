@@ -244,7 +244,7 @@ def test_format_1_gives_what_its_file_allows(tmp_path):
     scale = np.log if model.result.log_target else np.asarray
     assert_allclose(sum(model.explain(houses).values()), scale(model.predict(houses)), rtol=1e-10)
 
-    from fitline.model.storage import _checksum
+    from fitline.model.documents import _checksum
 
     saved = json.loads((FIXTURES / "format-1-houses.json").read_text())
     saved["predictor"]["uncertainty"] = None
