@@ -329,7 +329,7 @@ PREDICT_KEYWORDS = {"interval": "kind", "level": "level", "method": "method"}
 
 def is_word_for(name: str, word: str) -> bool:
     """Whether `word` is one of the few that this option takes, such as ridge for penalty."""
-    declared = declarations(EachOptions).get(name)
+    declared = declarations(Options).get(name) or declarations(EachOptions).get(name)
     if declared is None:
         return _ALLOWED[name].accepts(word)
     return "|" in declared.placeholder and word in declared.placeholder.split("|")

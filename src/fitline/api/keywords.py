@@ -17,7 +17,7 @@ _QUOTATION = "|".join(rf"(?<![^\s(\[=]){mark}.*?{mark}(?![^\s.,:;?)\]])" for mar
 _OPTION = r"(?<![^\s(])--(?P<option>[a-z][a-z0-9-]*)"
 _QUOTATION_OR_OPTION = re.compile(f"{_QUOTATION}|{_OPTION}")
 _NEXT_WORD = re.compile(rf" ({_QUOTATION}|\w+(?:,\w+)*|[.,])")
-_DECLARED = declarations(Options) | declarations(EachOptions)
+_DECLARED = declarations(EachOptions) | declarations(Options)
 
 
 def in_keywords(message: str) -> str:
