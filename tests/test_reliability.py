@@ -48,7 +48,8 @@ def test_child_processes_give_the_serial_answer(method):
 
 
 def test_a_small_job_loads_no_heavy_library():
-    code = f"import fitline, sys; fitline.fit({HOUSES!r}); fitline.fit_each({HOUSES!r}, by='district'); print(*sys.modules)"
+    fits = f"fitline.fit({HOUSES!r}); fitline.fit_each({HOUSES!r}, by='district')"
+    code = f"import fitline, sys; {fits}; print(*sys.modules)"
     assert not {"numba", "sklearn", "pandas", "matplotlib", "scipy.stats", "rs_chardet", "dask"} & set(
         python(code).split()
     )
