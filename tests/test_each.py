@@ -106,6 +106,27 @@ def test_long_windows_of_timestamps_are_exact_after_a_huge_value(loops, random, 
         assert_allclose(fits.coefficients[last], np.array(right.coefficients, dtype=float), rtol=1e-9)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_huge_row_on_the_line_hides_no_residuals(random, monkeypatch, intercept):
+    monkeypatch.setattr("fitline.support.limits.REFINED_WINDOW", 0)
+    x, y = random.normal(size=(2, 3000))
+    x[[0, 3, -1]], y[[0, 3, -1]] = (0, 1e15, 0), (0, 2e15, 0)
+    fits = fitline.fit_each(x, y, window="expanding", intercept=intercept)
+    for last in (20, 2999):
+        right = exact_fit(x[: last + 1, None], y[: last + 1], intercept=intercept)
+        assert_allclose(fits.std_errors[last], right.errors, rtol=1e-9)
+
+
+@pytest.mark.parametrize("scales", [(1e-170, 1), (1e-140, 1), (1, 1e-170), (1e200, 1)])
+def test_values_that_floats_cannot_square_leave_a_fit_empty(loops, random, scales):
+    x, y = random.normal(size=(2, 2, 20))
+    fits = fitline.fit_each(
+        np.append(x[0], x[1] * scales[0]), np.append(y[0], y[1] * scales[1]), by=np.arange(40) // 20
+    )
+    assert_allclose(fits.coefficients, [np.polyfit(x[0], y[0], 1)[::-1], [np.nan] * 2])
+    assert "too large or small" in fits.notes[1]
+
+
 def test_a_row_is_predicted_by_the_window_before_it(loops, random):
     frame = pd.DataFrame(
         {"g": random.integers(0, 2, 60), "x": 1e9 + random.normal(size=60), "y": random.normal(size=60)}
@@ -162,6 +183,7 @@ def test_a_level_that_a_group_lacks_is_never_scored_as_the_reference(loops, rand
     for group, rows in frame.groupby("g"):
         assert_allclose(fits.predict(rows), fitline.fit(rows, "y ~ x + kind").predict(rows), rtol=1e-10)
         assert_is_fit(fits, group, rows, "y ~ x + kind")
+    assert fits.notes == ["", '"kind=c" is constant', '"kind=b" is the reference level here']
     with pytest.warns(fitline.FitlineWarning):
         assert np.isnan(fits.predict({"g": [1, 2], "x": [0, 0], "kind": ["c", "a"]})).all()
 
@@ -177,14 +199,16 @@ def test_rounded_data_has_the_rank_that_fit_gives_it(loops, random):
 def test_only_the_groups_that_need_it_are_summed_again(random, monkeypatch):
     from fitline.pipeline.each import groups
 
-    summed, original = [], groups._summed
-    monkeypatch.setattr(groups, "_summed", lambda *given, **how: summed.append(given[2]) or original(*given, **how))
+    summed, original = [], groups._Summariser.total
+    monkeypatch.setattr(
+        groups._Summariser, "total", lambda self, data: summed.append(self.groups) or original(self, data)
+    )
     monkeypatch.setattr(groups, "_HELD_CELLS", 0)
     x, y = random.normal(size=(2, 50, 20))
     x[7] += 1e9
     y[9] = 3 * x[9]
     fits = fitline.fit_each(x.ravel(), y.ravel(), by=np.arange(50).repeat(20))
-    assert summed == [50, 2, 1]
+    assert summed == [50, 2, 1, 1]
     assert fits.coefficients[9, 1] == pytest.approx(3, rel=1e-15)
 
 

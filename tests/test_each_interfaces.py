@@ -71,7 +71,27 @@ def test_keys_are_told_apart_exactly(keys, in_file, small_parts, tmp_path, rando
     fits = fitline.fit_each(path if in_file else frame, by="k")
     assert_allclose(fits.coefficients[:, 1], 1 + np.argsort(keys))
     fits.save(tmp_path / "fits.json")
-    assert_allclose(fitline.load(tmp_path / "fits.json").predict(path if in_file else frame), frame["y"], atol=1e-12)
+    assert_allclose(fitline.load(tmp_path / "fits.json").predict(path), frame["y"], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [True, False],
+        ["00501", "501"],
+        ["2024-01-01", "2024-01-02"],
+        pd.date_range("2024-01-01", periods=2, tz="Asia/Tokyo"),
+    ],
+    ids=["booleans", "zeros", "strings", "zoned"],
+)
+def test_the_table_joins_back_to_its_frame(keys, random):
+    frame = pd.DataFrame({"k": pd.Series(keys).repeat(5), "x": random.normal(size=10), "y": random.normal(size=10)})
+    assert list(frame.merge(fitline.fit_each(frame, by="k").table(), on="k")["rows"]) == [5] * 10
+
+
+def test_zeros_in_a_file_are_part_of_a_key(tmp_path):
+    (tmp_path / "rows.csv").write_text("k,x,y\n" + "00501,1,2\n501,2,1\n00501,2,5\n501,3,7\n")
+    assert list(fitline.fit_each(tmp_path / "rows.csv", by="k").keys["k"]) == ["00501", "501"]
 
 
 def test_long_identifiers_in_a_file_are_different_clusters(small_parts, tmp_path, random):
@@ -163,6 +183,8 @@ def test_the_plot_draws_the_slopes(sales, options):
         ({"window": 1}, "too short for 2 coefficients"),
         ({"window": 0}, "must be a number of rows"),
         ({"window": "3m"}, "must be a number of rows"),
+        ({"window": np.timedelta64(6, "M")}, "must be a number of rows"),
+        ({"window": 9, "time": "long"}, "too long to put in order"),
         ({"window": "30d"}, "needs a column of dates"),
         ({"window": "30d", "time": "week"}, 'needs dates, but "week" holds none'),
         ({"window": 9, "add": "spline(price)"}, "would know of later ones"),
@@ -179,6 +201,7 @@ def test_the_plot_draws_the_slopes(sales, options):
 )
 def test_bad_input_is_named(sales, options, message, monkeypatch):
     monkeypatch.setattr("fitline.support.limits.HELD_CELLS", 2000)
+    sales["long"] = 1.7e18 + 10.0 * sales.index
     sales["gappy"] = sales["week"].where(sales.index != 3)
     with pytest.raises(FitlineError, match=message):
         fitline.fit_each(sales, "sold", features="price", **options)

@@ -17,7 +17,7 @@ from fitline.support.allowed import one_of
 from fitline.support.devices import Array, to_host
 from fitline.support.errors import FitlineError, counted
 from fitline.support.files import PathLike, replacing
-from fitline.tables.opening import is_dask, is_name, paths_in
+from fitline.tables.opening import is_dask, is_matrix, is_name, paths_in
 from fitline.tables.sources.arrays import numbered, numeric
 
 if TYPE_CHECKING:
@@ -43,13 +43,13 @@ def fit_each(
     `by` is a column's name or an array, or a list of those. `window` is a number of rows, a span such as "30d", or
     "expanding". `time` is the name or the array by which a window's rows are ordered; by default they are in order.
     """
-    by, beside = _names_and_arrays(by, "group")
-    times, more = _names_and_arrays(time, "time")
+    by, beside = _names_and_arrays(by, "group", _rows_of(data))
+    times, more = _names_and_arrays(time, "time", _rows_of(data))
     if len(times) > 1:
         raise FitlineError(f"--time takes one column, but it names {len(times)}. Leave the others out.")
     keywords |= {"by": by, "window": window, "time": times[0] if times else None}
     width = None
-    if _is_matrix(data):
+    if is_matrix(data):
         X = numeric(data, "X")
         width = 1 if X.ndim == 1 else X.shape[1]
         if (beside or more) and is_dask(X):
@@ -61,18 +61,18 @@ def fit_each(
         return Fits(fitting.fit_each(table, options, inputs), tuple(map(os.path.abspath, paths_in(data))))
 
 
-def _is_matrix(data: Any) -> bool:
-    if isinstance(data, list | tuple):
-        return bool(data) and not paths_in(data) and not hasattr(data[0], "keys")
-    return hasattr(data, "ndim") and not hasattr(data, "columns") and not hasattr(data, "to_frame")
+def _rows_of(data: Any) -> int | None:
+    """Where that takes no reading."""
+    first: Any = next(iter(data.values()), None) if isinstance(data, dict) else data
+    return len(first) if hasattr(first, "__len__") and not is_dask(first) and not paths_in(first) else None
 
 
-def _names_and_arrays(given: Any, default: str) -> tuple[list[str], dict[str, Any]]:
-    """The keys' names, and those of them that are arrays. A list in which a value repeats is an array of labels."""
+def _names_and_arrays(given: Any, default: str, rows: int | None) -> tuple[list[str], dict[str, Any]]:
+    """The keys' names, and those of them that are arrays. A list with a value for each of the `rows` is an array."""
     if hasattr(given, "items") and not hasattr(given, "to_frame"):
         return [str(name) for name in given], {str(name): each for name, each in given.items()}
     several = given if isinstance(given, list | tuple) else [] if given is None else [given]
-    if all(map(is_name, several)) and (len(set(several)) < len(several) or len(several) > 16):
+    if several is given and len(several) == rows and np.ndim(several[0]) == 0:
         several = [several]
     names, arrays = [], {}
     for number, each in enumerate(several, 1):
@@ -182,7 +182,13 @@ class Fits:
     def _matched(self, rows: Any, by: Any, reading: dict[str, Any]) -> "Matched":
         from fitline.model.by_key import matched
 
-        models, arrays = self._models(), _names_and_arrays(by, "group")[1]
+        models, arrays = self._models(), _names_and_arrays(by, "group", _rows_of(rows))[1]
+        if (
+            by is None
+            and is_matrix(rows)
+            and not set(self.result.by) <= set(numbered(self.result.inputs.array_columns or 0))
+        ):
+            raise FitlineError("An array holds no keys. Give them in by, as in predict(X, by=keys).")
         if by is not None and len(arrays) != len(self.result.by):
             raise FitlineError(
                 f"by takes {counted(len(self.result.by), 'array')} here. Keys that are columns need no by."

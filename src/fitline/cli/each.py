@@ -37,12 +37,12 @@ def each(
         plots.image_format(Path(plot).suffix)
     with progress_bar():
         fits = fit_each(files, **keywords)
+        image = None if plot is None else plots.image(fits.plot(), Path(plot).suffix)
         if output is not None:
             fits.write(output)
     if save is not None:
         fits.save(save)
-    if plot is not None:
-        image = plots.image(fits.plot(), Path(plot).suffix)
+    if plot is not None and image is not None:
         with replacing(plot, files) as stream:
             stream.write(image)
     if output is not None or sys.stdout.isatty():

@@ -6,34 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from fitline.model.many import CAUSES, GroupModels
+from fitline.model.many import LACKS, GroupModels
 from fitline.model.matching import Matched, Scorer, name_arrays, open_new
 from fitline.model.notes import EMPTY, Cause, Note, on_cells
 from fitline.model.records import Inputs
 from fitline.options import ReadOptions
 from fitline.support.devices import AnyArray, Array, to_host
 from fitline.support.errors import listed, quoted
+from fitline.tables.opening import is_matrix
 from fitline.tables.table import Block, Text
 from fitline.terms.encoding import Column
-from fitline.terms.groups import Groups, as_given
+from fitline.terms.groups import Groups, KeyLevels, as_given
 from fitline.terms.rows import dense
 
 
 def matched(models: GroupModels, inputs: Inputs, data: Any, options: ReadOptions, beside: dict[str, Any]) -> Matched:
     """`beside` holds keys that were given as arrays."""
     own = models.encoding
-    keys = (
-        Column(key.name, "text", key.values)
-        if key.kind == "text"
-        else Column(key.name, "date" if key.kind == "date" else "number")
-        for key in models.groups.keys
-        if key.name not in own.places
-    )
+    keys = (_column(key) for key in models.groups.keys if key.name not in own.places)
     encoding = replace(own, columns=(*own.columns, *keys))
-    if beside and isinstance(data, np.ndarray):
+    if beside and is_matrix(data):
         X, names = name_arrays(own, inputs, data)
         data = dict(zip(names, X.T, strict=True))
     return Matched.of(open_new(encoding, inputs, data, options, beside), encoding, False, options.threads)
+
+
+def _column(key: KeyLevels) -> Column:
+    if key.kind_to_read == "text":
+        return Column(key.name, "text", key.labels)
+    return Column(key.name, "date" if key.kind == "date" else "number")
 
 
 def scorer(models: GroupModels) -> Scorer:
@@ -55,9 +56,9 @@ def _predicted(models: GroupModels, block: Block) -> tuple[list[AnyArray], list[
     arbitrary = "the group's fit left out a term, and the row does not keep to what made it redundant"
     notes.append(Note(Cause(EMPTY, arbitrary), usable[is_arbitrary], keys))
     empty = usable[np.isnan(predictions[usable]) & ~is_arbitrary]
-    for cause, text in CAUSES.items():
+    for lack, text in LACKS.items():
         notes.append(
-            Note(Cause(EMPTY, f"the group has no fit: {text}"), empty[found.causes[places[empty]] == cause], keys)
+            Note(Cause(EMPTY, f"the group has no fit: {text}"), empty[found.lacks[places[empty]] == lack], keys)
         )
     return [predictions], [note for note in notes if len(note.places)]
 

@@ -15,8 +15,8 @@ from fitline.terms.groups import Groups, KeyLevels
 from fitline.terms.origins import BatchBasis
 from fitline.terms.terms import LeftOut, Terms
 
-_AS_THEY_ARE = ("target", "source", "target_by_default")
-_SOLVED = ("estimates", "errors", "working", "r2", "residual_sd", "causes", "fates")
+_AS_THEY_ARE = ("target", "source", "target_by_default", "zones")
+_SOLVED = ("estimates", "errors", "working", "r2", "residual_sd", "lacks", "fates")
 
 
 def save(fits: ManyFits, models: GroupModels, path: PathLike, inputs: tuple[PathLike, ...]) -> None:
@@ -60,6 +60,7 @@ def from_document(document: documents.Document) -> ManyFits:
             by=groups.names,
             left_out=built(tuple[LeftOut, ...], result["left_out"]),
             inputs=built(Inputs, document.body["inputs"]),
+            categories=tuple(basis.categories[models.order].tolist()),
             models=models,
         )
 

@@ -5,22 +5,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.model.records import Inputs, RowCounts
-from fitline.solvers.batched.solutions import CONSTANT, DEPENDENT, Cause, Solutions
+from fitline.solvers.batched.solutions import CONSTANT, DEPENDENT, REFERENCE, Lack, Solutions
 from fitline.support.devices import Array
 from fitline.support.errors import listed, quoted
 from fitline.terms.encoding import Encoding
 from fitline.terms.groups import Groups
-from fitline.terms.sequence import Window
+from fitline.terms.ordered import Window
 from fitline.terms.terms import LeftOut
 
-CAUSES = {
-    Cause.NOT_FULL: "the window is not yet full",
-    Cause.NO_ROWS: "every row has a missing value or a weight of 0",
-    Cause.TOO_FEW_ROWS: "too few rows for the terms",
-    Cause.UNSURE: "the terms are too nearly dependent, or too large, for any digit to be sure",
-    Cause.NO_SPARE_ROW: "as many coefficients as rows, which leaves none for their errors",
+LACKS = {
+    Lack.NOT_FULL: "the window is not yet full",
+    Lack.NO_ROWS: "every row has a missing value or a weight of 0",
+    Lack.TOO_FEW_ROWS: "too few rows for the terms",
+    Lack.UNSURE: "the terms are too nearly dependent, or the values too large or small, for the digits to be sure",
+    Lack.NO_SPARE_ROW: "as many coefficients as rows, which leaves none for their errors",
 }
-_FATES = {CONSTANT: ("is constant", "are constant"), DEPENDENT: ("depends on other terms", "depend on other terms")}
+_FATES = {
+    CONSTANT: ("is constant", "are constant"),
+    DEPENDENT: ("depends on other terms", "depend on other terms"),
+    REFERENCE: ("is the reference level here", "are the reference levels here"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Figures:
     rows: Array
     r2: Array
     residual_sd: Array
-    causes: Array
+    lacks: Array
 
     @staticmethod
     def of(found: Solutions) -> "Figures":
@@ -44,7 +48,7 @@ class Figures:
             found.rows,
             found.r2,
             found.residual_sd,
-            found.causes,
+            found.lacks,
         )
 
     @staticmethod
@@ -57,14 +61,14 @@ class Figures:
 
     def put(self, fits: Array | slice, some: "Figures") -> None:
         for name, values in vars(some).items():
-            if values.dtype != np.int8 or values.any():
+            if name not in ("fates", "lacks") or values.any():  # those start as 0, and mostly stay so
                 for row, own in zip(np.atleast_2d(getattr(self, name)), np.atleast_2d(values), strict=True):
                     row[fits] = own
 
-    def leave_empty(self, fits: Array | slice, rows: Array, causes: Array) -> None:
+    def leave_empty(self, fits: Array | slice, rows: Array, lacks: Array) -> None:
         for values in (self.estimates, self.errors, self.r2, self.residual_sd):
             values[..., fits] = np.nan
-        self.rows[fits], self.causes[fits] = rows, causes
+        self.rows[fits], self.lacks[fits] = rows, lacks
 
     def of_terms(self, order: Array) -> "Figures":
         """The terms at these places, uncopied if they are the last few in order."""
@@ -95,6 +99,8 @@ class ManyFits:
     source: str
     target_by_default: bool
     inputs: Inputs
+    zones: dict[str, str]  # of the keys that had a time zone; their values are in UTC
+    categories: tuple[int, ...]  # for each term, a number that the levels of one category share; otherwise -1
     models: GroupModels | None = None
     window: Window | None = None
     time: str | None = None
@@ -106,22 +112,28 @@ class ManyFits:
     def __len__(self) -> int:
         return len(self.figures.rows)
 
+    def comparable(self, term: int) -> Array:
+        """A term's coefficients, but for those of a level that are measured against another reference."""
+        levels = [at for at, each in enumerate(self.categories) if each == self.categories[term] >= 0]
+        is_moved = (self.figures.fates[levels] == REFERENCE).any(axis=0)
+        return np.where(is_moved, np.nan, self.figures.estimates[term])
+
     def notes(self) -> tuple[list[str], Array]:
         """The distinct notes, of which the first is empty, and each fit's place among them."""
         figures, places = self.figures, np.zeros(len(self), np.int32)
         # With the rest defined, R² is undefined only for a constant target.
-        states = np.vstack([figures.causes, np.isnan(figures.r2), figures.fates], dtype=np.int8)
+        states = np.vstack([figures.lacks, np.isnan(figures.r2), figures.fates], dtype=np.int8)
         noted = np.flatnonzero(states.any(axis=0))
         packed = np.ascontiguousarray(states[:, noted].T).view(f"V{len(states)}")[:, 0]
         _, firsts, own = np.unique(packed, return_index=True, return_inverse=True)
         places[noted] = 1 + own
         return ["", *(self._note(*each) for each in states[:, noted[firsts]].T.tolist())], places
 
-    def _note(self, cause: int, lacks_r2: int, *fates: int) -> str:
-        parts = [CAUSES[Cause(cause)]] if cause else []
+    def _note(self, lack: int, lacks_r2: int, *fates: int) -> str:
+        parts = [LACKS[Lack(lack)]] if lack else []
         for fate, (of_one, of_several) in _FATES.items():
             if names := [quoted(term) for term, own in zip(self.terms, fates, strict=True) if own == fate]:
                 parts.append(f"{listed(names)} {of_several if names[1:] else of_one}")
-        if lacks_r2 and cause in (Cause.NONE, Cause.NO_SPARE_ROW):
+        if lacks_r2 and lack in (Lack.NONE, Lack.NO_SPARE_ROW):
             parts.append("the target is constant")
         return "; ".join(parts)

@@ -8,7 +8,7 @@ from fitline.model.many import ManyFits
 from fitline.render import wording
 from fitline.render.layout import paragraph, table
 from fitline.render.wording import number, share
-from fitline.solvers.batched.solutions import Cause
+from fitline.solvers.batched.solutions import Lack
 from fitline.support.devices import Array
 from fitline.support.errors import counted, listed, quoted
 from fitline.terms.terms import INTERCEPT
@@ -56,12 +56,14 @@ def _label(fits: ManyFits, place: int) -> str:
 
 
 def key_text(value: object) -> str:
-    return str(np.datetime_as_string(value, "auto")) if isinstance(value, np.datetime64) else str(value)
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, "auto"))
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def slopes(fits: ManyFits) -> list[int]:
     """The places of the terms that some fit has a coefficient for. The intercept counts only if it is alone."""
-    known = [at for at, each in enumerate(fits.figures.estimates) if not np.isnan(each).all()]
+    known = [at for at, each in enumerate(map(fits.comparable, range(len(fits.terms)))) if not np.isnan(each).all()]
     return [at for at in known if fits.terms[at] != INTERCEPT] or known
 
 
@@ -70,7 +72,7 @@ def _spread(fits: ManyFits) -> list[str]:
     is_fitted = ~np.isnan(figures.estimates).all(axis=0)
     if not is_fitted.any():
         return []
-    rows = [[term, *_quartiles(each)] for term, each in zip(fits.terms[:_MOST_TERMS], figures.estimates, strict=False)]
+    rows = [[term, *_quartiles(fits.comparable(at))] for at, term in enumerate(fits.terms[:_MOST_TERMS])]
     rows += [["R²", *_quartiles(figures.r2, is_share=True)], ["residual SD", *_quartiles(figures.residual_sd)]]
     rows.append(
         ["rows", *(f"{each:,}" for each in np.percentile(figures.rows[is_fitted], range(0, 101, 25), method="lower"))]
@@ -89,10 +91,12 @@ def _quartiles(values: Array, *, is_share: bool = False) -> list[str]:
 def _extremes(fits: ManyFits) -> list[str]:
     lines, figures = [], fits.figures
     for at in slopes(fits)[:_MOST_EXTREMES] if len(fits) > 1 else ():
-        ends = []
+        # A fit with no row to spare can have any slope at all.
+        values, ends = fits.comparable(at), []
+        values = values if np.isnan(values + figures.errors[at]).all() else values + 0.0 * figures.errors[at]
         for word, place in (
-            ("least", np.nanargmin(figures.estimates[at])),
-            ("greatest", np.nanargmax(figures.estimates[at])),
+            ("least", np.nanargmin(values)),
+            ("greatest", np.nanargmax(values)),
         ):
             error = figures.errors[at, place]
             how_sure = "" if np.isnan(error) else f"standard error {number(error, 2)}, "
@@ -115,10 +119,12 @@ def lacking(fits: ManyFits) -> list[str]:
         noun = "group" if fits.window is None else "row"
         where = (
             ""
-            if fits.figures.causes[first] == Cause.NOT_FULL
+            if fits.figures.lacks[first] == Lack.NOT_FULL
             else f" ({'first at' if counts[note] > 1 else 'at'} {_label(fits, first)})"
         )
         found.append(f"{counted(counts[note], noun)}{where}: {texts[note]}.")
+    if (fits.figures.lacks == Lack.NOT_FULL).all():
+        found.append("No window is full. Give a shorter one.")
     if len(texts) - 1 > _MOST_NOTES:
         found.append(f"{counted(np.sort(counts[1:])[:-_MOST_NOTES].sum(), 'more fit')} have other notes in the table.")
     return found

@@ -19,10 +19,17 @@ class Allowed:
     tidy: Callable[[Any], Any] = lambda value: value  # from any way of giving a value to the one that is kept
 
     def checked(self, given: Any, name: str) -> Any:
-        value = self.tidy(given.item() if type(given).__module__ == "numpy" and not given.shape else given)
+        value = self.tidy(_as_python(given) if type(given).__module__ == "numpy" and not given.shape else given)
         if not self.accepts(value):
             raise FitlineError(f"{name} must be {self.wanted}, but it is {printable(repr(given))}.")
         return value
+
+
+def _as_python(scalar: Any) -> Any:
+    """NumPy would give a bare count for a span in nanoseconds, months or years."""
+    if scalar.dtype.kind != "m":
+        return scalar.item()
+    return str(scalar) if scalar.dtype.name[-3:] in ("[M]", "[Y]") else scalar.astype("timedelta64[us]").item()
 
 
 def _within(value: Any, low: float, high: float = math.inf) -> bool:

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from fitline.options import ReadOptions
-from fitline.passes.outcome import Outcome, Part
+from fitline.passes.outcome import Outcome, Part, T
 from fitline.passes.threads import Threads
 from fitline.support.errors import FitlineError, SurpriseError, printable, quoted
+from fitline.tables.cells.buffers import matching, to_strings
 from fitline.tables.cells.evidence import Cell, Evidence, examine
 from fitline.tables.cells.numerals import units
 from fitline.tables.cells.readings import Conventions, Judge, Reading, habits, readings_by_file
 from fitline.tables.cells.values import WAYS, Markers, Strings, Values, as_text, cells_of
-from fitline.tables.table import Block, Kind, Reader, Table
+from fitline.tables.table import PADDED, Block, Kind, Reader, Table
 
 Load = Callable[[Any, Sequence[str]], Mapping[str, Any]]
 Seen = dict[str, dict[str, Evidence]]  # by file, then by column
@@ -118,6 +119,16 @@ class ArrowTable(Table):
         """The rows to guess from: the first part, and perhaps a few rows of each further file."""
         return islice(self.parts(), 1)
 
+    def is_label(self, name: str) -> bool:
+        return self._of_first_part(name, partial(_is_label, all(each.has_nulls for each in self.conventions.values())))
+
+    def time_zone(self, name: str) -> str | None:
+        return self._of_first_part(name, _time_zone)
+
+    def _of_first_part(self, name: str, look: Callable[[Any], T]) -> T:
+        step = partial(_looked_at, self.loader(), name, look)
+        return self.runner(islice(self.parts(), 1), step, lambda first, _: first).unwrap()
+
     def reader(self, wanted: Mapping[str, Kind | None], *, survey: bool) -> Reader:
         is_single = len(list(islice(self.parts(), 2))) == 1
         held: dict[str, Any] | None = {} if is_single and isinstance(self.runner, Threads) else None
@@ -158,6 +169,21 @@ class ArrowTable(Table):
                 lambda _, payload: (0, reader.block(loader, payload, list(wanted))), lambda first, _: first
             ).unwrap()
         return reader
+
+
+def _looked_at(load: Load, name: str, look: Callable[[Any], T], _: int, payload: Any) -> tuple[int, T]:
+    return 0, look(load(payload, [name])[name])
+
+
+def _is_label(has_types: bool, column: Any) -> bool:
+    """Strings are, where their source could have held numbers. Elsewhere it takes zeros that no number needs."""
+    if isinstance(column, np.ndarray) or "string" not in str(column.type):
+        return False
+    return has_types or bool(matching(to_strings(column).drop_null(), rf"\s*(0[0-9]+|{PADDED.pattern})\s*").any())
+
+
+def _time_zone(column: Any) -> str | None:
+    return getattr(getattr(column, "type", None), "tz", None)
 
 
 def _examine(loader: _CellLoader, names: Sequence[str], index: int, payload: Any) -> tuple[int, Seen]:

@@ -26,6 +26,13 @@ def is_dask(data: Any) -> bool:
     return hasattr(data, "__dask_graph__")
 
 
+def is_matrix(data: Any) -> bool:
+    """An array or a list of numbers, whose columns have no names."""
+    if isinstance(data, list | tuple):
+        return bool(data) and not paths_in(data) and not hasattr(data[0], "keys")
+    return hasattr(data, "ndim") and not hasattr(data, "columns") and not hasattr(data, "to_frame")
+
+
 def array_table(X: Any, y: Any = None, weights: Any = None, features: Sequence[str] | None = None) -> ArrayTable:
     if not is_dask(X):
         if is_dask(y) or is_dask(weights):

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from fitline.passes.outcome import Part, Runner, Step
 from fitline.passes.threads import Threads
-from fitline.support.files import PathLike, check_ending
+from fitline.support.errors import FitlineError, quoted
+from fitline.support.files import PathLike
 from fitline.tables.cells.buffers import STRING, Floats, from_numpy, from_strings, matching, to_strings
 from fitline.tables.cells.numerals import NUMBER, plain_numbers
 from fitline.tables.sources.files import FileTable
@@ -54,10 +55,12 @@ def write_csv(
 
 def is_parquet(path: PathLike) -> bool:
     """Of a table to be written. Raises for the ending of a third format, under which it would not open."""
-    if os.fspath(path).lower().endswith((".parquet", ".pq")):
-        return True
-    check_ending(path, "CSV")
-    return False
+    ending = os.path.splitext(path)[1].lower()
+    if ending not in ("", ".csv", ".txt", ".parquet", ".pq"):
+        raise FitlineError(
+            f"Cannot write {quoted(path)}: the table is CSV or Parquet. End the name in .csv or .parquet."
+        )
+    return ending in (".parquet", ".pq")
 
 
 def write_tables(tables: Iterator[Any], stream: BinaryIO, *, as_parquet: bool) -> None:

@@ -104,6 +104,13 @@ class Table(Source):
     # The levels of a fitted model's categories. They settle whether a marker such as NA is a level in these rows.
     known_levels: Mapping[str, Collection[str]] = {}
 
+    def is_label(self, name: str) -> bool:
+        """Whether a column that may read as numbers or dates is meant as it is written, as a key such as 00501 is."""
+        return False
+
+    def time_zone(self, name: str) -> str | None:
+        return None
+
     @abstractmethod
     def reader(self, wanted: Mapping[str, Kind | None], *, survey: bool) -> Reader:
         """Settle how to read the wanted columns: each as the given kind, or as its cells suggest.

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from fitline.options import EachOptions
 from fitline.support.errors import FitlineError, counted, quoted
 from fitline.tables.table import Reader
 from fitline.terms.keys import KeyColumn, Role
@@ -63,18 +64,22 @@ def named_keys(request: Request, reader: Reader, profile: Profile, whole: bool) 
         is_category = any(name == each.name for factor in request.factors() for each in factor.inputs())
         spellings = labels.spellings() if labels and is_category and name not in request.categorical else []
         aliases = {other: alike[0] for alike in spellings for other in alike[1:]}
-        order = _order_of(name, labels) if labels and role == "time" else None
+        order = (
+            _order_of(name, labels, "--by" if isinstance(request.options, EachOptions) else "--group")
+            if labels and role == "time"
+            else None
+        )
         yield KeyColumn(name, role, True, order, aliases, is_guessed=not whole)
 
 
-def _order_of(name: str, seen: LabelCounts) -> Mapping[str, int]:
+def _order_of(name: str, seen: LabelCounts, for_groups: str) -> Mapping[str, int]:
     """Text has an order in time if one is declared, or if it sorts as numbers do, or as 2024-Q1 does."""
     levels = seen.levels()
     sorts_by_year = all(map(_YEAR_FIRST.fullmatch, levels)) and len(set(map(len, levels))) == 1
     if not (seen.ordered or sorts_by_year or all(map(_NUMBER.fullmatch, levels))):
         raise FitlineError(
             f"--time needs dates or numbers, but {quoted(name)} holds text, such as {quoted(levels[0])}, whose order "
-            "in time is not known. Write it as dates, or if it names groups, use --group."
+            f"in time is not known. Write it as dates, or if it names groups, use {for_groups}."
         )
     return {level: place for place, level in enumerate(levels)}
 

@@ -179,9 +179,8 @@ def _read(
     known = request.for_kinds(reader.kinds)
     derived = _derived(known, reader.kinds)
     profile, whole = _profile(table, known, deriving(reader, derived, {}), most_terms, survey)
-    long_keys = profile.overlong.intersection(each.name for each in (*request.groups, *request.by))
-    if long_keys - request.long_keys:
-        return _read(table, replace(request, long_keys=request.long_keys | long_keys), most_terms, survey)
+    if long := profile.overlong - request.text_keys:
+        return _read(table, replace(request, text_keys=request.text_keys | long), most_terms, survey)
     return known, reader, derived, profile, whole
 
 
@@ -205,7 +204,12 @@ def _profile(table: Table, request: Request, reader: Reader, most_terms: int, su
     ordered = [request.time.name] if request.time and reader.kinds[request.time.name] == "text" else []
     most_levels = dict.fromkeys(ordered, limits.ABSORBED_LEVELS) | most_levels
     profiler = Profiler(
-        reader, request.suspects, most_levels, request.weights.name if request.weights else None, most_unnamed(request)
+        reader,
+        request.suspects,
+        most_levels,
+        request.weights.name if request.weights else None,
+        most_unnamed(request),
+        [each.name for each in (*request.groups, *request.by)],
     )
     profile, whole = profiler.first_rows(table)
     _refuse_early(request, profile, most_terms)

@@ -38,8 +38,21 @@ class KeyLevels:
         return np.where(cast == numbers, self._lookup.places(cast), -1)
 
     @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return self.values if self.kind == "text" else tuple(map(str, self.values.tolist()))
+
+    @property
+    def kind_to_read(self) -> Kind:
+        """In new rows, where long whole numbers would lose digits if they came as floats."""
+        return (
+            "text"
+            if self.kind == "number" and self.values.dtype.kind == "i" and is_beyond_floats(self.values)
+            else self.kind
+        )
+
+    @cached_property
     def _levels(self) -> LevelCodes:
-        return LevelCodes(self.values)
+        return LevelCodes(self.labels)
 
     @cached_property
     def _lookup(self) -> Lookup:
@@ -82,10 +95,13 @@ class Groups:
 
 
 def as_given(kind: Kind, values: Any) -> Array:
-    """Labels as objects, whole numbers as integers, and dates as NumPy's: by the day, unless one has a time."""
+    """Labels as objects or booleans, whole numbers as integers, and dates by the day unless one has a time."""
     if kind == "text":
-        return np.array(values, dtype=object)
-    is_whole = values.dtype.kind in "iu" or (not is_beyond_floats(values) and (values == np.rint(values)).all())
+        labels = np.array(values, dtype=object)
+        return np.asarray(labels == "True") if set(values[:3]) <= {"False", "True"} else labels
+    if values.dtype.kind in "iu":
+        return np.asarray(values)
+    is_whole = not is_beyond_floats(values) and (values == np.rint(values)).all()
     if kind == "date":
         return np.asarray(values.astype("datetime64[D]") if is_whole else microseconds(values).view("datetime64[us]"))
     return np.asarray(values.astype(np.int64) if is_whole else values)
@@ -125,15 +141,20 @@ def find_groups(
 
     def merge(early: list[Any], later: list[Any]) -> list[Any]:
         merged = list(map(operator.add, early, later))
-        vet(max(len(each.pieces[0]) if isinstance(each, Tallies) else each.distinct for each in merged))
+        vet(max(each.distinct for each in merged))
         return merged
 
-    outcome = table.scan(partial(_values_seen, reader, names, surveyed), merge)
+    outcome = table.scan(partial(_values_seen, reader, names), merge)
     seen = outcome.unwrap()
+    for name, each in zip(names, seen, strict=True):
+        if isinstance(each, _Numbers) and each.has_floats and is_beyond_floats(each.values):
+            if not surveyed:
+                raise SurpriseError  # a survey has the column read as text
+            raise FitlineError(f"The numbers in {quoted(name)} are too long to tell apart. Use it only in --by.")
     keys = [_levels(name, reader.kinds[name], each, name in apart) for name, each in zip(names, seen, strict=True)]
     groups = Groups((keys[0],), sum(outcome.rows))
     for key in keys[1:]:
-        pairs = table.scan(partial(_pairs_seen, reader, groups, key), merge).unwrap()[0].total().keys
+        pairs = table.scan(partial(_pairs_seen, reader, groups, key), merge).unwrap()[0].values
         if not len(pairs):
             raise FitlineError("No row has a value in all the columns of --by. Fill them in, or name others.")
         groups = Groups((*groups.keys, key), groups.rows, (*groups.pairs, pairs))
@@ -141,36 +162,49 @@ def find_groups(
     return groups
 
 
-def _values_seen(reader: Reader, names: Sequence[str], surveyed: bool, _: int, payload: Any) -> tuple[int, list[Any]]:
+@dataclass(frozen=True)
+class _Numbers:
+    """The distinct values of a key, so far."""
+
+    seen: Tallies
+    has_floats: bool
+
+    @staticmethod
+    def of(numbers: Array) -> "_Numbers":
+        has_floats = numbers.dtype.kind == "f"
+        found = distinct(numbers[np.isfinite(numbers)] if has_floats else numbers)
+        return _Numbers(Tallies((Tally(found, np.ones(len(found), np.int64), np.empty((len(found), 0))),)), has_floats)
+
+    def __add__(self, later: "_Numbers") -> "_Numbers":
+        return _Numbers(self.seen + later.seen, self.has_floats or later.has_floats)
+
+    @property
+    def distinct(self) -> int:
+        """At least."""
+        return len(self.seen.pieces[0])
+
+    @property
+    def values(self) -> Array:
+        return self.seen.total().keys
+
+
+def _values_seen(reader: Reader, names: Sequence[str], _: int, payload: Any) -> tuple[int, list[Any]]:
     block = reader(payload, names)
-    seen: list[Any] = []
-    for column in map(block.column, names):
-        if isinstance(column, Text):
-            seen.append(LabelCounts.of(column))
-            continue
-        numbers = _numbers(column)
-        if numbers.dtype.kind == "f":
-            numbers = numbers[np.isfinite(numbers)]
-            if is_beyond_floats(numbers) and not surveyed:
-                raise SurpriseError  # a survey has the column read as text
-        seen.append(_distinct(numbers))
-    return block.rows, seen
+    columns = map(block.column, names)
+    return block.rows, [
+        LabelCounts.of(each) if isinstance(each, Text) else _Numbers.of(_numbers(each)) for each in columns
+    ]
 
 
 def _pairs_seen(reader: Reader, groups: Groups, key: KeyLevels, _: int, payload: Any) -> tuple[int, list[Any]]:
     block = reader(payload, (*groups.names, key.name))
     pairs = _paired(groups.places(block), key, block)
-    return block.rows, [_distinct(pairs[pairs >= 0])]
+    return block.rows, [_Numbers.of(pairs[pairs >= 0])]
 
 
 def _paired(places: Array, key: KeyLevels, block: Block) -> Array:
     codes = key.codes(block.column(key.name))
     return np.where((places | codes) < 0, -1, places * len(key.values) + codes)
-
-
-def _distinct(numbers: Array) -> Tallies:
-    found = distinct(numbers)
-    return Tallies((Tally(found, np.ones(len(found), dtype=np.int64), np.empty((len(found), 0))),))
 
 
 def _numbers(column: Any) -> Array:
@@ -179,10 +213,10 @@ def _numbers(column: Any) -> Array:
     return values.astype(np.int64 if is_whole else np.float64, copy=False)
 
 
-def _levels(name: str, kind: Kind, seen: LabelCounts | Tallies, is_apart: bool) -> KeyLevels:
+def _levels(name: str, kind: Kind, seen: LabelCounts | _Numbers, is_apart: bool) -> KeyLevels:
     values: Any
-    if isinstance(seen, Tallies):
-        values = seen.total().keys
+    if isinstance(seen, _Numbers):
+        values = seen.values
     else:
         spellings = [] if is_apart else seen.spellings()
         if fault := spelling_fault(name, spellings):

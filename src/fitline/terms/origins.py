@@ -46,6 +46,13 @@ class BatchBasis:
         return len(self.terms) + 1
 
     @cached_property
+    def categories(self) -> Array:
+        """For each coefficient that is a level's alone, the column of its category; -1 for any other."""
+        factors = self.terms.factors
+        columns = np.where(self.is_level, self.layout.sources, -1) if self.layout else np.full(self.terms.variables, -1)
+        return np.append(-1, np.where((factors[:, 1:] < 0).all(axis=1), columns[factors[:, 0]], -1))
+
+    @cached_property
     def least_rows(self) -> int:
         """That a fit needs. A level that none of its rows has is no term of it."""
         has_level = np.append(self.is_level, False)[self.terms.factors].any(axis=1)
@@ -74,15 +81,27 @@ class BatchBasis:
         return self.origins_at(np.nan_to_num(middle, posinf=0.0, neginf=0.0)[:, None])
 
     def working(
-        self, variables: Array, target: Array, origins: Array, weights: Array | None, *, extended: bool = False
+        self,
+        variables: Array,
+        target: Array,
+        origins: Array,
+        weights: Array | None,
+        *,
+        extended: bool = False,
+        lines: Array | None = None,
     ) -> Real:
-        """A row for the constant, each term and the target, each column times the root of its weight."""
+        """A row for the constant, each term and the target, each column times the root of its weight.
+
+        In extended precision, `lines` are working coefficients whose fitted values are taken from the target.
+        """
         out: Real = np.empty((self.size + 1, len(target)))
         out[0] = 1.0
         if extended:
             out = Extended(out, np.zeros(out.shape))
             out[1:-1] = self.terms.multiply(Extended.of(variables) - origins[:-1])
             out[-1] = Extended.of(target) - origins[-1]
+            for place, coefficients in enumerate(() if lines is None else lines):
+                out[-1] -= out[place] * coefficients
         else:
             if self.terms.plain:
                 np.subtract(variables, origins[:-1], out=out[1:-1])

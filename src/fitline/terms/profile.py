@@ -30,7 +30,14 @@ class Profile:
     labels: dict[str, LabelCounts]  # of text; they stop growing once they are too many for a category
     sketches: dict[str, Array]  # of text from then on, and of the numeric columns that may be identifiers
     fractional: frozenset[str]  # those of the latter that hold more than whole numbers
-    overlong: frozenset[str]  # numbers that may have lost their last digits, or would as 64-bit integers
+    inexact: frozenset[str]  # the keys that came in some part as other than signed integers
+
+    @property
+    def overlong(self) -> frozenset[str]:
+        """The keys that may have lost their last digits."""
+        return frozenset(
+            name for name in self.inexact if self.ranges[name][0] <= -EXACT or self.ranges[name][1] >= EXACT
+        )
 
     def distinct(self, name: str) -> float:
         if name not in self.sketches:
@@ -57,6 +64,7 @@ class Profiler:
     most_levels: Mapping[str, int]  # of the columns that options name; more are refused
     weights: str | None = None  # rows in which this column is 0 are passed over
     most_unnamed: int = MOST_LEVELS  # the labels that are kept of any other column
+    keys: Collection[str] = ()  # columns whose values name groups
 
     def first_rows(self, table: Table) -> tuple[Profile, bool]:
         """The profile of a few rows, and whether they are the whole table."""
@@ -91,9 +99,10 @@ class Profiler:
         suspects = {name: values[values == values] for name, values in suspects.items()}
         fractional = frozenset(name for name, values in suspects.items() if (values != values.round()).any())
         sketches = {name: _smallest(scrambled(_bits(values), 0)) for name, values in suspects.items()}
-        huge = (name for name, (low, high) in ranges.items() if high >= EXACT or low <= -EXACT)
-        overlong = frozenset(name for name in huge if to_host(block.column(name)).dtype.kind != "i")
-        return read, Profile(block.rows, read - block.rows, present, ranges, labels, sketches, fractional, overlong)
+        inexact = frozenset(
+            name for name in self.keys if name in ranges and to_host(block.column(name)).dtype.kind != "i"
+        )
+        return read, Profile(block.rows, read - block.rows, present, ranges, labels, sketches, fractional, inexact)
 
     def merge(self, left: Profile, right: Profile) -> Profile:
         ranges = dict(left.ranges)
@@ -119,7 +128,7 @@ class Profiler:
             },
             {name: _smallest(np.concatenate([_sketch(left, name), _sketch(right, name)])) for name in sketched},
             left.fractional | right.fractional,
-            left.overlong | right.overlong,
+            left.inexact | right.inexact,
         )
 
     def _bounded(self, name: str, seen: LabelCounts) -> LabelCounts:

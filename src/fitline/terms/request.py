@@ -29,7 +29,7 @@ class Request(Written):
     suspects: frozenset[str]  # candidates whose names suggest an identifier
     unnamed: frozenset[str]
     bystanders: tuple[str, ...]  # columns that are no candidates, but may show that the rows depend on each other
-    long_keys: frozenset[str] = frozenset()  # groups whose numbers have too many digits, and are read as text
+    text_keys: frozenset[str]  # groups that are read as text, since they are labels or have too many digits
 
     @staticmethod
     def of(table: Table, options: Options) -> "Request":
@@ -50,7 +50,12 @@ class Request(Written):
         as_categories = (each if each.gives == "text" else Category(arguments=(each,)) for each in written.absorbed)
         written = replace(written, absorbed=tuple(dict.fromkeys(as_categories)))
         return Request(
-            **vars(written), candidates=candidates, suspects=suspects, unnamed=table.unnamed, bystanders=bystanders
+            **vars(written),
+            candidates=candidates,
+            suspects=suspects,
+            unnamed=table.unnamed,
+            bystanders=bystanders,
+            text_keys=frozenset(filter(table.is_label, plain_columns([each] for each in written.by))),
         )
 
     def for_kinds(self, kinds: Mapping[str, Kind]) -> "Request":
@@ -89,7 +94,7 @@ class Request(Written):
         beside += sources_of([[self.time]] if self.time else [])
         keys = [*sources_of([self.groups, self.by]), *self.bystanders]
         wanted: dict[str, Kind | None] = dict.fromkeys([*self.candidates, *named, *beside, *keys])
-        labels = as_levels.union(self.long_keys).difference(as_they_are, beside)
+        labels = as_levels.union(self.text_keys).difference(as_they_are, beside)
         wanted.update(dict.fromkeys([*self.categorical, *sorted(labels)], "text"))
         return wanted
 

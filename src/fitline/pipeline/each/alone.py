@@ -10,7 +10,7 @@ from fitline.inference.covariances import classical
 from fitline.inference.statistics import standard_errors, statistics
 from fitline.passes.threads import stop_if_abandoned
 from fitline.solvers.batched.kernel import DF, R2, RESIDUAL_SD
-from fitline.solvers.batched.solutions import DEPENDENT, Cause, Dependencies, Solutions
+from fitline.solvers.batched.solutions import DEPENDENT, Dependencies, Lack, Solutions
 from fitline.solvers.least_squares import LeastSquares
 from fitline.solvers.solution import Solution, raw_basis
 from fitline.support.devices import Array
@@ -21,13 +21,20 @@ from fitline.terms.dataset import resident
 from fitline.terms.origins import BatchBasis
 from fitline.terms.rows import Rows, dense
 
+_TOGETHER = 256  # fits that are put in place at a time, since each putting copies all the dependencies
+
 
 def refit(found: Solutions, unsure: Array, rows_of: Callable[[int], Rows]) -> None:
     """A fit that this solver refuses too stays empty."""
-    for fit in unsure.tolist():
-        stop_if_abandoned()
-        with suppress(FitlineError):
-            found.put(np.array([fit]), _as_batch(found.basis, _solved(found.basis, rows_of(fit))))
+    for start in range(0, len(unsure), _TOGETHER):
+        fits = unsure[start : start + _TOGETHER]
+        some = Solutions.unsolved(found.basis, found.rows[fits], found.origins[:, fits])
+        some.give_up(np.arange(len(fits)), Lack.UNSURE)
+        for place, fit in enumerate(fits.tolist()):
+            stop_if_abandoned()
+            with suppress(FitlineError):
+                some.put(np.array([place]), _as_batch(found.basis, _solved(found.basis, rows_of(fit))))
+        found.put(fits, some)
 
 
 def _solved(basis: BatchBasis, rows: Rows) -> Solution:
@@ -48,8 +55,8 @@ def _as_batch(basis: BatchBasis, solution: Solution) -> Solutions:
     found.estimates[solution.kept] = solution.estimates()[solution.kept]
     found.errors[solution.kept, 0] = standard_errors(solution, uncertainty)
     found.working[:] = _without_offsets(own, rounded(solution.coefficients))
-    found.set_causes()
-    if solution.null is not None and found.causes[0] != Cause.TOO_FEW_ROWS:
+    found.set_lacks()
+    if solution.null is not None and found.lacks[0] != Lack.TOO_FEW_ROWS:
         found.fates[1:][~solution.kept[1:] & (summary.norms[1:-1] > 0)] = DEPENDENT
         sizes = np.linalg.norm(solution.null * summary.norms[:-1, None], axis=0) / summary.norms[0]
         combinations = _without_offsets(own, solution.null)[:, sizes > 0]

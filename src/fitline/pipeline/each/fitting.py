@@ -33,9 +33,10 @@ def _fit(table: Table, options: EachOptions, inputs: Inputs, survey: bool) -> Ma
         _check_window(design, basis, options)
     groups = None
     if names := [each.name for each in design.request.by]:
-        vet = partial(limits.check_groups, terms=len(terms), bound="at least ")
+        # Windows hold no sums for a group, and have a limit of their own.
+        vet = partial(limits.check_groups, terms=len(terms) if options.window is None else 0, bound="at least ")
         groups = find_groups(table, design.reader, names, design.request.categorical, vet, survey)
-    plan = Plan(design, table.description, options, inputs, terms, basis, groups)
+    plan = Plan(design, table, options, inputs, terms, basis, groups)
     return fit_groups(plan) if options.window is None else fit_windows(plan)
 
 

@@ -11,18 +11,20 @@ from fitline.model.many import Figures, GroupModels, ManyFits
 from fitline.model.records import RowCounts
 from fitline.pipeline.each.alone import refit
 from fitline.pipeline.each.plan import Plan
-from fitline.solvers.batched.solutions import Cause, Solutions
-from fitline.solvers.batched.solving import batches, missed, seem_exact, solve, solve_extended
+from fitline.solvers.batched.solutions import Lack, Solutions
+from fitline.solvers.batched.solving import refine, solve
 from fitline.summary.batched import LONGEST_SUM, GroupSums
 from fitline.summary.rounding import Rounding
 from fitline.support import limits
 from fitline.support.devices import Array
+from fitline.support.extended import Real
 from fitline.tables.table import Reader
 from fitline.terms.dataset import Counts, Dataset, Load, resident
 from fitline.terms.encoding import Encoding, Unseen
 from fitline.terms.groups import Groups, missing_key
 from fitline.terms.origins import BatchBasis, points_of
 from fitline.terms.rows import NotFiniteError, Rows, dense, joined
+from fitline.terms.tally import coded
 
 _GROUP = "group"  # the key that rows carry
 _BLOCK_CELLS = 2**17
@@ -35,9 +37,9 @@ def fit_groups(plan: Plan) -> ManyFits:
     load = partial(_load, design.encoding, design.reader, design.unseen, groups)
     data = replace(design.data, load=load, counts=Counts())
     compiled = plan.compiles(groups.rows * (basis.size + 1))
-    found, unsure = _in_double(data, basis, len(groups), basis.common_origin(design.data.preview), compiled)
+    found, unsure = _Summariser(basis, len(groups), basis.common_origin(design.data.preview), compiled).solved(data)
     if len(unsure):
-        _improve(found, unsure, data, compiled)
+        found.put(unsure, _improved(found, unsure, data, compiled))
     read, used = sum(data.counts.read), sum(data.counts.used)
     models = GroupModels(design.encoding, groups, found, plan.order)
     return plan.result(groups.columns(), Figures.of(found), RowCounts(read, used, read - used), models=models)
@@ -62,53 +64,58 @@ def _places(rows: Rows) -> Array:
     return rows.keys[_GROUP]
 
 
-def _summaries(basis: BatchBasis, groups: int, origins: Array, compiled: bool, extended: bool, rows: Rows) -> GroupSums:
-    def working(block: Rows) -> Any:
-        own = origins if origins.shape[1] == 1 else origins.take(_places(block), axis=1)
-        return basis.working(dense(block.values).T, block.target[:, 0], own, block.weights, extended=extended)
+@dataclass(frozen=True)
+class _Summariser:
+    basis: BatchBasis
+    groups: int
+    origins: Array  # one, or one for each group
+    compiled: bool
+    extended: bool = False
+    lines: Array | None = None
 
-    sums = GroupSums.for_places(groups, compiled, _places(rows))
-    with np.errstate(all="ignore"):
-        for block in rows.blocks(max(_BLOCK_CELLS // (basis.size + 1), LONGEST_SUM)):
-            sums.add_rows(_places(block), working(block))
-    if not rows.screened and not sums.is_finite():
-        raise NotFiniteError
-    return sums
+    def total(self, data: Dataset) -> GroupSums:
+        with np.errstate(all="ignore"):
+            found: GroupSums = data.reduce(self, operator.add, screen=False)
+            return found.whole()
+
+    def solved(self, data: Dataset) -> tuple[Solutions, Array]:
+        total = self.total(data)
+        assert total.sums is not None
+        return solve(self.basis, total.sums, total.rows, self.origins, self.compiled)
+
+    def __call__(self, rows: Rows) -> GroupSums:
+        sums = GroupSums.for_places(self.groups, self.compiled, _places(rows))
+        with np.errstate(all="ignore"):
+            for block in rows.blocks(max(_BLOCK_CELLS // (self.basis.size + 1), LONGEST_SUM)):
+                sums.add_rows(_places(block), self._working(block))
+        if not rows.screened and not sums.is_finite():
+            raise NotFiniteError
+        return sums
+
+    def _working(self, rows: Rows) -> Real:
+        origins = self.origins if self.origins.shape[1] == 1 else self.origins.take(_places(rows), axis=1)
+        lines = None if self.lines is None else self.lines.take(_places(rows), axis=1)
+        variables, target = dense(rows.values).T, rows.target[:, 0]
+        return self.basis.working(variables, target, origins, rows.weights, extended=self.extended, lines=lines)
 
 
-def _summed(data: Dataset, basis: BatchBasis, groups: int, origins: Array, compiled: bool, *, extended: bool) -> Any:
-    step = partial(_summaries, basis, groups, origins, compiled, extended)
-    with np.errstate(all="ignore"):
-        return data.reduce(step, operator.add, screen=False).whole()
-
-
-def _in_double(
-    data: Dataset, basis: BatchBasis, groups: int, origins: Array, compiled: bool
-) -> tuple[Solutions, Array]:
-    total = _summed(data, basis, groups, origins, compiled, extended=False)
-    return solve(basis, total.sums, total.rows, origins, compiled)
-
-
-def _improve(found: Solutions, unsure: Array, data: Dataset, compiled: bool) -> None:
+def _improved(found: Solutions, unsure: Array, data: Dataset, compiled: bool) -> Solutions:
     """Each of these groups gets an origin of its own, then extended precision, then a fit alone, as far as it needs."""
-    basis, own_rows = found.basis, _only(data, unsure, found)
-    ranges = own_rows.reduce(partial(_Ranges.of, len(unsure)), operator.add)
-    origins = basis.origins_at(ranges.middles())
-    better, still = _in_double(own_rows, basis, len(unsure), origins, compiled)
+    basis, data = found.basis, _only(data, unsure, found)
+    origins = basis.origins_at(data.reduce(partial(_Ranges.of, len(unsure)), operator.add).middles())
+    better, still = _Summariser(basis, len(unsure), origins, compiled).solved(data)
+
+    def extended(fits: Array, lines: Array | None) -> tuple[Real, Array | None]:
+        summariser = _Summariser(basis, len(fits), origins[:, fits], compiled, extended=True, lines=lines)
+        return summariser.total(_only(data, fits, better)).sums, lines
+
     if len(still):
-        data, origins = _only(own_rows, still, better), origins[:, still]
-        total = _summed(data, basis, len(still), origins, compiled, extended=True)
-        rounding = data.reduce(lambda rows: Rounding.of(rows.values, LONGEST_SUM), operator.add)
-        for own in batches(basis, len(still)):
-            better.put(still[own], solve_extended(basis, total.sums[own], total.rows[own], origins[:, own], rounding))
-        if seem_exact(better)[still].any():
-            off = data.reduce(lambda rows: missed(better, still[_places(rows)], points_of(rows)), np.union1d)
-            better.give_up(off, Cause.UNSURE)
-    if len(last := np.flatnonzero(better.causes == Cause.UNSURE)):
+        refine(better, still, extended, data.reduce(lambda rows: Rounding.of(rows.values, LONGEST_SUM), operator.add))
+    if len(last := np.flatnonzero(better.lacks == Lack.UNSURE)):
         limits.check_held(int(better.rows[last].sum()), basis.size, "Refining these badly conditioned fits")
-        pieces = _only(own_rows, last, better).reduce(lambda rows: [rows], operator.add, by=_places)
+        pieces = _only(data, last, better).reduce(lambda rows: [rows], operator.add, by=_places)
         refit(better, last, lambda fit: joined(pieces[int(np.searchsorted(last, fit))]))
-    found.put(unsure, better)
+    return better
 
 
 def _only(data: Dataset, chosen: Array, found: Solutions) -> Dataset:
@@ -130,22 +137,30 @@ def _load_only(load: Load, renumbered: Array, payload: Any, _: bool) -> tuple[in
 
 @dataclass(frozen=True)
 class _Ranges:
-    """The least and the greatest point of each group."""
+    """The least and the greatest point of some groups. A sum takes the place of its first addend."""
 
+    groups: int  # in all
+    present: Array
     least: Array
     greatest: Array
 
     @staticmethod
     def of(groups: int, rows: Rows) -> "_Ranges":
-        points = points_of(rows)
-        found = _Ranges(np.full((len(points), groups), np.inf), np.full((len(points), groups), -np.inf))
-        for values, least, greatest in zip(points, found.least, found.greatest, strict=True):
-            np.minimum.at(least, _places(rows), values)
-            np.maximum.at(greatest, _places(rows), values)
-        return found
+        points, (present, places) = points_of(rows), coded(_places(rows))
+        least, greatest = np.full((len(points), len(present)), np.inf), np.full((len(points), len(present)), -np.inf)
+        for values, low, high in zip(points, least, greatest, strict=True):
+            np.minimum.at(low, places, values)
+            np.maximum.at(high, places, values)
+        return _Ranges(groups, present, least, greatest)
 
     def __add__(self, other: "_Ranges") -> "_Ranges":
-        return _Ranges(np.minimum(self.least, other.least), np.maximum(self.greatest, other.greatest))
+        total = self
+        if len(self.present) < self.groups:
+            unknown = np.full((len(self.least), self.groups), np.inf)
+            total = _Ranges(self.groups, np.arange(self.groups), unknown, -unknown) + self
+        total.least[:, other.present] = np.minimum(total.least[:, other.present], other.least)
+        total.greatest[:, other.present] = np.maximum(total.greatest[:, other.present], other.greatest)
+        return total
 
     def middles(self) -> Array:
         """A constant's is itself, so that its working values are exactly 0."""

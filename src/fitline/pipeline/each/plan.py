@@ -11,6 +11,7 @@ from fitline.model.records import Inputs, RowCounts
 from fitline.options import EachOptions
 from fitline.summary import compiled, summarise
 from fitline.support.devices import Array
+from fitline.tables.table import Table
 from fitline.terms.design import Design
 from fitline.terms.groups import Groups
 from fitline.terms.origins import BatchBasis
@@ -20,7 +21,7 @@ from fitline.terms.terms import INTERCEPT, Terms
 @dataclass(frozen=True)
 class Plan:
     design: Design
-    source: str
+    table: Table
     options: EachOptions
     inputs: Inputs
     terms: Terms  # in the order in which they are given
@@ -39,6 +40,7 @@ class Plan:
 
     def result(self, keys: dict[str, Array], figures: Figures, rows: RowCounts, **further: Any) -> ManyFits:
         design, encoding = self.design, self.design.encoding
+        dated = (name for name, values in keys.items() if values.dtype.kind == "M" and name in self.table.names)
         return ManyFits(
             encoding.target,
             (*[INTERCEPT] * self.basis.intercept, *self.terms.names(encoding.variables)),
@@ -47,7 +49,9 @@ class Plan:
             rows,
             by=self.groups.names if self.groups else (),
             left_out=design.left_out,
-            source=self.source,
+            source=self.table.description,
+            zones={name: zone for name in dated if (zone := self.table.time_zone(name))},
+            categories=tuple(self.basis.categories[self.order].tolist()),
             target_by_default=self.options.target is None and self.options.formula is None,
             inputs=replace(self.inputs, habits=dict(design.reader.habits)),
             **further,

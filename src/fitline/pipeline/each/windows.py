@@ -8,12 +8,13 @@ from fitline.passes.outcome import Part
 from fitline.passes.threads import Threads
 from fitline.pipeline.each.alone import refit
 from fitline.pipeline.each.plan import Plan
-from fitline.solvers.batched.solutions import Cause, Solutions
-from fitline.solvers.batched.solving import batches, missed, solve, solve_extended
+from fitline.solvers.batched.solutions import Lack, Solutions
+from fitline.solvers.batched.solving import refine, solve
 from fitline.summary.windows import Sliding
 from fitline.support import limits
 from fitline.support.devices import Array
-from fitline.terms.sequence import Sequence
+from fitline.support.extended import Extended
+from fitline.terms.ordered import OrderedRows
 
 _CELLS = 2**18  # in the summaries of the windows that a worker takes at a time
 
@@ -21,7 +22,7 @@ _CELLS = 2**18  # in the summaries of the windows that a worker takes at a time
 def fit_windows(plan: Plan) -> ManyFits:
     basis, window = plan.basis, plan.options.window
     assert window is not None
-    rows = Sequence.of(plan.design, plan.groups, window, basis.size)
+    rows = OrderedRows.of(plan.design, plan.groups, window, basis.size)
     count, width = len(rows), basis.size + 1
     sliding = Sliding(basis, rows.used_points, rows.used_weights, plan.compiles(count * width * 4))
     figures, predictions = Figures.empty(basis.size, count), np.full(count, np.nan)
@@ -48,15 +49,15 @@ def fit_windows(plan: Plan) -> ManyFits:
     )
 
 
-def _fit_some(rows: Sequence, sliding: Sliding, lasts: slice, figures: Figures, predictions: Array) -> None:
-    """The windows that end at these places of the sequence."""
+def _fit_some(rows: OrderedRows, sliding: Sliding, lasts: slice, figures: Figures, predictions: Array) -> None:
+    """The windows that end at these places."""
     starts, ends, is_full = rows.windows(lasts)
     is_fitted = is_full & (ends - starts >= sliding.basis.least_rows)
     fitted: Array | slice = lasts
     if not is_fitted.all():
-        causes = np.select([~is_full, ends == starts], [Cause.NOT_FULL, Cause.NO_ROWS], Cause.TOO_FEW_ROWS)
+        lacks = np.select([~is_full, ends == starts], [Lack.NOT_FULL, Lack.NO_ROWS], Lack.TOO_FEW_ROWS)
         others = np.flatnonzero(~is_fitted)
-        figures.leave_empty(rows.in_input(lasts.start + others), (ends - starts)[others], causes[others])
+        figures.leave_empty(rows.in_input(lasts.start + others), (ends - starts)[others], lacks[others])
         fitted, starts, ends = lasts.start + np.flatnonzero(is_fitted), starts[is_fitted], ends[is_fitted]
     if len(starts):
         found = _solved(sliding, starts, ends)
@@ -66,16 +67,14 @@ def _fit_some(rows: Sequence, sliding: Sliding, lasts: slice, figures: Figures, 
 
 
 def _solved(sliding: Sliding, starts: Array, ends: Array) -> Solutions:
-    sums, origins = sliding.summaries(starts, ends, extended=False)
-    found, unsure = solve(sliding.basis, sums, ends - starts, origins, sliding.compiled)
+    def extended(fits: Array, lines: Array | None) -> tuple[Extended, Array | None]:
+        return sliding.summaries(starts[fits], ends[fits], extended=True, lines=lines)
+
+    sums, _ = sliding.summaries(starts, ends, extended=False)
+    found, unsure = solve(sliding.basis, sums, ends - starts, sliding.origins(starts, ends), sliding.compiled)
     if not len(unsure):
         return found
-    for batch in batches(sliding.basis, len(unsure)):
-        own = unsure[batch]
-        sums, origins = sliding.summaries(starts[own], ends[own], extended=True)
-        found.put(own, solve_extended(sliding.basis, sums, found.rows[own], origins, sliding.rounding))
-    for rows in (starts[unsure], ends[unsure] - 1):
-        found.give_up(missed(found, unsure, sliding.points[:, rows]), Cause.UNSURE)
-    last = unsure[(found.causes[unsure] == Cause.UNSURE) & (found.rows[unsure] <= limits.REFINED_WINDOW)]
+    refine(found, unsure, extended, sliding.rounding)
+    last = unsure[(found.lacks[unsure] == Lack.UNSURE) & (found.rows[unsure] <= limits.REFINED_WINDOW)]
     refit(found, last, lambda fit: sliding.rows(starts[fit], ends[fit]))
     return found

@@ -9,7 +9,7 @@ from fitline.render.charts.effects import strokes
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 
-_MOST_NAMED = {True: 30, False: 12}  # groups in a panel, by whether it stands alone
+_MOST_NAMED = {True: 30, False: 16}  # groups in a panel, by whether it stands alone
 
 
 def slopes(fits: ManyFits, detail: Detail) -> Chart:
@@ -55,7 +55,7 @@ def _thinned(count: int, most: int) -> Array:
 
 
 def _across_groups(fits: ManyFits, term: int, most_named: int, most: int) -> Panel:
-    values, slope = fits.figures.estimates[term], Axis(f"Slope of {fits.terms[term]}")
+    values, slope = fits.comparable(term), Axis(f"Slope of {fits.terms[term]}")
     ranked = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     median = np.full(2, np.median(values[ranked]))
     if len(ranked) <= most_named:
@@ -104,6 +104,6 @@ def _over_time(fits: ManyFits, term: int, series: list[Array], most: int) -> Pan
             layers.append(_band(times, estimates, ends))
     kind = fits.keys[fits.time].dtype.kind if fits.time else "i"
     name = f"Place in order of {fits.time}" if kind == "O" else fits.time or "Row"
-    x = Axis(name, "date" if kind == "M" else "number" if kind == "f" else "count")
+    x = Axis(name, "date" if kind == "M" else "count" if np.ptp(_times(fits)) >= 5 else "number")
     key = Key(", ".join(fits.by), tuple(entries), "—") if entries else None
     return Panel(x, Axis(f"Slope of {fits.terms[term]}"), tuple(layers), key)

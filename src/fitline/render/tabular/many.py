@@ -32,15 +32,20 @@ def pieces(fits: ManyFits, *, whole: bool = False) -> Iterator[Any]:
     notes, length = from_strings(texts), len(fits) if whole else max(_CELLS // len(names), 1)
     for start in range(0, len(fits), length):
         own = slice(start, start + length)
-        arrays = [*(_arrow(each[own]) for each in columns), notes.take(from_numpy(places[own]))]
+        arrays = [
+            *(_arrow(each[own], fits.zones.get(name)) for name, each in zip(names, columns, strict=False)),
+            notes.take(from_numpy(places[own])),
+        ]
         yield pa.Table.from_arrays(arrays, names=names)
 
 
-def _arrow(values: Array) -> Any:
+def _arrow(values: Array, zone: str | None) -> Any:
     if values.dtype == object:
         return from_strings(values.tolist())
-    if values.dtype == "datetime64[D]":
+    if values.dtype == bool:
+        return from_numpy(values.view(np.uint8)).cast(pa.bool_())
+    if values.dtype == "datetime64[D]" and zone is None:
         return from_numpy(values.astype(np.int32)).view(pa.date32())
     if values.dtype.kind == "M":
-        return from_numpy(values.view(np.int64)).view(pa.timestamp("us"))
+        return from_numpy(values.astype("datetime64[us]").view(np.int64)).view(pa.timestamp("us", zone))
     return from_numpy(values, ~np.isnan(values) if values.dtype.kind == "f" else None)

@@ -1,9 +1,12 @@
 """The kernel as machine code. Importing this module loads numba."""
 
+from numba.extending import overload
+
 from fitline.solvers.batched import kernel
 from fitline.summary.compiled.machinery import run, strict
 from fitline.support.devices import Array
 
+overload(kernel.span)(lambda start, stop: lambda start, stop: range(start, stop))
 for _stage in (
     kernel.set_floors,
     kernel.eliminate,

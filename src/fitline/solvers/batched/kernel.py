@@ -35,6 +35,11 @@ class Work(NamedTuple):
     numbers: Array  # single figures on their way
 
 
+def span(start: int, stop: int) -> Any:
+    """As `fits` is: one slice in Python, and a range once compiled."""
+    return (slice(start, stop),)
+
+
 def set_floors(fits: Any, unresolved: float, faint: float, origins: Array, steps: Array, work: Work) -> None:
     gram, squares, floors = work.gram, work.squares, work.floors
     for row in range(len(squares)):
@@ -53,9 +58,11 @@ def eliminate(fits: Any, first: int, work: Work) -> None:
     gram, combinations, inverses, squares, floors, reach, numbers = work
     width = len(squares)
     for row in range(width):
-        for column in range(row + 1):
+        for column in span(0, row):
             for fit in fits:
-                combinations[row, column, fit] = 1.0 * (row == column)
+                combinations[row, column, fit] = 0.0
+        for fit in fits:
+            combinations[row, row, fit] = 1.0
         for fit in fits:
             inverses[row, fit], reach[row, fit] = 0.0, 0.0
     for row in range(first, width):
@@ -72,10 +79,10 @@ def eliminate(fits: Any, first: int, work: Work) -> None:
         for later in range(row + 1, width):
             for fit in fits:
                 gram[later, row, fit] = gram[row, later, fit] * inverses[row, fit]
-            for column in range(later, width):
+            for column in span(later, width):
                 for fit in fits:
                     gram[later, column, fit] -= gram[later, row, fit] * gram[row, column, fit]
-            for column in range(first, row + 1):
+            for column in span(first, row + 1):
                 for fit in fits:
                     combinations[later, column, fit] -= gram[later, row, fit] * combinations[row, column, fit]
 
@@ -88,6 +95,10 @@ def set_figures(fits: Any, first: int, precision: float, is_last: bool, rows: Ar
         out[R2, fit], out[DF, fit] = 0.0, rows[fit]
     for fit in fits:
         out[DOUBT, fit], numbers[_CONDITION, fit] = 0.0, 0.0
+    for row in range(1, size + 1):
+        for fit in fits:
+            has_values = (squares[row, fit] != 0) | (gram[0, row, fit].real != 0)
+            out[DOUBT, fit] += 1.0 * (has_values & (squares[row, fit] < _SMALLEST))
     for term in range(size):
         for fit in fits:
             out[FIGURES + 2 * size + term, fit] = -combinations[size, term, fit].real
@@ -120,7 +131,7 @@ def undo_shifts(fits: Any, origins: Array, steps: Array, combinations: Real) -> 
         combinations[-1, 0, fit] -= origins[size, fit]
     for step in range(len(steps)):
         lower, upper, variable = steps[step]
-        for row in range(upper, combinations.shape[0]):
+        for row in span(upper, combinations.shape[0]):
             for fit in fits:
                 combinations[row, lower, fit] -= combinations[row, upper, fit] * origins[variable, fit]
 

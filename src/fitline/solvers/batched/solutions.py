@@ -10,7 +10,7 @@ from fitline.support.devices import Array
 from fitline.terms.origins import BatchBasis
 
 
-class Cause(IntEnum):
+class Lack(IntEnum):
     """Why a fit lacks some of its values."""
 
     NONE = 0
@@ -21,7 +21,8 @@ class Cause(IntEnum):
     NO_SPARE_ROW = 5  # it has coefficients, but no errors
 
 
-KEPT, CONSTANT, DEPENDENT = range(3)  # what became of a term
+# What became of a term. The last is a level that stands in for a reference level which the fit lacks.
+KEPT, CONSTANT, DEPENDENT, REFERENCE = range(4)
 _BREAK = 1e-3  # of the size of its addends: by how much a row must miss a dependency, which rounding may blur
 
 
@@ -37,10 +38,14 @@ class Dependencies:
         """`sizes` are the root mean squares of each one's addends."""
         return Dependencies(fits, combinations / (_BREAK * sizes))
 
-    def joined(self, other: "Dependencies") -> "Dependencies":
-        fits = np.append(self.fits, other.fits)
-        order = np.argsort(fits, kind="stable")
-        return Dependencies(fits[order], np.hstack([self.combinations, other.combinations])[:, order])
+    def replaced(self, fits: Array, new: "Dependencies | None") -> "Dependencies":
+        """Without those of these fits, but for the `new` ones, which count their fits among these."""
+        is_kept = ~np.isin(self.fits, fits)
+        found, combinations = self.fits[is_kept], self.combinations[:, is_kept]
+        if new is not None:
+            found, combinations = np.append(found, fits[new.fits]), np.hstack([combinations, new.combinations])
+        order = np.argsort(found, kind="stable")
+        return Dependencies(found[order], combinations[:, order])
 
     def are_broken(self, fits: Array, working: Array) -> Array:
         """For rows with these fits and working terms."""
@@ -60,7 +65,7 @@ class Solutions:
     table: Array  # the kernel's result
     origins: Array
     rows: Array
-    causes: Array
+    lacks: Array
     fates: Array  # of the constant and of each term
     dependencies: Dependencies
 
@@ -93,7 +98,7 @@ class Solutions:
     def residual_sd(self) -> Array:
         return np.asarray(self.table[RESIDUAL_SD])
 
-    def set_causes(self) -> None:
+    def set_lacks(self) -> None:
         """From the table. A term that was left out is taken to be constant."""
         basis, rows, df = self.basis, self.rows, self.table[DF]
         odd = np.flatnonzero(~(df > 0) | (df > rows - len(basis.terms) - basis.intercept))
@@ -103,22 +108,21 @@ class Solutions:
         is_left_out[0] &= basis.intercept
         self.fates[:, odd] = is_left_out * CONSTANT
         is_spent = df[odd] <= 0
-        self.causes[odd[is_spent]] = Cause.NO_SPARE_ROW
-        self.give_up(odd[(is_spent & is_left_out.any(axis=0)) | (rows[odd] < basis.least_rows)], Cause.TOO_FEW_ROWS)
-        self.give_up(odd[rows[odd] == 0], Cause.NO_ROWS)
+        self.lacks[odd[is_spent]] = Lack.NO_SPARE_ROW
+        self.give_up(odd[(is_spent & is_left_out.any(axis=0)) | (rows[odd] < basis.least_rows)], Lack.TOO_FEW_ROWS)
+        self.give_up(odd[rows[odd] == 0], Lack.NO_ROWS)
 
-    def give_up(self, fits: Array, cause: Cause) -> None:
-        self.table[:, fits], self.causes[fits], self.fates[:, fits] = np.nan, cause, KEPT
-        is_kept = ~np.isin(self.dependencies.fits, fits)
-        self.dependencies = Dependencies(self.dependencies.fits[is_kept], self.dependencies.combinations[:, is_kept])
+    def give_up(self, fits: Array, lack: Lack) -> None:
+        self.table[:, fits], self.lacks[fits], self.fates[:, fits] = np.nan, lack, KEPT
+        if len(fits):
+            self.dependencies = self.dependencies.replaced(fits, None)
 
     def put(self, fits: Array, better: "Solutions") -> None:
-        """In place of these fits, which have no dependencies yet."""
-        self.table[:, fits], self.causes[fits], self.fates[:, fits] = better.table, better.causes, better.fates
+        """In place of these fits."""
+        self.table[:, fits], self.lacks[fits], self.fates[:, fits] = better.table, better.lacks, better.fates
         self.origins = np.require(self.origins, requirements="W")
         self.origins[:, fits] = better.origins
-        if len((new := better.dependencies).fits):
-            self.dependencies = self.dependencies.joined(Dependencies(fits[new.fits], new.combinations))
+        self.dependencies = self.dependencies.replaced(fits, better.dependencies)
 
     def predict(self, fits: Array | slice, variables: Array) -> tuple[Array, Array]:
         """For a row of variables beside each of these fits: its prediction, and whether that would be arbitrary.

@@ -1,13 +1,13 @@
 """Solving many summaries, and telling which of them need more precision."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from fitline.solvers import accuracy
 from fitline.solvers.batched import kernel
 from fitline.solvers.batched.kernel import DOUBT, RSS_DOUBT, Work
-from fitline.solvers.batched.solutions import CONSTANT, DEPENDENT, Cause, Dependencies, Solutions
+from fitline.solvers.batched.solutions import CONSTANT, DEPENDENT, REFERENCE, Dependencies, Lack, Solutions
 from fitline.solvers.elimination import UNRESOLVED
 from fitline.summary.batched import pairs_of
 from fitline.summary.rounding import Rounding
@@ -16,9 +16,12 @@ from fitline.support.devices import Array
 from fitline.support.extended import Extended, Real, like
 from fitline.terms.origins import BatchBasis
 
+# Gives extended summaries of some fits about their origins. Lines are working coefficients, a column for each fit, to
+# take from the targets first; it also gives those that it took, which may be a neighbour's.
+Summarise = Callable[[Array, Array | None], tuple[Extended, Array | None]]
+
 TOLERANCE = 1e-10  # the estimated relative error that a fit may keep
 _ALL = (slice(None),)
-_ROW_ROUNDING = 2.0**-50
 _WORK_CELLS = 2**18
 
 
@@ -42,12 +45,37 @@ def solve(basis: BatchBasis, sums: Array, rows: Array, origins: Array, compiled:
             with np.errstate(all="ignore"):
                 kernel.in_double(_ALL, first, *settings, rows[own], found.origins[:, own], basis.steps, work, out)
     is_unsure = ~(np.maximum(found.table[DOUBT], found.table[RSS_DOUBT]) <= TOLERANCE) & (rows >= basis.least_rows)
-    found.set_causes()
+    found.set_lacks()
     return found, np.flatnonzero(is_unsure)
 
 
+def refine(found: Solutions, unsure: Array, summarise: Summarise, rounding: Rounding) -> None:
+    """Solve these fits in extended precision.
+
+    Where even that cannot show the residuals beside the target, as when one row is huge, the line that was found is
+    taken from the target, and what is left is fitted.
+    """
+
+    def solve_again(fits: Array, lines: Array | None) -> None:
+        sums, lines = summarise(fits, lines)
+        for batch in batches(found.basis, len(fits)):
+            own, line = fits[batch], None if lines is None else lines[:, batch]
+            found.put(
+                own, _in_extended(found.basis, sums[batch], found.rows[own], found.origins[:, own], line, rounding)
+            )
+
+    solve_again(unsure, None)
+    if len(close := unsure[found.table[RSS_DOUBT, unsure] > TOLERANCE]):
+        r2 = found.r2[close]
+        solve_again(close, found.working[:, close])
+        found.r2[close] = np.where(found.lacks[close] == Lack.UNSURE, np.nan, r2)
+        found.give_up(close[(found.table[RSS_DOUBT, close] > TOLERANCE) & (found.residual_sd[close] > 0)], Lack.UNSURE)
+
+
 @np.errstate(all="ignore")
-def solve_extended(basis: BatchBasis, sums: Extended, rows: Array, origins: Array, rounding: Rounding) -> Solutions:
+def _in_extended(
+    basis: BatchBasis, sums: Extended, rows: Array, origins: Array, lines: Array | None, rounding: Rounding
+) -> Solutions:
     """A term is left out by the rule of a single fit: if what remains of it may be rounding, ours or the data's."""
     found, work, first = Solutions.unsolved(basis, rows, origins), _work(basis, sums), 1 - basis.intercept
     kernel.set_floors(_ALL, kernel.ROUNDING * Precision.EXTENDED.value, 0.0, origins, basis.steps, work)
@@ -56,36 +84,27 @@ def solve_extended(basis: BatchBasis, sums: Extended, rows: Array, origins: Arra
     is_dependent = (work.inverses.high[:-1] == 0) & (work.squares[:-1] > 0)
     is_dependent[0] = False
     combinations = work.combinations.high[:, :-1].copy()
+    if lines is not None:
+        work.combinations[-1, :-1] -= lines * (work.squares[:-1] > 0)
 
     kernel.set_figures(_ALL, first, Precision.EXTENDED.value, True, rows, work, found.table)
     kernel.undo_shifts(_ALL, origins, basis.steps, work.combinations)
     kernel.set_coefficients(_ALL, Precision.EXTENDED.value, rows, work, found.table)
     # Undoing a shift moves part of a product's coefficient to its factors, which must not have been left out.
     is_unsure = ~(found.table[DOUBT] <= TOLERANCE) | (is_dependent & (work.combinations.high[-1, :-1] != 0)).any(axis=0)
-    found.set_causes()
+    found.set_lacks()
     found.fates[is_dependent & (found.fates == CONSTANT)] = DEPENDENT
-    found.give_up(np.flatnonzero(is_unsure), Cause.UNSURE)
+    found.give_up(np.flatnonzero(is_unsure), Lack.UNSURE)
     fits, terms = np.nonzero(found.fates.T == DEPENDENT)
     sizes = np.sqrt(work.reach[terms, fits] / work.squares[0, fits])
     found.dependencies = Dependencies.of(fits, combinations[terms, :, fits].T, sizes)
+    is_foreign = basis.categories[terms, None] != basis.categories
+    is_foreign[:, 0] = False
+    is_reference = (basis.categories[terms] >= 0) & ~(is_foreign & (np.abs(combinations[terms, :, fits]) > 1e-9)).any(
+        axis=1
+    )
+    found.fates[terms[is_reference], fits[is_reference]] = REFERENCE
     return found
-
-
-def seem_exact(found: Solutions) -> Array:
-    """A mask of the fits whose residuals are too small for even extended sums to show."""
-    return np.asarray(found.table[RSS_DOUBT] > TOLERANCE)
-
-
-@np.errstate(all="ignore")
-def missed(found: Solutions, fits: Array, points: Array) -> Array:
-    """Those of these fits that seem exact, yet miss the point beside them by more than its own rounding.
-
-    One huge row makes any fit seem exact.
-    """
-    points, fits = points[:, seem_exact(found)[fits]], fits[seem_exact(found)[fits]]
-    estimates = np.nan_to_num(found.estimates[:, fits])
-    addends = np.vstack([estimates[0], estimates[1:] * found.basis.terms.multiply(points[:-1]), -points[-1]])
-    return np.unique(fits[np.abs(addends.sum(axis=0)) > _ROW_ROUNDING * np.abs(addends).sum(axis=0)])
 
 
 def _work(basis: BatchBasis, sums: Real) -> Work:

@@ -1,6 +1,5 @@
 """The rows that windows slide along: held in memory, by group and then in order of time."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property, partial
@@ -15,13 +14,15 @@ from fitline.tables.table import Block, Reader, Text
 from fitline.terms.design import Design
 from fitline.terms.encoding import Encoding, Unseen
 from fitline.terms.groups import Groups, KeyLevels, as_given, microseconds, missing_key
+from fitline.terms.keys import is_beyond_floats
+from fitline.terms.origins import points_of
 from fitline.terms.rows import dense
 
 Window = int | timedelta | str
 
 
 @dataclass(frozen=True, eq=False)
-class Sequence:
+class OrderedRows:
     """A place is a row's in this order. Rows with a missing value have places too, but no window's fit uses them."""
 
     window: Window
@@ -36,7 +37,7 @@ class Sequence:
     ticks: Array | None  # for a span of time: microseconds
 
     @staticmethod
-    def of(design: Design, groups: Groups | None, window: Window, size: int) -> "Sequence":
+    def of(design: Design, groups: Groups | None, window: Window, size: int) -> "OrderedRows":
         """`size` is the number of coefficients."""
         time = _time_of(design, window)
         held = _held(design, groups, time, len(design.encoding.variables) + 2 * size + 8)
@@ -50,11 +51,13 @@ class Sequence:
             )
         order, places = _order_by(held.groups, held.times), held.groups
         if order is not None:
-            held = _Held.joined([held], lambda arrays: arrays[0].take(order, axis=-1))
+            held = held.take(order)
+        if time and held.times is not None:
+            _refuse_rounded(time.name, held.times, held.groups)
         firsts = np.zeros(1, np.intp) if held.groups is None else np.flatnonzero(np.diff(held.groups, prepend=-1))
         is_used = None if held.is_used.all() else held.is_used
         ticks = microseconds(held.times) if isinstance(window, timedelta) and held.times is not None else None
-        return Sequence(window, keys, places, times, order, firsts, held.points, held.weights, is_used, ticks)
+        return OrderedRows(window, keys, places, times, order, firsts, held.points, held.weights, is_used, ticks)
 
     def __len__(self) -> int:
         return int(self.points.shape[1])
@@ -141,6 +144,17 @@ def _order_by(groups: Array | None, times: Array | None) -> Array | None:
     return order
 
 
+def _refuse_rounded(name: str, times: Array, groups: Array | None) -> None:
+    """The times are in order. Long numbers that came as floats may be the same only because they were rounded."""
+    if times.dtype.kind == "f" and is_beyond_floats(times):
+        is_tie = (times[1:] == times[:-1]) & (groups is None or groups[1:] == groups[:-1])
+        if is_tie.any():
+            raise FitlineError(
+                f"The numbers in {quoted(name)} are too long to put in order, as read. Store them as 64-bit integers "
+                "in Parquet or a frame, or sort the rows and leave --time out."
+            )
+
+
 def _time_of(design: Design, window: Window) -> KeyLevels | None:
     """Only a time that is text has its values listed."""
     if not design.keys:
@@ -164,10 +178,13 @@ class _Held:
     times: Array | None
 
     @staticmethod
-    def joined(pieces: list["_Held"], join: Callable[[Any], Array]) -> "_Held":
-        """`join` makes each array from those of the pieces."""
+    def joined(pieces: list["_Held"]) -> "_Held":
         arrays = zip(*(vars(each).values() for each in pieces), strict=True)
-        found: list[Any] = [None if each[0] is None else join(each) for each in arrays]
+        found: list[Any] = [None if each[0] is None else np.concatenate(each, axis=-1) for each in arrays]
+        return _Held(*found)
+
+    def take(self, rows: Array) -> "_Held":
+        found: list[Any] = [None if each is None else each.take(rows, axis=-1) for each in vars(self).values()]
         return _Held(*found)
 
 
@@ -181,7 +198,7 @@ def _held(design: Design, groups: Groups | None, time: KeyLevels | None, cells: 
         return early + later
 
     step = partial(_read, design.encoding, design.reader, design.unseen, groups, time)
-    return _Held.joined(table.scan(step, merge).unwrap(), partial(np.concatenate, axis=-1))
+    return _Held.joined(table.scan(step, merge).unwrap())
 
 
 def _read(
@@ -196,7 +213,7 @@ def _read(
     keys = (*(groups.names if groups else ()), *([time.name] if time else ()))
     block = reader(payload, tuple(dict.fromkeys((*encoding.needed, *keys))))
     rows, is_used = encoding.rows(block, unseen=unseen).on_host(), np.ones(block.rows, dtype=bool)
-    points, weights = np.concatenate([dense(rows.values).T, rows.target.T], dtype=np.float64), rows.weights
+    points, weights = points_of(rows), rows.weights
     if len(rows) < block.rows:
         # A row that lacks only its target or its weight can still be predicted.
         known, used, own = encoding.rows(block, target=False).on_host(), np.asarray(rows.places), points
