@@ -34,7 +34,7 @@ DEVELOPMENT = [
     ("MASS", "Boston", "medv"),
     ("Ecdat", "Computers", "price"),
 ]
-# No setting of the search was chosen by these.
+# The search was not developed on these.
 FRESH = [
     ("AER", "CPS1988", "wage"),
     ("mosaicData", "SaratogaHouses", "price"),
@@ -48,6 +48,21 @@ FRESH = [
     ("modeldata", "biomass", "HHV", "sample"),
     ("AER", "HousePrices", "price"),
     ("datasets", "airquality", "Ozone"),
+]
+# Nor on these, which were first tried once every setting was fixed.
+FURTHER = [
+    ("AER", "CPS1985", "wage"),
+    ("AER", "TeachingRatings", "eval", "prof"),
+    ("AER", "USSeatBelts", "fatalities"),
+    ("AER", "NMES1988", "visits"),
+    ("AER", "CollegeDistance", "score"),
+    ("carData", "SLID", "wages"),
+    ("carData", "Prestige", "income", "census"),
+    ("Ecdat", "Fatality", "mrall"),
+    ("Ecdat", "Workinghours", "hours"),
+    ("modeldata", "penguins", "body_mass_g"),
+    ("wooldridge", "attend", "final", "stndfnl"),
+    ("wooldridge", "wage2", "wage", "lwage"),
 ]
 SMALL = 5000  # rows, under which every one of 5 folds is tested; from there, one is
 
@@ -183,6 +198,7 @@ def explainable():
 SECTIONS = {
     "development": lambda: race(DEVELOPMENT),
     "fresh": lambda: race(FRESH),
+    "further": lambda: race(FURTHER),
     "honesty": honesty,
     "friedman": friedman,
     "plain": plain,
