@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from fitline.solvers.solution import Solution
+from fitline.summary import compiled
 from fitline.summary.products import block_rows
 from fitline.support.devices import AnyArray, Array, beside, is_sparse, namespace, on_device
 from fitline.support.extended import Extended, Real, moved_beside, rounded
@@ -17,6 +18,7 @@ from fitline.terms.products import combined
 from fitline.terms.rows import Coded, Layout, Rows, dense
 from fitline.terms.terms import Terms
 
+COMPILED_ROWS = 4096  # from which a loop is used, if a large input has loaded the compiler
 _CANCELLATION = 2000  # how much larger than their sum the addends may be in float64: 12 to 13 digits remain
 
 
@@ -73,6 +75,15 @@ class Equation:
 
     def uses_slots(self, values: AnyArray) -> bool:
         return bool(self.basis.slots) and self.arithmetic != "extended" and not on_device(values.columns)
+
+    def suits_loops(self, rows: Rows) -> bool:
+        """Whether the terms are just the columns, shifted, and the rows are many enough for a compiled loop."""
+        basis, values = self.basis, rows.values
+        is_plain = (
+            basis.terms.plain and not basis.absorbed and self.arithmetic != "extended" and self.ceiling == math.inf
+        )
+        is_matrix = type(values) is np.ndarray and values.dtype == np.float64
+        return is_plain and is_matrix and len(rows) >= COMPILED_ROWS and compiled.is_loaded()
 
     def expand(self, values: AnyArray) -> Real:
         if self.uses_slots(values):

@@ -21,6 +21,13 @@ def pairs_of(width: int) -> tuple[Array, Array]:
     return left, right
 
 
+def square(summary: Array, width: int) -> Array:
+    """As a symmetric matrix."""
+    found, (left, right) = np.empty((width, width)), pairs_of(width)
+    found[left, right] = found[right, left] = summary
+    return found
+
+
 def long_run(width: int) -> int:
     """The rows from which a matrix product repays the call."""
     return max(2**15 // width**2, 8)

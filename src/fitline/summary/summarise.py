@@ -2,13 +2,15 @@
 
 import operator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, overload
 
 import numpy as np
 
 from fitline.passes.threads import Threads
+from fitline.summary.batched import GroupSums, square
 from fitline.summary.compiled import available
-from fitline.summary.products import block_rows, cross_products, longest_extended_sum
+from fitline.summary.products import block_rows, cross_products, longest_extended_sum, weighted_terms
 from fitline.summary.rounding import Rounding
 from fitline.summary.slotted import SlotSums
 from fitline.summary.summary import Precision, Summary
@@ -17,7 +19,7 @@ from fitline.support.devices import Array, namespace
 from fitline.support.errors import FitlineError, RowError, listed, quoted
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
-from fitline.terms.dataset import Dataset, Key
+from fitline.terms.dataset import Dataset, Key, each_key, merged_by_key
 from fitline.terms.rows import NotFiniteError, Rows, columns_of, dense, first_cell, weights_of
 from fitline.terms.splits import TRAIN
 
@@ -25,6 +27,7 @@ from fitline.terms.splits import TRAIN
 LARGEST, SMALLEST = 1e290, 1e-260
 _OVERFLOW = "that their squares or powers overflow. Give them in a larger unit, or lower --degree."
 _SPARSE_COST = 4  # of an entry without the compiled loops, in dense cells
+_NARROW, _FEW_KEYS, _MIXED_ROWS = 24, 64, 4096  # terms, keys and rows that suit a batch
 # Rows × terms from which the compiled loops are loaded: for rows in memory, and for rows that must be read.
 COMPILED_CELLS, COMPILED_CELLS_READ = 2_000_000, 100_000_000
 
@@ -52,7 +55,8 @@ def summarise(
     """The summary of the training rows, or one for each key that has rows."""
     step, narrowed = Summariser.of(data, basis, precision), _narrowed(data, basis)
     if by:
-        return {key: step.finished(summary) for key, summary in narrowed.reduce(step, operator.add, by=by).items()}
+        found = narrowed.reduce(partial(step.by_key, by), partial(merged_by_key, operator.add))
+        return {key: step.finished(summary) for key, summary in found.items()}
     summary = narrowed.reduce(lambda rows: step(rows.part(TRAIN)), operator.add, screen=False)
     if isinstance(data, Batch) and data.earlier:
         summary += replace(data.earlier, precision=precision)
@@ -97,6 +101,32 @@ class Summariser:
         with np.errstate(all="ignore"):
             return SlotSums.of(self.basis, rows, replace(dense_part, rounding=self._rounding(rows)))
 
+    def by_key(self, by: Key, rows: Rows) -> dict[int, Any]:
+        """Narrow rows whose keys are mixed are summed as a batch, which is quicker than sorting them."""
+        basis, keys, width = self.basis, by(rows), len(self.basis.terms) + 2
+        is_narrow = width <= _NARROW and rows.target.shape[1] == 1 and not (basis.slots or basis.absorbed)
+        is_mixed = len(rows) > _MIXED_ROWS and bool((keys[1:] < keys[:-1]).any()) and keys.max() < _FEW_KEYS
+        is_dense = type(columns_of(rows.values)) is np.ndarray and self.precision is Precision.DOUBLE
+        if not (is_narrow and is_mixed and is_dense and self._compiles(width - 2, rows)):
+            return each_key(self, keys, rows)
+        places = keys.astype(np.intp) + 1  # the first summary is of the rows that take no part
+        batch, start = GroupSums(_FEW_KEYS + 1, True, range(_FEW_KEYS + 1)), 0
+        with np.errstate(all="ignore"):
+            for block in rows.blocks(2 * block_rows(rows, width)):
+                batch.add_rows(places[start : start + len(block)].clip(min=0), weighted_terms(basis, block))
+                start += len(block)
+        assert batch.sums is not None
+        if not np.abs(batch.sums).max() < LARGEST:
+            return each_key(self, keys, rows)  # which names the row
+        logs = np.bincount(places.clip(min=0), np.log(rows.weights)) if rows.weights is not None else 0 * batch.rows
+        return {
+            int(at) - 1: Summary(int(batch.rows[at]), square(batch.sums[at], width), self.precision, 1, float(logs[at]))
+            for at in 1 + np.flatnonzero(batch.rows[1:])
+        }
+
+    def _compiles(self, width: float, rows: Rows) -> bool:
+        return width + 2 >= (self.compiled_width or COMPILED_CELLS / 4 / max(len(rows), 1)) and available()
+
     def _rounding(self, rows: Rows) -> Rounding | None:
         if self.precision is not Precision.EXTENDED:
             return None
@@ -105,8 +135,7 @@ class Summariser:
     def _of_all_terms(self, rows: Rows) -> Summary:
         sparse = self.basis.terms.stay_sparse(rows.values)
         width = _SPARSE_COST * rows.values.nnz / max(len(rows), 1) if sparse else len(self.basis.terms)
-        least = self.compiled_width or COMPILED_CELLS / 4 / max(len(rows), 1)
-        compiled = width + 2 >= least and available()
+        compiled = self._compiles(width, rows)
         with np.errstate(all="ignore"):
             sums = cross_products(self.basis, rows, self.precision, compiled)
             # NaN and infinity reach the diagonal, so finding them needs no pass of its own.

@@ -97,7 +97,7 @@ class Dataset:
         A step that shows NaN in its own result may skip the `screen`, and raise `NotFiniteError` to ask for it.
         """
         if by:
-            step, merge = partial(_each_key, step, by), partial(_merged_by_key, merge)
+            step, merge = partial(_by_key, step, by), partial(merged_by_key, merge)
         place = self._placer()
 
         def run(index: int, payload: Any) -> tuple[int, tuple[Counts, Any]]:
@@ -184,8 +184,11 @@ def count_keys(column: str, rows: Rows) -> Tallies:
     return Tallies((Tally.of(keys if rows.groups is None else keys[rows.groups < FOLDS]),))
 
 
-def _each_key(step: Callable[[Rows], T], by: Key, rows: Rows) -> dict[int, T]:
-    keys = by(rows)
+def _by_key(step: Callable[[Rows], T], by: Key, rows: Rows) -> dict[int, T]:
+    return each_key(step, by(rows), rows)
+
+
+def each_key(step: Callable[[Rows], T], keys: Array, rows: Rows) -> dict[int, T]:
     if (keys[1:] < keys[:-1]).any():
         order = np.argsort(keys, kind="stable")
         rows, keys = rows.take(order), keys[order]
@@ -194,7 +197,7 @@ def _each_key(step: Callable[[Rows], T], by: Key, rows: Rows) -> dict[int, T]:
     return {int(keys[run.start]): step(rows.take(run)) for run in runs}
 
 
-def _merged_by_key(merge: Merge[T], left: dict[int, T], right: dict[int, T]) -> dict[int, T]:
+def merged_by_key(merge: Merge[T], left: dict[int, T], right: dict[int, T]) -> dict[int, T]:
     return left | {key: merge(left[key], value) if key in left else value for key, value in right.items()}
 
 

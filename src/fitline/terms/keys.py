@@ -38,7 +38,8 @@ class KeyColumn:
         """For these rows of the block. NaN is a missing value."""
         column = block.column(self.name)
         keys = self._of_labels(column.labels).take(column.codes) if isinstance(column, Text) else self._of(column)
-        if not np.isfinite(keys.sum()):
+        is_whole = not isinstance(column, Text) and to_host(column).dtype.kind in "iu"
+        if not is_whole and not np.isfinite(keys.sum()):
             keys = np.where(np.isfinite(keys), keys, np.nan)
             if self.is_named:
                 self._refuse_gaps(keys, block, rows, target)

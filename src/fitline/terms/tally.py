@@ -23,6 +23,11 @@ def coded(keys: Array) -> tuple[Array, Array]:
     return found, Lookup(found).places(keys)
 
 
+def counts_of(places: Array, keys: int) -> Array:
+    """The rows at each of so many keys, which all occur."""
+    return np.ones(keys, np.int64) if keys == len(places) else np.bincount(places)
+
+
 def distinct(keys: Array) -> Array:
     """In order. The keys are float64 or int64."""
     if not len(keys):
@@ -104,7 +109,7 @@ class Tally:
             keys, values = keys[keys == keys], [each[keys == keys] for each in values]
         found, places = coded(keys)
         sums = np.reshape([np.bincount(places, each) for each in values], (len(values), len(found)))
-        return Tally(found, np.bincount(places), sums.T)
+        return Tally(found, counts_of(places, len(found)), sums.T)
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -164,15 +164,10 @@ class _Models:
         """`share` of the rows join the sample."""
         tests = _membership(self.tests)
         rounds = np.where(tests.any(axis=0), tests.argmax(axis=0), -1).take(self.segments(rows))
-        if len(tested := np.flatnonzero(rounds >= 0)) < len(rows):
+        if rounds.min(initial=0) < 0:
+            tested = np.flatnonzero(rounds >= 0)
             rows, rounds = rows.take(tested), rounds[tested]
-        pieces, start = [], 0
-        for block in self.equation.blocks(rows, copies=6):
-            fitted, own = self._fitted(block), rounds[start : start + len(block)]
-            by_own_round = fitted.reshape(-1)[beside(fitted, own * len(block) + np.arange(len(block)))]
-            pieces.append(self._shifted_target(block) - by_own_round)
-            start += len(block)
-        errors, absorbed = namespace(pieces[0]).concat(pieces), self.equation.basis.absorbed
+        errors, absorbed = self._own_residuals(rows, rounds), self.equation.basis.absorbed
         if absorbed and self.has_seen_tests:
             # The levels' effects come from all the folds. This takes a row's own part in them back out.
             leverage = absorbed.with_leverage(rows, weights_of(rows) / absorbed.weights[0].sum())
@@ -183,6 +178,22 @@ class _Models:
         smearing = None if self.smearing is None else beside(errors, self.smearing[rounds])
         sampled = thinned(rows, share)
         return _Tested(Errors.of(rows, errors, smearing), [HeldOut.of(rows, errors, sampled)])
+
+    def _own_residuals(self, rows: Rows, rounds: Array) -> AnyArray:
+        """Each row's under the model of its own round."""
+        equation = self.equation
+        if equation.suits_loops(rows):
+            from fitline.summary.compiled.scores import own_residuals
+
+            target = self._shifted_target(rows).astype(np.float64, copy=False)
+            return own_residuals(rounds, rows.values, equation.basis.shifts, equation.coefficients, target)
+        pieces, start = [], 0
+        for block in equation.blocks(rows, copies=6):
+            fitted, own = self._fitted(block), rounds[start : start + len(block)]
+            by_own_round = fitted.reshape(-1)[beside(fitted, own * len(block) + np.arange(len(block)))]
+            pieces.append(self._shifted_target(block) - by_own_round)
+            start += len(block)
+        return namespace(pieces[0]).concat(pieces)
 
     def _residuals(self, block: Rows) -> AnyArray:
         """Rounds × rows."""

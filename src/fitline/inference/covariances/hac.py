@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from fitline.inference.covariances.sandwich import Sandwich
-from fitline.inference.covariances.scores import COMPILED_ROWS, ScoreSums, chunks_of, watcher_name
+from fitline.inference.covariances.scores import ScoreSums, chunks_of, watcher_name
 from fitline.inference.residuals import Watcher
 from fitline.inference.uncertainty import Uncertainty
 from fitline.passes.outcome import Part
 from fitline.passes.threads import Threads
+from fitline.solvers.equation import COMPILED_ROWS
 from fitline.summary import compiled
 from fitline.summary.summary import Precision
 from fitline.support.devices import Array, is_sparse
@@ -89,15 +90,10 @@ def _moving_sums(scores: Array, start: int, stop: int, window: int) -> Array:
         scores = np.pad(scores, [(before, stop - start - before - len(scores)), (0, 0)])
     sums = np.empty((len(scores) - window + 1, scores.shape[1]))
     sums[0] = np.ones(window) @ scores[:window]
+    if len(sums) >= COMPILED_ROWS and compiled.is_loaded():
+        from fitline.summary.compiled.scores import move_window
+
+        move_window(scores, sums)
+        return sums
     np.subtract(scores[window:], scores[:-window], out=sums[1:])
-    _accumulate(sums)
-    return sums
-
-
-def _accumulate(table: Array) -> None:
-    if len(table) >= COMPILED_ROWS and compiled.is_loaded():
-        from fitline.summary.compiled.scores import accumulate
-
-        accumulate(table)
-    else:
-        np.cumsum(table, axis=0, out=table)
+    return np.asarray(np.cumsum(sums, axis=0, out=sums))

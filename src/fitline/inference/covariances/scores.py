@@ -9,17 +9,15 @@ import numpy as np
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored
 from fitline.solvers.solution import Clipping
-from fitline.summary import compiled
 from fitline.summary.keyed import KeyedSums
 from fitline.support.devices import Array, is_sparse, to_host
 from fitline.support.extended import rounded
 from fitline.terms.rows import Rows
 from fitline.terms.slots import Slotted, scaled
 from fitline.terms.splits import scrambled
-from fitline.terms.tally import Tallies, Tally, coded
+from fitline.terms.tally import Tallies, Tally, coded, counts_of
 
 _CHUNK_CELLS = 2**16
-COMPILED_ROWS = 4096  # from which a loop is used, if a large input has loaded the compiler
 
 
 def watcher_name(*columns: str) -> str:
@@ -44,7 +42,7 @@ class ScoreSums:
         distinct, places = coded(keys)
         summed = self._sparse if self.predictor.equation.uses_slots(rows.values) else self._dense
         sums = summed(rows, scaled(residuals, rows.weights), places, len(distinct))
-        return Tallies((Tally(distinct, np.bincount(places), sums),))
+        return Tallies((Tally(distinct, counts_of(places, len(distinct)), sums),))
 
     def _keys(self, rows: Rows) -> Array:
         if not self.columns:
@@ -58,12 +56,12 @@ class ScoreSums:
 
     def _dense(self, rows: Rows, residuals: Array, places: Array, size: int) -> Array:
         equation, uncertainty = self.predictor.equation, self.predictor.require_uncertainty("robust errors")
-        basis, is_quick = equation.basis, equation.arithmetic != "extended" and len(rows) >= COMPILED_ROWS
-        if is_quick and basis.terms.plain and not basis.absorbed and basis.layout is None and compiled.is_loaded():
+        if equation.suits_loops(rows):
             from fitline.summary.compiled.scores import scores_by_key
 
-            if type(rows.values) is np.ndarray and rows.values.dtype == np.float64:
-                return scores_by_key(places, rows.values, basis.shifts, residuals.astype(np.float64, copy=False), size)
+            return scores_by_key(
+                places, rows.values, equation.basis.shifts, residuals.astype(np.float64, copy=False), size
+            )
         total, start = None, 0
         for block in equation.blocks(rows):
             terms, own = equation.expand(block.values), slice(start, start + len(block))

@@ -1,9 +1,11 @@
-"""What the sandwiches by time and by group do for each row."""
+"""What the errors by time and by group do for each row."""
 
 import numpy as np
 
 from fitline.summary.compiled.machinery import index, run
 from fitline.support.devices import Array
+
+_TILE = 512
 
 
 def _scatter_scores(keys: Array, values: Array, shifts: Array, factors: Array, table: Array) -> None:
@@ -21,12 +23,30 @@ def scores_by_key(keys: Array, values: Array, shifts: Array, factors: Array, siz
     return table
 
 
-def _accumulate(table: Array) -> None:
-    for row in range(1, len(table)):
-        for place in range(table.shape[1]):
-            table[index(row), index(place)] += table[index(row - 1), index(place)]
+def _own_residuals(keys: Array, values: Array, shifts: Array, coefficients: Array, residuals: Array) -> None:
+    for start in range(0, len(keys), _TILE):
+        rows = range(index(start), index(min(start + _TILE, len(keys))))
+        for row in rows:
+            residuals[row] -= coefficients[0, index(keys[row])]
+        for place in range(len(shifts)):
+            for row in rows:
+                residuals[row] -= (values[row, place] - shifts[place]) * coefficients[place + 1, index(keys[row])]
 
 
-def accumulate(table: Array) -> None:
-    """Add to each row all those before it."""
-    run(_accumulate, (), (table,))
+def own_residuals(keys: Array, values: Array, shifts: Array, coefficients: Array, target: Array) -> Array:
+    """Of each row, under the column of working coefficients that its key names. `target` is shifted, and is reused."""
+    run(_own_residuals, (keys.astype(np.intp, copy=False), values, shifts, coefficients), (target,))
+    return target
+
+
+def _move(scores: Array, sums: Array) -> None:
+    window = len(scores) - len(sums) + 1
+    for row in range(1, len(sums)):
+        for place in range(sums.shape[1]):
+            change = scores[index(row - 1 + window), place] - scores[index(row - 1), place]
+            sums[index(row), place] = sums[index(row - 1), place] + change
+
+
+def move_window(scores: Array, sums: Array) -> None:
+    """From the first window's sums, fill in those of each later one."""
+    run(_move, (), (np.ascontiguousarray(scores), sums))
