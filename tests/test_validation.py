@@ -81,3 +81,19 @@ def test_a_keyed_pass_gives_each_key_its_rows_in_order(random):
     data = resident(Rows(keys[:, None], np.arange(30_000)[:, None], None, range(30_000)), ())
     found = data.reduce(lambda rows: rows.target[:, 0].tolist(), operator.add, by=lambda rows: rows.values[:, 0])
     assert found == {key: np.flatnonzero(keys == key).tolist() for key in (0, 1, 2, 3, 4, 9)}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("key", ["group", "time"])
+def test_the_compiled_loops_give_the_same_held_out_errors(random, monkeypatch, key, weighted):
+    rows = 12_000
+    table = {name: random.normal(5, 2, rows) for name in "aby"} | {"k": random.integers(0, 9000, rows)}
+    options = {key: "k", "features": "a,b", "weights": random.uniform(1, 2, rows) if weighted else None}
+    monkeypatch.setattr("fitline.summary.summarise.COMPILED_CELLS", 1)
+    quick = fitline.fit(table, "y", **options).result
+    monkeypatch.setattr("fitline.summary.summarise.COMPILED_CELLS", 1e18)
+    monkeypatch.setattr("fitline.summary.compiled.is_loaded", lambda: False)
+    plain = fitline.fit(table, "y", **options).result
+    name = "later" if key == "time" else "new_groups"
+    assert quick.metrics[name].figures() == pytest.approx(plain.metrics[name].figures(), rel=1e-9)
+    assert quick.coefficients[1].std_error == pytest.approx(plain.coefficients[1].std_error, rel=1e-10)

@@ -34,14 +34,16 @@ class Sums:
         chosen = np.arange(0, len(keys) - stride + 1, stride)
         if stride > 1:
             chosen += (scrambled(chosen, 0) % np.uint64(stride)).astype(np.intp)
-        seen = distinct(keys[chosen][~np.isnan(keys[chosen])])
+        own = keys.take(chosen)
+        seen = distinct(own[own == own])
         if len(chosen) < _ROWS_PER_KEY * len(seen):
             chosen = np.flatnonzero(keys <= _last_of_first(seen))
-            seen = distinct(keys[chosen])
-        chosen = chosen[keys[chosen] <= _last_of_first(seen)]
+            seen = distinct(own := keys.take(chosen))
+        is_first = own <= _last_of_first(seen)
+        own, chosen = own[is_first], chosen[is_first]
         residuals, target = (to_host(each)[chosen] for each in (fitted.weighted, fitted.rows.target[:, 0]))
         target = target.astype(np.float64) - shift
-        return Sums(Tally.of(keys[chosen], [residuals, residuals**2, target, target**2]))
+        return Sums(Tally.of(own, [residuals, residuals**2, target, target**2]))
 
     def __add__(self, later: "Sums") -> "Sums":
         if len(self.tally) == KEYS and (later.tally.keys[:1] > self.tally.keys[-1]).all():

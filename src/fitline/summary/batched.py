@@ -6,7 +6,7 @@ from operator import add
 
 import numpy as np
 
-from fitline.support.devices import Array
+from fitline.support.devices import Array, written_zeros
 from fitline.support.extended import Extended, Real, Slices, like, rounded
 from fitline.terms.rows import all_finite
 
@@ -34,7 +34,7 @@ def long_run(width: int) -> int:
 
 
 def no_sums(like_this: Real, fits: int, width: int) -> Real:
-    return like(like_this, np.zeros((fits, len(pairs_of(width)[0]))))
+    return like(like_this, written_zeros((fits, len(pairs_of(width)[0]))))
 
 
 def of_all(working: Real) -> Real:
@@ -152,7 +152,7 @@ class GroupSums:
     def _table(self, like_this: Real, length: int) -> Real:
         if self.sums is None:
             self.sums, self.rows = (
-                like(like_this, np.zeros((len(self.span or ()), length))),
+                like(like_this, written_zeros((len(self.span or ()), length))),
                 np.zeros(len(self.span or ()), np.int64),
             )
         return self.sums

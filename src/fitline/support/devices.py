@@ -110,3 +110,8 @@ def with_all_digits(array: Array, source: Any) -> Array:
         source = source.astype(object).to_numpy(na_value=np.nan)
     objects = np.array(source.to_pylist() if hasattr(source, "to_pylist") else source, dtype=object)
     return objects.astype(np.longdouble) if any(isinstance(each, Integral) for each in objects.flat) else array
+
+
+def written_zeros(shape: tuple[int, ...]) -> Array:
+    """For sums. The system maps a fresh page of `np.zeros` twice if it is read before it is written."""
+    return np.full(shape, 0.0)

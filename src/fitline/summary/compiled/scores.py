@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitline.summary.compiled.machinery import index, run
-from fitline.support.devices import Array
+from fitline.support.devices import Array, written_zeros
 
 _TILE = 512
 
@@ -18,7 +18,7 @@ def _scatter_scores(keys: Array, values: Array, shifts: Array, factors: Array, t
 
 def scores_by_key(keys: Array, values: Array, shifts: Array, factors: Array, size: int) -> Array:
     """For each key, the sum of its rows' constant and shifted values, each row times its factor."""
-    table = np.zeros((size, len(shifts) + 1))
+    table = written_zeros((size, len(shifts) + 1))
     run(_scatter_scores, (keys.astype(np.intp, copy=False), values, shifts, factors), (table,))
     return table
 

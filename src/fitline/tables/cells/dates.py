@@ -62,15 +62,20 @@ DATE = _any_of(*_BY_ORDER["dmy"], _BY_ORDER["ymd"][0], *_IN_ANY_ORDER)
 YEAR_AT_EITHER_END = _any_of(*_BY_ORDER["ymd"])
 
 
+_RUN = 16_384  # dates whose arithmetic stays in the cache
+
+
 def to_days(array: Any) -> Floats:
     """Arrow dates and timestamps as days since 1970-01-01 in UTC, and durations as days."""
     if pa.types.is_date32(array.type):
         return to_numpy(array.view(pa.int32())).astype(np.float64)
     per_day = _PER_DAY[getattr(array.type, "unit", "ms")]
     ticks = to_numpy(array.view(pa.int64()), 0)
-    days = ticks // per_day  # several times quicker than divmod
-    values: Floats = (ticks - days * per_day) / per_day
-    values += days
+    values: Floats = np.empty(len(ticks))
+    for start in range(0, len(ticks), _RUN):
+        own = ticks[start : start + _RUN]
+        days = own // per_day  # several times quicker than divmod
+        np.add((own - days * per_day) / per_day, days, out=values[start : start + _RUN])
     if array.null_count:
         values[to_mask(array.is_null())] = np.nan
     return values
