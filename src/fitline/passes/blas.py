@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -98,6 +98,12 @@ def at_most(threads: int) -> Iterator[None]:
 
 def single_threaded() -> AbstractContextManager[None]:
     return at_most(1)
+
+
+def single_threaded_for(size: int) -> AbstractContextManager[None]:
+    """For work on a square matrix. BLAS's threads go on spinning after a call, which at these sizes costs the next pass
+    more than they save. Below them it uses one thread anyway."""
+    return single_threaded() if 48 < size <= 1200 else nullcontext()
 
 
 def hold_worker() -> None:

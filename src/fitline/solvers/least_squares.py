@@ -1,7 +1,6 @@
 """Least squares: solve the summary, estimate the digits lost, and redo the pass more precisely if they matter."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,8 +46,7 @@ class LeastSquares(Solver):
             added[terms, terms] = self.ridge(summary)
             is_extended = summary.precision is Precision.EXTENDED
             penalised = replace(summary, sums=(Extended.of(summary.sums) if is_extended else summary.gram) + added)
-        # BLAS's threads go on spinning after a call. At these sizes that costs the next pass more than they save.
-        with blas.single_threaded() if 48 < summary.size <= 1200 else nullcontext(), np.errstate(all="ignore"):
+        with blas.single_threaded_for(summary.size), np.errstate(all="ignore"):
             solution = self._quickly(basis, penalised)
             if solution is None and summary.precision is Precision.EXTENDED:
                 solution = self._thoroughly(data, basis, penalised)

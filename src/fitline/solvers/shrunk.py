@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.passes import blas
 from fitline.solvers.equation import Equation
 from fitline.solvers.log_link import LogLink, working_target
 from fitline.solvers.solution import Solution, Solver, candidates, raw_basis
@@ -32,6 +33,10 @@ class Shrunk(Solver):
         return raw_basis(terms, preview, intercept)
 
     def solve(self, data: Dataset, basis: Basis, summary: Summary | None = None) -> Solution:
+        with blas.single_threaded_for(len(basis.terms)):
+            return self._solve(data, basis, summary)
+
+    def _solve(self, data: Dataset, basis: Basis, summary: Summary | None) -> Solution:
         summary = summary or summarise(data, basis, Precision.DOUBLE)
         coefficients = self.coefficients(summary)
         if self.link:
