@@ -39,11 +39,13 @@ class Curve(Expression):
 
     def partial(self, place: int, *arguments: Any) -> Any:
         """At a knot, the mean of the slopes on its two sides."""
-        x, frequencies = to_host(arguments[0]), np.pi * np.arange(1, self.width + 1)[:, None]
-        slopes = np.pad(np.diff(self.positions) / np.diff(self.knots), 1)
-        slope = (slopes[np.searchsorted(self.knots, x, "left")] + slopes[np.searchsorted(self.knots, x, "right")]) / 2
-        sines = np.sin(frequencies * np.interp(x, self.knots, self.positions))
-        return beside(arguments[0], (-frequencies * slope * sines).T)
+        x, slopes = to_host(arguments[0]), np.pad(np.diff(self.positions) / np.diff(self.knots), 1)
+        below = np.searchsorted(self.knots, x)
+        above = below + (np.append(self.knots, np.nan).take(below) == x)
+        slope, angles = (slopes.take(below) + slopes.take(above)) / 2, np.pi * np.interp(x, self.knots, self.positions)
+        sines = _recurring(np.cos(angles), 0.0, np.sin(angles) * slope, self.width)
+        sines *= -np.pi * np.arange(1, self.width + 1)[:, None]
+        return beside(arguments[0], sines.T)
 
     def sql(self, *arguments: str) -> str:
         return self.sql_of_parts(np.ones(1), self.sql_shared(*arguments))
@@ -65,9 +67,14 @@ class Curve(Expression):
 
 
 def waves(first: Array, count: int) -> Array:
-    """From cos t, a row for each of cos t, cos 2t, ..., by Chebyshev's recurrence."""
-    found, twice = np.empty((count + 1, len(first))), 2 * first
-    found[0], found[1] = 1.0, first
+    """From cos t, a row for each of cos t, cos 2t, ..."""
+    return _recurring(first, 1.0, first, count)
+
+
+def _recurring(cosine: Array, zeroth: float, first: Array, count: int) -> Array:
+    """By Chebyshev's recurrence, which the sines of an angle's multiples obey as its cosines do."""
+    found, twice = np.empty((count + 1, len(first))), 2 * cosine
+    found[0], found[1] = zeroth, first
     for wave in range(2, count + 1):
         np.multiply(twice, found[wave - 1], out=found[wave])
         found[wave] -= found[wave - 2]

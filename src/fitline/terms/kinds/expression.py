@@ -180,7 +180,10 @@ def derivative(expression: Expression, column: str, value_of: Callable[[Expressi
             inner = derivative(argument, column, value_of)
             outer = expression.partial(place, *arguments)
             is_matrix = not isinstance(outer, float) and outer.ndim == 2 and not isinstance(inner, float)
-            total = total + outer * (inner[:, None] if is_matrix else inner)
+            addend = (
+                outer if isinstance(inner, float) and inner == 1 else outer * (inner[:, None] if is_matrix else inner)
+            )
+            total = addend if isinstance(total, float) and total == 0 else total + addend
     return total
 
 
