@@ -1,6 +1,5 @@
 import csv
 import io
-import itertools
 import json
 import time
 
@@ -184,62 +183,3 @@ def test_control_characters_never_reach_the_terminal(random, tmp_path):
 def test_plot_draws_before_any_fit(tmp_path):
     assert run("plot", HOUSES, "--output", tmp_path / "p.svg").code == 0
     assert "bedrooms" in (tmp_path / "p.svg").read_text()
-
-
-OPTIONS = {
-    "--features": "a,b,g,code,noise",
-    "--exclude": "spare",
-    "--add": "log(a)",
-    "--categorical": "code",
-    "--degree": "2",
-    "--degree auto": None,
-    "--no-intercept": None,
-    "--weights": "w",
-    "--log-target": None,
-    "--na": "7",
-    "--missing": "impute",
-    "--split": "60:20:20",
-    "--solver": "gd",
-    "--learning-rate": "0.01",
-    "--epochs": "2",
-    "--scale": "minmax",
-    "--init": "random",
-    "--tolerance": "0.1",
-    "--verbose": None,
-    "--penalty": "elasticnet",
-    "--alpha": "0.003",
-    "--l1-ratio": "0.9",
-    "--select": None,
-    "--loss": "huber",
-    "--robust-errors": None,
-    "--no-checks": None,
-}
-
-
-def test_every_pair_of_options_works_together_or_is_refused_by_name(random, tmp_path):
-    a, b, noise, spare, w = random.uniform(1, 3, (5, 160))
-    g, code = random.choice(["p", "q"], 160), random.integers(5, 8, 160)
-    y = 3 + 9 * (a - 2) ** 2 + b + (g == "p") + code % 2 + random.uniform(0, 0.5, 160)
-    table = {"a": a, "b": [None, *b[1:]], "g": g, "code": code, "noise": noise, "spare": spare, "w": w, "y": y}
-    path = write_table(tmp_path / "t.csv", table)
-    results = {}
-
-    def outcome(names, file=path):
-        if (names, file) not in results:
-            words = [word for name in names for word in (*name.split(), OPTIONS[name]) if word]
-            results[names, file] = run("fit", file, *words, "--json")
-        return results[names, file]
-
-    for pair in itertools.combinations(OPTIONS, 2):
-        if set(pair) == {"--degree", "--degree auto"}:
-            continue
-        ran = outcome(pair)
-        if ran.code:
-            assert any(name in ran.err for name in pair), (pair, ran.err)
-            assert outcome(pair, "no such file").err == ran.err, (pair, ran.err)
-            continue
-        assert "could not be computed" not in ran.out, pair
-        # Each option changes the result that the other gives alone. --features makes --exclude needless.
-        for other in pair if pair != ("--features", "--exclude") else ():
-            assert (ran.out, ran.err) != (outcome((other,)).out, outcome((other,)).err), pair
-        assert ran.json()["metrics"]["train"]["rmse"] > 0

@@ -113,6 +113,40 @@ def test_few_groups_get_the_jackknife(panel, levels, way):
     assert_allclose(model.covariance()[np.ix_(places, places)], moves.T @ moves * 6 / 7, rtol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("formula", "key", "options", "known"),
+    [
+        ("y ~ C(region)", "region", {}, []),
+        ("y ~ a + C(region)", "region", {}, ["a"]),
+        ("y ~ a + C(region)", "region", {"errors": "cr1", "weights": "w"}, ["a"]),
+        ("y ~ a + C(region)", "region", {"loss": "huber"}, ["a"]),
+        ("y ~ a + C(plant)", "firm", {}, ["a"]),
+        ("y ~ a + C(year)", "firm,year", {}, ["a"]),
+        ("y ~ a + b*C(region) | year", "region", {}, ["a"]),
+        ("y ~ a + treated", "firm", {}, ["(intercept)", "a"]),
+        ("y ~ a + treated | firm + year", "firm", {}, ["a"]),
+        ("y ~ a + C(year)", None, {"time": "year"}, ["a"]),
+        ("y ~ a + region + I(region**2) + I(region**3) + I(region**4)", "region", {}, None),
+    ],
+)
+def test_what_rests_on_one_group_or_time_has_no_error(panel, small_parts, tmp_path, formula, key, options, known):
+    rows = panel.assign(treated=1.0 * ((panel["firm"] == 4) & (panel["year"] > 20)))
+    fit(rows, formula, **options, **({"group": key.split(",")} if key else {})).save(tmp_path / "m.json")
+    model = fitline.load(tmp_path / "m.json")
+    result, is_known = model.result, np.isin(terms(model), terms(model) if known is None else known)
+    for figures in (*(column(model, name) for name in ("std_error", "t", "p", "low")), model.covariance().diagonal()):
+        assert np.isfinite(figures).tolist() == is_known.tolist()
+    assert ("rests on one" in " ".join(str(model).split())) == (known is not None)
+    if known is not None:
+        assert {each.column for each in result.importance if each.p is not None} == set(known) - {"(intercept)"}
+        assert not [each for each in result.effects if each.level and each.std_error is not None]
+        with pytest.raises(FitlineError, match="only one of those"):
+            model.test(terms(model)[-1])
+        with pytest.raises(FitlineError, match="one group or time"):
+            model.predict_interval(rows[:3], "confidence")
+    assert np.isfinite(model.predict_interval(rows[:3])).all()
+
+
 @pytest.mark.parametrize("formula", ["y ~ a + b", "y ~ a + b + C(firm)"])
 def test_rows_of_one_time_are_summed_and_many_levels_change_nothing(panel, small_parts, formula):
     ordered = panel.sort_values("year")

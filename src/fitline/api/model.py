@@ -112,7 +112,7 @@ class Model:
         return NewRows.open(self._fitted, rows, ReadOptions.of(reading), missing=_checked(missing)).notes()
 
     def evaluate(self, rows: Any, y: Any = None, **reading: Any) -> dict[str, Any]:
-        """`rows`, `mae`, `mse`, `rmse` and `r2` on these rows, and `left_out`: the number that have no prediction."""
+        """`rows`, `mae`, `mse`, `rmse` and `r2` on these rows, and `left_out`: how many have no sound prediction."""
         return self._open(rows, y, reading, as_fitted=False).metrics()[0].figures()
 
     def influence(self, rows: Any, y: Any = None, **reading: Any) -> dict[str, Array]:

@@ -118,7 +118,7 @@ class Case:
             raise NotApplicableError("The fit is exact, so its residuals are only rounding.")
         if not summary.total_squares() + self.solution.absorbed_squares:
             raise NotApplicableError("The target is constant.")
-        if self.solution.shortfall**2 * summary.total_squares() > 0.01 * self.solution.rss[0]:
+        if self.solution.is_unfinished:
             raise NotApplicableError(
                 "Descent stopped short of the optimum, so the residuals hold what it has yet to fit."
             )

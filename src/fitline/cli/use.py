@@ -147,9 +147,11 @@ def evaluate(
     with progress_bar():
         metrics, counts = NewRows.open(storage.load(model), files, ReadOptions.of(reading), with_target=True).metrics()
     print_json(metrics.figures()) if as_json else print("\n".join(metrics_table({"these rows": metrics})))
-    if metrics.left_out:
+    if dropped := sum(counts.read) - sum(counts.used):
         columns = f", in {tallied(counts.missing)}" if counts.missing else ""
-        note(f"Dropped {counted(metrics.left_out, 'row')} with a missing value, a new level or a weight of 0{columns}.")
+        note(f"Dropped {counted(dropped, 'row')} with a missing value, a new level or a weight of 0{columns}.")
+    if arbitrary := metrics.left_out - dropped:
+        note(f"Left out {counted(arbitrary, 'row')} whose prediction is arbitrary. `fitline predict --notes` says why.")
 
 
 @shared.taking(shared.READ_OPTIONS)

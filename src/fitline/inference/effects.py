@@ -122,7 +122,7 @@ class _Estimator:
             gradient[size + self.averaging.weightings[number]] = 1.0
         else:
             gradient[size + PREDICTED] = fitted[0] or 0.0
-        return self._inferred(value, gradient, self.predictor.smearing), _percentages(fitted)
+        return self._in_own_units(value, gradient, fitted), _percentages(fitted)
 
     def of_switch(self, switch: Switch) -> Iterator[Effect]:
         (reference, base), *others = switch.levels.items()
@@ -139,7 +139,7 @@ class _Estimator:
             own = _UNKNOWN if self.is_log else fitted
             if mean_at_reference and fitted[0] is not None and (mean := self._mean_at(switch, level)):
                 change = _less(mean[1], mean_at_reference[1])
-                own = self._inferred(mean[0] - mean_at_reference[0], change, self.predictor.smearing)
+                own = self._in_own_units(mean[0] - mean_at_reference[0], change, fitted)
             percent = _percentages(fitted) if self.is_log else ()
             yield Effect(switch.name, level, *own, reference, None, None, *percent)
 
@@ -181,7 +181,19 @@ class _Estimator:
         return sum(self.coefficients[place] * each for place, each in gradient.items())
 
     def _linear(self, gradient: Gradient) -> Inferred:
-        return self._inferred(self._value(gradient), gradient, 1.0)
+        value = self._value(gradient)
+        if self.uncertainty and self.uncertainty.is_unknown(self._whitened(gradient))[0]:
+            return defined(value), None, None, None, None
+        return self._inferred(value, gradient, 1.0)
+
+    def _in_own_units(self, value: float, gradient: Gradient, fitted: Inferred) -> Inferred:
+        """Under a log target. It has an error only if the effect on the logarithm has one."""
+        if fitted[1] is None:
+            return defined(value * self.predictor.smearing), None, None, None, None
+        return self._inferred(value, gradient, self.predictor.smearing)
+
+    def _whitened(self, gradient: Gradient) -> Array:
+        return np.asarray(np.array(list(gradient.values())) @ self.whitener[list(gradient)])[:, None]
 
     def _inferred(self, value: float, gradient: Gradient, scale: float) -> Inferred:
         estimate = defined(value * scale)
@@ -189,8 +201,7 @@ class _Estimator:
             return estimate, None, None, None, None
         from scipy.special import stdtr
 
-        whitened = np.array(list(gradient.values())) @ self.whitener[list(gradient)]
-        error = scale * math.sqrt(self.uncertainty.squared_norms(whitened[:, None])[0])
+        error = scale * math.sqrt(self.uncertainty.squared_norms(self._whitened(gradient))[0])
         margin = self.uncertainty.quantile(0.95) * error
         p = defined(2 * stdtr(self.uncertainty.df_of_tests, -abs(estimate) / error)) if error > 0 else None
         return estimate, defined(error), defined(estimate - margin), defined(estimate + margin), p

@@ -89,7 +89,7 @@ def _chances(
         if uncertainty.kind == "classical":
             statistics = costs / sizes / uncertainty.variance
         else:
-            statistics = slopes[firsts] ** 2 / uncertainty.squared_norms(whitener[firsts].T)
+            statistics = slopes[firsts] ** 2 / uncertainty.variances(whitener[firsts].T)
             for place, own in enumerate(groups.values()):
                 if len(own) > 1:
                     test = wald(uncertainty, whitener[own], slopes[own])

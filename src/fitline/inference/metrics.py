@@ -1,11 +1,11 @@
 """Errors in the target's own units. With weights, every mean is a weighted mean."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitline.support.devices import AnyArray, Array, namespace, to_host
+from fitline.support.devices import AnyArray, Array, beside, namespace, to_host
 from fitline.terms.rows import Rows, weights_of
 
 
@@ -38,6 +38,11 @@ def defined(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
+def blanked(residuals: AnyArray, mask: Array) -> AnyArray:
+    """With NaN for these rows, which leaves them out of the errors."""
+    return namespace(residuals).where(beside(residuals, mask), math.nan, residuals) if mask.any() else residuals
+
+
 def in_own_units(logarithms: AnyArray, residuals: AnyArray, smearing: AnyArray) -> AnyArray:
     """The errors of the predictions, from a log target and its residuals."""
     xp = namespace(residuals)
@@ -54,6 +59,7 @@ class Errors:
     squared: float = 0.0
     mean: float = 0.0  # of the target
     total: float = 0.0  # its squares about that mean
+    left_out: int = 0  # rows whose error is NaN
 
     @staticmethod
     def of(rows: Rows, residuals: AnyArray, smearing: AnyArray | None = None) -> "Errors":
@@ -68,18 +74,19 @@ class Errors:
                 known = ~xp.isnan(residuals)
                 target, weights, residuals = target[known], weights[known], residuals[known]
             if not len(target):
-                return Errors()
+                return Errors(left_out=len(rows))
             moved = target - target[0]
             weight = xp.sum(weights)
             mean = weights @ moved / weight
             moved -= mean
             sums = [weight, weights @ xp.abs(residuals), weights @ residuals**2, mean + target[0], weights @ moved**2]
         values: Array = to_host(xp.stack(sums))
-        return Errors(len(target), *values.tolist())
+        weight, absolute, squared, mean, total = values.tolist()
+        return Errors(len(target), weight, absolute, squared, mean, total, len(rows) - len(target))
 
     def __add__(self, other: "Errors") -> "Errors":
         if not self.rows or not other.rows:
-            return self if self.rows else other
+            return replace(self if self.rows else other, left_out=self.left_out + other.left_out)
         weight, gap = self.weight + other.weight, other.mean - self.mean
         return Errors(
             self.rows + other.rows,
@@ -88,7 +95,9 @@ class Errors:
             self.squared + other.squared,
             self.mean + gap * other.weight / weight,
             self.total + other.total + gap * gap * self.weight * (other.weight / weight),
+            self.left_out + other.left_out,
         )
 
     def metrics(self) -> Metrics:
-        return Metrics.of(self.rows, self.weight, self.absolute, self.squared, self.total)
+        found = Metrics.of(self.rows, self.weight, self.absolute, self.squared, self.total)
+        return replace(found, left_out=self.left_out)

@@ -64,27 +64,34 @@ class Predictor:
     def default_method(self, kind: str = "prediction") -> str | None:
         """That of this kind of interval. None where the model has none."""
         is_classical = self.uncertainty is not None and self.uncertainty.df >= 1
-        if kind == "confidence" and self._pools_levels:
+        if kind == "confidence" and self._against_confidence:
             return None
         if kind == "prediction" and self.calibration and (self.prefers_calibration or not is_classical):
             return "calibrated"
         return "classical" if is_classical else None
 
     @property
-    def _pools_levels(self) -> bool:
-        """Whether the slopes have a robust covariance, which the absorbed levels' effects have not."""
-        return bool(self.equation.basis.absorbed and self.uncertainty and self.uncertainty.root.ndim)
+    def _against_confidence(self) -> str:
+        """Why a robust covariance does not cover a row's mean. Empty if it does."""
+        if self.uncertainty and self.uncertainty.confined is not None:
+            return (
+                "some of its coefficients rest on one group or time alone, and so have no standard errors. Leave those "
+                "terms out, or use --errors classical."
+            )
+        if self.uncertainty and self.uncertainty.root.ndim and self.equation.basis.absorbed:
+            return (
+                "its standard errors are robust for the slopes, but not for the absorbed levels. List the levels, "
+                "with --categorical in place of --absorb."
+            )
+        return ""
 
     def interval_method(self, kind: str, method: str) -> str:
         """The method that `method`, which may be "auto", stands for. Raises if the model has no such interval."""
         if method == "auto":
             is_held_out = kind == "prediction" and self.uncertainty is None
             method = self.default_method(kind) or ("calibrated" if is_held_out else "classical")
-        if kind == "confidence" and self._pools_levels:
-            raise FitlineError(
-                "This model has no confidence intervals for a row's mean: its standard errors are robust for the "
-                "slopes, but not for the absorbed levels. List the levels, with --categorical in place of --absorb."
-            )
+        if kind == "confidence" and self._against_confidence:
+            raise FitlineError(f"This model has no confidence intervals for a row's mean: {self._against_confidence}")
         if method == "classical":
             self.require_uncertainty("confidence intervals" if kind == "confidence" else "classical intervals")
         elif kind == "confidence":

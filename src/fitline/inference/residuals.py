@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.inference.metrics import Errors
+from fitline.inference.metrics import Errors, blanked
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored
 from fitline.support.devices import Array
@@ -17,6 +17,7 @@ from fitline.terms.splits import FOLDS, PART_NAMES, TRAIN, scrambled
 
 # Takes a part's used rows, then those of them that were fitted. What it returns is merged with `+`, in order.
 Watcher = Callable[[Scored, Scored], Any]
+Mask = Callable[[Rows], Array]
 
 
 def watch(data: Dataset, predictor: Predictor, watchers: Mapping[str, Watcher], *, leverage: bool) -> dict[str, Any]:
@@ -36,15 +37,16 @@ def _part(scored: Scored, part: int) -> Scored:
     return scored if chosen is None or len(chosen) == len(scored) else scored.take(chosen)
 
 
-def errors_of(predictor: Predictor, scored: Scored) -> Errors:
-    return Errors.of(scored.rows, scored.residuals, predictor.smearing if predictor.encoding.log_target else None)
+def errors_of(predictor: Predictor, scored: Scored, unscored: Mask | None = None) -> Errors:
+    residuals = blanked(scored.residuals, unscored(scored.rows)) if unscored and len(scored) else scored.residuals
+    return Errors.of(scored.rows, residuals, predictor.smearing if predictor.encoding.log_target else None)
 
 
-def error_watchers(data: Dataset, predictor: Predictor) -> dict[str, Watcher]:
-    """One for each part of the split."""
+def error_watchers(data: Dataset, predictor: Predictor, unscored: Mask | None = None) -> dict[str, Watcher]:
+    """One for each part of the split. `unscored` picks the held-out rows that do not count."""
 
     def errors(part: int, scored: Scored, fitted: Scored) -> Errors:
-        return errors_of(predictor, fitted if part == TRAIN else _part(scored, part))
+        return errors_of(predictor, fitted) if part == TRAIN else errors_of(predictor, _part(scored, part), unscored)
 
     parts = [part for part, size in enumerate(data.split.sizes) if size] if data.split else [TRAIN]
     return {PART_NAMES[part]: partial(errors, part) for part in parts}

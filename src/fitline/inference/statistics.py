@@ -82,7 +82,7 @@ def coefficient_table(solution: Solution, names: list[str], uncertainty: Uncerta
 def standard_errors(solution: Solution, uncertainty: Uncertainty) -> Array:
     """Of the coefficients that were kept."""
     raw = rounded(solution.basis.to_raw(solution.whitener))[solution.kept]
-    return np.asarray(np.sqrt(uncertainty.squared_norms(raw.T)))
+    return np.asarray(np.sqrt(uncertainty.variances(raw.T)))
 
 
 def total_squares(solution: Solution) -> float:
@@ -96,6 +96,13 @@ def statistics(solution: Solution, uncertainty: Uncertainty | None) -> Statistic
     found = _of_whole_model(solution)
     if uncertainty and uncertainty.df >= 1:
         found = replace(found, errors=uncertainty.kind, df_tests=uncertainty.df_of_tests, lags=uncertainty.lags)
+        if uncertainty.confined is not None:
+            key = "group" if uncertainty.clusters else "time"
+            reason = (
+                f"A coefficient that rests on one {key} alone, as that of a term which is 0 in every other does, has "
+                f"no standard error: the errors come from how the {key}s differ, and it fits that {key} exactly."
+            )
+            found = replace(found, undefined=f"{found.undefined} {reason}" if found.undefined else reason)
     if solution.basis.absorbed and (within := solution.summary.total_squares()):
         return replace(found, within_r2=max(1 - float(solution.rss[0]) / within, 0.0))
     return found

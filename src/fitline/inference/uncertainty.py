@@ -8,6 +8,8 @@ from fitline.support.devices import AnyArray, Array, beside, namespace
 from fitline.support.extended import Extended, Real, moved_beside, rounded, scaled_product, unit_scales
 from fitline.terms.slots import Slotted, SlottedProduct
 
+_ROUNDING = 1e-6  # a smaller part than this of an estimate is not real
+
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
@@ -22,6 +24,8 @@ class Uncertainty:
     test_df: float | None = None  # of t and F, where the covariance rests on fewer groups or times than `df`
     lags: int | None = None
     clusters: tuple[int, ...] = ()  # how many groups each way has
+    # Orthonormal columns: combinations of terms that are 0 outside one group or time, whose variance the root lacks.
+    confined: Array | None = None
 
     @property
     def df_of_tests(self) -> float:
@@ -41,6 +45,17 @@ class Uncertainty:
         xp = namespace(whitened)
         scaled = beside(whitened, self.root).T @ whitened if self.root.ndim else whitened * float(self.root)
         return xp.einsum("ij,ij->j", scaled, scaled)
+
+    def is_unknown(self, whitened: Array) -> Array:
+        """For each column, whether the estimate that it stands for rests in part on one group or time alone."""
+        if self.confined is None:
+            return np.zeros(whitened.shape[1], dtype=bool)
+        parts = np.linalg.norm(self.confined.T @ whitened, axis=0)
+        return np.asarray(parts > _ROUNDING * np.linalg.norm(whitened, axis=0))
+
+    def variances(self, whitened: Array) -> Array:
+        """As `squared_norms`, with NaN for those that are unknown."""
+        return np.where(self.is_unknown(whitened), np.nan, self.squared_norms(whitened))
 
     def quantile(self, level: float, *, of_new_row: bool = False) -> float:
         """A new row's interval rests mostly on the residual variance, which has all the degrees of freedom."""

@@ -26,6 +26,8 @@ def wald(uncertainty: Uncertainty, combinations: Array, gaps: Array) -> JointTes
     count, root = len(gaps), uncertainty.root
     if (uncertainty.clusters and count >= min(uncertainty.clusters)) or not np.abs(root).max() > 0:
         return None
+    if uncertainty.is_unknown(combinations.T).any():
+        return None
     directions, triangle = np.linalg.qr(combinations.T)
     standardised = np.linalg.solve(triangle.T, gaps)
     if not root.ndim:

@@ -54,10 +54,7 @@ class _Cells:
 def on_rows(predictor: Predictor, encoding: Encoding, rows: Rows, block: Block | None = None) -> list[Note]:
     """`encoding` is the one that made the rows."""
     cells, extent = _Cells(encoding, rows, block), predictor.extent.value
-    notes = list(_on_absorbed_levels(cells, predictor))
-    for identities in predictor.identities:
-        for cause, among in _broken(cells, identities):
-            notes.append(Note(cause, cells.in_block(_unnoted(cells, among, notes))))
+    notes = _on_dependencies(cells, predictor)
     if extent.limits:
         notes += _on_limits(cells, extent.limits)
     if (mixes := extent.mixes) is not None:
@@ -70,6 +67,22 @@ def on_rows(predictor: Predictor, encoding: Encoding, rows: Rows, block: Block |
                 cells.note(cause, _unnoted(cells, among, notes), lambda row: _held(encoding, row, mixes.at_odds(row)))
             )
     return [note for note in notes if len(note.places)]
+
+
+def are_arbitrary(predictor: Predictor, encoding: Encoding, rows: Rows) -> Array:
+    """A mask of the rows for which the fit implies no prediction."""
+    cells = _Cells(encoding, rows, None)
+    if not (notes := _on_dependencies(cells, predictor)):
+        return np.zeros(len(rows), dtype=bool)
+    return np.isin(cells.in_block(np.arange(len(rows))), np.concatenate([note.places for note in notes]))
+
+
+def _on_dependencies(cells: _Cells, predictor: Predictor) -> list[Note]:
+    notes = list(_on_absorbed_levels(cells, predictor))
+    for identities in predictor.identities:
+        for cause, among in _broken(cells, identities):
+            notes.append(Note(cause, cells.in_block(_unnoted(cells, among, notes))))
+    return notes
 
 
 def _unnoted(cells: _Cells, among: Array, notes: Sequence[Note]) -> Array:

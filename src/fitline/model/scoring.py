@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
-from fitline.inference.residuals import Sampler, errors_of, watch
+from fitline.inference.residuals import Sampler, Watcher, errors_of, watch
 from fitline.inference.scored import joined_scores
 from fitline.model import outside
 from fitline.model.matching import Matched, Scorer, open_new
@@ -81,11 +81,12 @@ class NewRows(Matched):
 
     def metrics(self) -> tuple[Metrics, Counts]:
         predictor = self.fitted.predictor
+        unscored = partial(outside.are_arbitrary, predictor, self.encoding)
+        watchers: dict[str, Watcher] = {"errors": lambda scored, _: errors_of(predictor, scored, unscored)}
 
         def job(reader: Reader) -> tuple[Metrics, Counts]:
             data = self._dataset(reader)
-            errors = watch(data, predictor, {"errors": lambda scored, _: errors_of(predictor, scored)}, leverage=False)
-            found: Metrics = errors["errors"].metrics()
+            found: Metrics = watch(data, predictor, watchers, leverage=False)["errors"].metrics()
             return replace(found, left_out=sum(data.counts.read) - found.rows), data.counts
 
         return self.read(job)

@@ -121,6 +121,7 @@ def _written(predictor: Predictor) -> dict[str, Any]:
             "df": uncertainty.df,
             "copies": uncertainty.copies,
             "test_df": uncertainty.test_df,
+            "confined": None if uncertainty.confined is None else uncertainty.confined.tolist(),
         },
     }
 
@@ -141,6 +142,7 @@ def _read(saved: dict[str, Any]) -> Predictor:
             spread["df"],
             spread["copies"],
             test_df=spread["test_df"],
+            confined=None if spread.get("confined") is None else _floats(spread["confined"]),
         ),
         saved["smearing"],
         saved["calibration"] and Deferred.of(Calibration(**_read_arrays(saved["calibration"]))),

@@ -13,8 +13,10 @@ from fitline.support.extended import rounded
 
 
 def covariance(fitted: Fitted) -> Array:
-    root = fitted.predictor.require_uncertainty("covariance").root
-    factor = np.dot(_whitener(fitted)[0], root)
+    """NaN in the row and the column of a coefficient that has no standard error."""
+    uncertainty, whitener = fitted.predictor.require_uncertainty("covariance"), _whitener(fitted)[0]
+    factor = np.dot(whitener, uncertainty.root)
+    factor[uncertainty.is_unknown(whitener.T)] = np.nan
     return np.asarray(factor @ factor.T)
 
 
@@ -34,7 +36,7 @@ def joint_test(fitted: Fitted, hypothesis: str | Iterable[str]) -> JointTest:
         raise FitlineError("The fit is exact, so its coefficients have no error to test against.")
     raise FitlineError(
         f"The hypothesis has {counted(len(matrix), 'part')}, and the {result.statistics.errors} errors cannot tell so "
-        "much: they rest on too few groups or times, or a term concerns only one of those. Test fewer terms at once."
+        "much: they rest on too few groups or times, or a term concerns only one of those. Test fewer terms, or others."
     )
 
 

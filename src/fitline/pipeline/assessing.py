@@ -1,7 +1,8 @@
 """Going over the rows again with a solution: its errors, its robust covariance, and what the checks find."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,18 @@ from fitline.inference import residuals
 from fitline.inference.averaging import AVERAGES, Averaging
 from fitline.inference.covariances.heteroscedastic import Heteroscedastic
 from fitline.inference.covariances.kinds import sandwich_of
+from fitline.inference.covariances.sandwich import Sandwich
 from fitline.inference.extent import Extent
+from fitline.inference.held_out import HeldOut
+from fitline.inference.identities import Identities
+from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
 from fitline.inference.ranges import Ranges
+from fitline.inference.residuals import Watcher
 from fitline.inference.scored import Scored, joined_scores
 from fitline.inference.smearing import Smearing
-from fitline.model.result import Fitted, Result
-from fitline.options import Options
+from fitline.model import outside
+from fitline.model.result import Fitted
 from fitline.pipeline import calibrating, standard_errors
 from fitline.pipeline.describing import averaging_of, describe
 from fitline.pipeline.validating import Validated, validated
@@ -27,6 +33,7 @@ from fitline.search import dependence
 from fitline.search.choice import Choice
 from fitline.solvers.solution import Solution
 from fitline.terms.basis import Basis
+from fitline.terms.dataset import Dataset
 from fitline.terms.design import Design
 from fitline.terms.splits import PART_NAMES
 from fitline.validation import leave_one_out
@@ -53,74 +60,135 @@ def _sampler(predictor: Predictor, rows: int, size: int, seed: int) -> residuals
     return residuals.Sampler(rows / size, seed)
 
 
-def assess(design: Design, choice: Choice, solution: Solution, options: Options) -> Fitted:
-    rows, size = solution.summary.rows, checked_rows(solution.basis)
-    predictor = Predictor.of(design.encoding, solution)
+@dataclass(frozen=True)
+class _Fit:
+    """What each step of an assessment starts from."""
+
+    design: Design
+    choice: Choice
+    solution: Solution
+    sandwich: Sandwich | None
+    averaging: Averaging
+
+    @property
+    def has_leave_one_out(self) -> bool:
+        options = self.design.options
+        return options.checks and not (options.split or options.select) and self.solution.inference == "classical"
+
+
+def assess(design: Design, choice: Choice, solution: Solution, identities: tuple[Identities, ...]) -> Fitted:
+    options, predictor = design.options, replace(Predictor.of(design.encoding, solution), identities=identities)
     sandwich = sandwich_of(options.kind_of_errors, design, solution, predictor)
-    averaging = averaging_of(solution, predictor)
-    if not (options.checks or options.split or options.log_target or isinstance(sandwich, Heteroscedastic)):
-        predictor = standard_errors.in_one_pass(design, predictor, sandwich)
-        few = None if design.data.table.distant else Scored.of(predictor, design.data.sample(size // 4))
-        predictor = replace(predictor, extent=Extent.of_fit(design.encoding, solution, few.rows if few else None, None))
-        held_out = calibrating.without_pass(design, choice, solution, few)
-        watched = (
-            residuals.watch(design.data, predictor, averaging.watchers(), leverage=False)
-            if averaging.needs_rows
-            else {}
-        )
-        result, predictor = _described(design, solution, predictor, averaging, watched)
-        fitted = Fitted(result, predictor, sample=few, sampled_from=rows)
-        return calibrating.calibrated(fitted, solution, held_out)
-    closed_form = options.checks and not (options.split or options.select) and solution.inference == "classical"
-    smearing = Smearing.of(design.data, predictor, with_gradient=closed_form) if options.log_target else None
-    if smearing:
+    fit = _Fit(design, choice, solution, sandwich, averaging_of(solution, predictor))
+    if options.checks or options.split or options.log_target or isinstance(sandwich, Heteroscedastic):
+        return _by_residuals(fit, predictor)
+    return _by_sample(fit, predictor)
+
+
+def _by_sample(fit: _Fit, predictor: Predictor) -> Fitted:
+    """With no pass but those that the standard errors or the effects need."""
+    design, solution = fit.design, fit.solution
+    predictor = standard_errors.in_one_pass(design, predictor, fit.sandwich)
+    sample, watched = None, {}
+    if not design.data.table.distant:
+        sample = Scored.of(predictor, design.data.sample(checked_rows(solution.basis) // 4))
+    extent = Extent.of_fit(design.encoding, solution, sample.rows if sample else None, None)
+    if fit.averaging.needs_rows:
+        watched = residuals.watch(design.data, predictor, fit.averaging.watchers(), leverage=False)
+    fitted = replace(_described(fit, replace(predictor, extent=extent), watched), sample=sample)
+    return calibrating.calibrated(fitted, solution, calibrating.without_pass(design, fit.choice, solution, sample))
+
+
+def _by_residuals(fit: _Fit, predictor: Predictor) -> Fitted:
+    options, solution, smearing = fit.design.options, fit.solution, None
+    if options.log_target:
+        smearing = Smearing.of(fit.design.data, predictor, with_gradient=fit.has_leave_one_out)
         predictor = replace(predictor, smearing=smearing.factor)
+    data = dependence.with_suspects(fit.design).data
+    watched = residuals.watch(data, predictor, _watchers(fit, data, predictor, smearing), leverage=True)
 
-    data = dependence.with_suspects(design).data
-    watchers = residuals.error_watchers(data, predictor) | {"sample": _sampler(predictor, rows, size, options.seed)}
-    watchers["held out"] = calibrating.watcher(solution, options.seed)
-    watchers |= standard_errors.watchers(design, sandwich) | dependence.watchers(design, solution)
-    watchers |= averaging.watchers()
-    watchers["ranges"] = lambda _, fitted: Ranges.of(fitted.rows)
-    if closed_form:
-        watchers["leave-one-out"] = leave_one_out.watcher(predictor, smearing, solution.summary.weight)
-    if options.checks:
-        watchers |= checks.watchers(data, solution, predictor)
-    watched = residuals.watch(data, predictor, watchers, leverage=True)
-
-    predictor = standard_errors.applied(design, predictor, sandwich, watched)
-    design = dependence.adopting(design, solution, watched)
-    result, predictor = _described(design, solution, predictor, averaging, watched)
     sample = joined_scores(watched["sample"])
-    keyed = _by_keys(design, choice, solution) if options.checks else {}
+    predictor = standard_errors.applied(fit.design, predictor, fit.sandwich, watched)
+    predictor = replace(predictor, extent=Extent.of_fit(fit.design.encoding, solution, sample.rows, watched["ranges"]))
+    fit = replace(fit, design=dependence.adopting(fit.design, solution, watched))
+    fitted = _described(fit, predictor, watched)
+
+    keyed = _by_keys(fit) if options.checks else {}
+    metrics, held_out = _errors(fit, fitted.predictor, sample, watched, keyed)
+    fitted = replace(fitted, result=replace(fitted.result, metrics=metrics), sample=sample)
+    if options.checks:
+        fitted = _checked(fit, fitted, sample, watched | {"held out": held_out}, data.labels)
+    return _calibrated(fit, fitted, keyed, held_out)
+
+
+def _watchers(fit: _Fit, data: Dataset, predictor: Predictor, smearing: Smearing | None) -> dict[str, Watcher]:
+    design, solution, seed = fit.design, fit.solution, fit.design.options.seed
+    watchers = residuals.error_watchers(data, predictor, _unscored(solution, predictor) if data.split else None)
+    watchers["sample"] = _sampler(predictor, solution.summary.rows, checked_rows(solution.basis), seed)
+    watchers["held out"] = calibrating.watcher(solution, seed)
+    watchers["ranges"] = lambda _, fitted: Ranges.of(fitted.rows)
+    watchers |= standard_errors.watchers(design, fit.sandwich) | dependence.watchers(design, solution)
+    watchers |= fit.averaging.watchers()
+    if fit.has_leave_one_out:
+        watchers["leave-one-out"] = leave_one_out.watcher(predictor, smearing, solution.summary.weight)
+    if design.options.checks:
+        watchers |= checks.watchers(data, solution, predictor)
+    return watchers
+
+
+def _unscored(solution: Solution, predictor: Predictor) -> residuals.Mask:
+    """The held-out rows that `evaluate` would leave out. It does not read a column that has no term."""
+    used = solution.basis.terms.subset(solution.kept[1:]).by_column(predictor.encoding.variables)
+    return partial(outside.are_arbitrary, predictor, predictor.encoding.needing(frozenset(used)))
+
+
+def _errors(
+    fit: _Fit, predictor: Predictor, sample: Scored, watched: Mapping[str, Any], keyed: Mapping[str, Validated]
+) -> tuple[dict[str, Metrics], list[HeldOut]]:
+    """The result's metrics, and the residuals of rows that were held out at random."""
+    options, choice, solution = fit.design.options, fit.choice, fit.solution
     metrics = {name: each.metrics for name, each in keyed.items()}
     metrics |= {name: watched[name].metrics() for name in PART_NAMES if name in watched}
-    predictor = replace(predictor, extent=Extent.of_fit(design.encoding, solution, sample.rows, watched["ranges"]))
     held_out = watched["held out"]
-    if closed_form:
+    if fit.has_leave_one_out:
+        rows = solution.summary.rows
         metrics["cross_validated"] = leave_one_out.metrics(watched["leave-one-out"], predictor, sample, rows)
-    elif options.checks and not options.split and (by_folds := _by_folds(design, choice, solution)):
+    elif options.checks and not options.split and (by_folds := _by_folds(fit)):
         metrics["cross_validated"], held_out = by_folds
     elif not options.split and not calibrating.has_closed_form(solution):
-        held_out = calibrating.by_choice(design, choice)
+        held_out = calibrating.by_choice(fit.design, choice)
     if choice.judged_by in metrics:
         metrics[choice.judged_by] = replace(metrics[choice.judged_by], made_choice=options.makes_choice)
-    result = result.amended(metrics=metrics)
-    if options.checks:
-        watched["held out"] = held_out
-        case = Case(
-            options, solution, predictor, sample, metrics, watched, data.labels, result.dependence, bool(choice.dropped)
-        )
-        result, suspects = result.amended(checks=checks.run(case)), watched["outliers"].scored
-        named = np.setdiff1d(result.named_rows(), sample.rows.numbers)
-        sample = joined_scores([sample, suspects.take(np.flatnonzero(np.isin(suspects.rows.numbers, named)))])
-    fitted = Fitted(result, predictor, sample=sample, sampled_from=rows, marked=result.named_rows())
-    if keyed and _predicts_strangers(design):
-        leading = next(iter(keyed.values()))
-        is_wider = (leading.metrics.rmse or 0.0) > _WIDER * (metrics["train"].rmse or 0.0)
-        is_needed = is_wider and not design.dependence.was_found
-        return calibrating.calibrated(fitted, solution, leading.residuals, dependent=True, is_needed=is_needed)
-    return calibrating.calibrated(fitted, solution, held_out)
+    return metrics, held_out
+
+
+def _checked(fit: _Fit, fitted: Fitted, sample: Scored, watched: dict[str, Any], labels: tuple[str, ...]) -> Fitted:
+    """With the findings, and with the rows that they name added to the sample."""
+    result, options, was_selected = fitted.result, fit.design.options, bool(fit.choice.dropped)
+    case = Case(
+        options,
+        fit.solution,
+        fitted.predictor,
+        sample,
+        result.metrics,
+        watched,
+        labels,
+        result.dependence,
+        was_selected,
+    )
+    result, suspects = replace(result, checks=checks.run(case)), watched["outliers"].scored
+    named = np.setdiff1d(result.named_rows(), sample.rows.numbers)
+    sample = joined_scores([sample, suspects.take(np.flatnonzero(np.isin(suspects.rows.numbers, named)))])
+    return replace(fitted, result=result, sample=sample, marked=result.named_rows())
+
+
+def _calibrated(fit: _Fit, fitted: Fitted, keyed: Mapping[str, Validated], held_out: list[HeldOut]) -> Fitted:
+    if not (keyed and _predicts_strangers(fit.design)):
+        return calibrating.calibrated(fitted, fit.solution, held_out)
+    leading = next(iter(keyed.values()))
+    is_wider = (leading.metrics.rmse or 0.0) > _WIDER * (fitted.result.metrics["train"].rmse or 0.0)
+    is_needed = is_wider and not fit.design.dependence.was_found
+    return calibrating.calibrated(fitted, fit.solution, leading.residuals, dependent=True, is_needed=is_needed)
 
 
 def _predicts_strangers(design: Design) -> bool:
@@ -130,21 +198,21 @@ def _predicts_strangers(design: Design) -> bool:
     return set(design.dependence.columns).isdisjoint([*categories, *keyed])
 
 
-def _described(
-    design: Design, solution: Solution, predictor: Predictor, averaging: Averaging, watched: Mapping[str, Any]
-) -> tuple[Result, Predictor]:
-    fitted = describe(solution, predictor, averaging, watched.get(AVERAGES), sum(design.data.counts.read))
-    return fitted.result.amended(dependence=standard_errors.described(design, solution, predictor)), fitted.predictor
+def _described(fit: _Fit, predictor: Predictor, watched: Mapping[str, Any]) -> Fitted:
+    design, solution = fit.design, fit.solution
+    fitted = describe(solution, predictor, fit.averaging, watched.get(AVERAGES), sum(design.data.counts.read))
+    result = replace(fitted.result, dependence=standard_errors.described(design, solution, predictor))
+    return replace(fitted, result=result, sampled_from=solution.summary.rows)
 
 
-def _by_keys(design: Design, choice: Choice, solution: Solution) -> dict[str, Validated]:
+def _by_keys(fit: _Fit) -> dict[str, Validated]:
     """On later rows and on new groups."""
-    found = {name: validated(design, choice, solution, name) for name in design.dependence.metrics}
+    found = {name: validated(fit.design, fit.choice, fit.solution, name) for name in fit.design.dependence.metrics}
     return {name: each for name, each in found.items() if each}
 
 
-def _by_folds(design: Design, choice: Choice, solution: Solution) -> Validated | None:
+def _by_folds(fit: _Fit) -> Validated | None:
     """Cross-validated error where leave-one-out has no closed form."""
-    if choice.scores is None and solution.inference != "huber" and not design.options.auto:
+    if fit.choice.scores is None and fit.solution.inference != "huber" and not fit.design.options.auto:
         return None
-    return validated(design, choice, solution, "cross_validated")
+    return validated(fit.design, fit.choice, fit.solution, "cross_validated")

@@ -145,5 +145,7 @@ def notes(design: Design, fitted: Fitted, options: Options) -> Iterator[str]:
         yield "On new groups the model does worse than the mean alone: its R² there is below 0."
     elif "later" in poor:
         yield "On later rows the model does worse than the mean of those rows would: its R² there is below 0."
-    if (unseen := fitted.result.metrics.get("cross_validated")) and unseen.left_out:
-        yield f"Leave-one-out omits {counted(unseen.left_out, 'row')} of leverage 1, which the others cannot predict."
+    for name, each in fitted.result.metrics.items():
+        if each.left_out:
+            error, rows = name.replace("_", " "), counted(each.left_out, "row")
+            yield f"The {error} error omits {rows} for which the rows that it is fitted on imply no prediction."

@@ -45,7 +45,7 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
     options = design.options
     solution, dependent, identities = _solve(design, choice)
     design = replace(design, encoding=_with_averages(design, solution))
-    fitted = assess(design, choice, solution, options)
+    fitted = assess(design, choice, solution, identities)
 
     read, used = sum(design.data.counts.read), sum(design.data.counts.used)
     result = fitted.result.amended(
@@ -61,9 +61,8 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
     )
     if built:
         result = result.amended(auto=built.found, importance=built.importance)
-    predictor = replace(fitted.predictor, identities=identities)
     inputs = replace(inputs, habits=dict(design.reader.habits))
-    return replace(fitted, result=result, predictor=predictor, inputs=inputs)
+    return replace(fitted, result=result, inputs=inputs)
 
 
 def _solve(design: Design, choice: Choice) -> tuple[Solution, tuple[LeftOut, ...], tuple[Identities, ...]]:

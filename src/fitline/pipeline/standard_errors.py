@@ -70,7 +70,9 @@ def described(design: Design, solution: Solution, predictor: Predictor) -> Depen
     needed = in_one_pass(design, predictor, sandwich).require_uncertainty("robust errors")
     with np.errstate(all="ignore"):
         ratios = standard_errors(solution, needed) / standard_errors(solution, predictor.uncertainty)
-    of_slopes = ratios[_telling(solution)]
+    of_slopes = ratios[_telling(solution) & ~np.isnan(ratios)]
+    if not len(of_slopes):
+        return dependence
     return replace(dependence, largest_ratio=defined(of_slopes.max()), typical_ratio=defined(np.median(of_slopes)))
 
 

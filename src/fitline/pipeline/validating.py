@@ -11,6 +11,7 @@ from fitline.solvers.solution import Solution
 from fitline.support import limits
 from fitline.terms.design import Design
 from fitline.terms.splits import FOLDS
+from fitline.validation.empty_cells import EmptyCells
 from fitline.validation.rounds import Summaries
 from fitline.validation.scheme import Scheme
 from fitline.validation.scoring import Scores, held_out_errors, score, score_huber, score_least_squares
@@ -29,7 +30,10 @@ def validated(design: Design, choice: Choice, solution: Solution, metric: str) -
     if scores is None and not _can_score(solution, metric):
         return None
     scheme = scheme_of(design, metric, design.options.seed)
-    return Validated(*held_out_errors(scheme, scores or _scores(scheme, choice, solution), design.options.log_target))
+    scores = scores or _scores(scheme, choice, solution)
+    is_shrunk = solution.penalty or design.options.auto  # which decides what the rows do not
+    empty = None if is_shrunk else EmptyCells.of(scheme, solution.basis)
+    return Validated(*held_out_errors(scheme, scores, design.options.log_target, empty))
 
 
 def _can_score(solution: Solution, metric: str) -> bool:

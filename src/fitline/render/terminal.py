@@ -118,11 +118,15 @@ def _degrees(result: Result) -> list[str]:
     return table(("Degree", "terms", "training RMSE", "held-out RMSE"), rows) if rows else []
 
 
+def _interval(low: float | None, high: float | None) -> str:
+    return "-" if low is None else f"{number(low)} to {number(high)}"
+
+
 def _coefficients(result: Result) -> list[str]:
     tested = any(each.std_error is not None for each in result.coefficients)
     shown = listing.entries(result, _MOST_TERMS)
     rows = [
-        (term, number(estimate, 6), number(error), number(t, 3), p_value(p), f"{number(low)} to {number(high)}")
+        (term, number(estimate, 6), number(error), number(t, 3), p_value(p), _interval(low, high))
         for term, estimate, error, t, p, low, high in (each.row for each in shown)
     ]
     width, texts = 6 if tested else 2, {place: each.span for place, each in enumerate(shown) if each.span}

@@ -59,7 +59,7 @@ def adopting(design: Design, solution: Solution, watched: Mapping[str, Any]) -> 
         return design
     seen: dict[KeyColumn, Tally] = {each: watched[_watcher_name(each)].tally for each in design.suspects}
     dependence, keys = design.dependence, tuple(each for each in design.keys if each.is_named)
-    if solution.is_exact or solution.summary.rows < FOLDS:
+    if solution.is_exact or solution.is_unfinished or solution.summary.rows < FOLDS:
         return replace(design.carrying(keys), suspects=())
     if not keys:
         found = [each for role in ("time", "group") if (each := _clearest(design, solution, seen, role))]

@@ -71,6 +71,11 @@ class Solution:
         return bool(self.rss[0] ** 0.5 <= 1e-14 * size)
 
     @property
+    def is_unfinished(self) -> bool:
+        """Whether descent ended so far short that what it has yet to fit shows in the residuals."""
+        return bool(self.shortfall**2 * self.summary.total_squares() > 0.01 * self.rss[0])
+
+    @property
     def absorbed_squares(self) -> float:
         """The part of the target's sum of squares that absorbed levels explain."""
         if self.basis.absorbed is None:

@@ -15,7 +15,7 @@ from fitline.inference.residuals import Watcher
 from fitline.inference.scored import SELF_FITTED, Scored
 from fitline.inference.smearing import Smearing, exponentials
 from fitline.support.devices import AnyArray, Array, beside, namespace, where_true
-from fitline.terms.rows import weights_of
+from fitline.terms.rows import Rows, weights_of
 from fitline.validation.lone_rows import errors_as_new
 
 EXACT_ROWS = 400  # up to these, every pair of rows is visited; past them one row moves the others little
@@ -45,9 +45,20 @@ def watcher(predictor: Predictor, smearing: Smearing | None, weight: float) -> W
 def metrics(watched: Errors, predictor: Predictor, sample: Scored, rows: int) -> Metrics:
     if predictor.encoding.log_target and rows <= EXACT_ROWS:  # so few that the sample holds them all
         whitened = np.hstack([each for _, each in predictor.whitened(sample.rows)])
+        if absorbed := predictor.equation.basis.absorbed:
+            whitened = np.vstack([whitened, _whitened_levels(sample.rows, absorbed.columns)])
         deleted = residuals(predictor, sample, float(weights_of(sample.rows).sum()))
         watched = Errors.of(sample.rows, deleted, smearing_factors(sample, whitened))
     return replace(watched.metrics(), method="leave-one-out", left_out=rows - watched.rows)
+
+
+def _whitened_levels(rows: Rows, columns: tuple[int, ...]) -> Array:
+    """What absorbed categories add to the orthonormal basis of all the training rows."""
+    weights = weights_of(rows)
+    indicators = np.vstack([np.unique(codes)[:, None] == codes for codes in map(rows.values.codes, columns)])
+    centred = indicators - np.average(indicators, weights=weights, axis=1, keepdims=True)
+    _, sizes, axes = np.linalg.svd(centred * np.sqrt(weights), full_matrices=False)
+    return np.asarray(axes[sizes > 1e-9 * np.sqrt(weights.sum())] / np.sqrt(weights))
 
 
 def smearing_factors(fitted: Scored, whitened: Array) -> AnyArray:

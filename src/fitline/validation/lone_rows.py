@@ -10,12 +10,13 @@ from fitline.support.devices import Array
 from fitline.support.extended import rounded
 from fitline.terms.levels import AVERAGE
 from fitline.terms.rows import Rows, weights_of
+from fitline.validation.empty_cells import crosses_levels
 
 _ROUNDING = 1e-6  # a smaller part than this of a weight, or of a coefficient's direction, is not real
 
 
 def errors_as_new(predictor: Predictor, rows: Rows, weight: float) -> Array:
-    """On the fitted scale. The rows are on the host, and `weight` is that of all the training rows."""
+    """On the fitted scale, or NaN. The rows are on the host, and `weight` is that of all the training rows."""
     is_only = {}
     if layout := predictor.encoding.layout:  # the rows' own was made before the levels' shares were known
         rows = replace(rows, values=replace(rows.values, layout=layout))
@@ -24,11 +25,12 @@ def errors_as_new(predictor: Predictor, rows: Rows, weight: float) -> Array:
     errors = np.full(len(rows), np.nan)
     if by_level.any():
         errors[by_level] = errors_at_average(predictor.equation, rows, is_only, weight)[by_level, 0]
+    is_in_empty_cell = np.zeros(len(rows), dtype=bool)
     if len(others := np.flatnonzero(~by_level)):
-        errors[others] = _without_last_term(predictor, rows.take(others))
+        errors[others], is_in_empty_cell[others] = _without_last_term(predictor, rows.take(others))
     if predictor.equation.basis.absorbed and len(links := np.flatnonzero(np.isnan(errors))):
         errors[links] = errors_of_absorbed(predictor.equation, rows.take(links), weight)[:, 0]
-    return errors
+    return np.where(is_in_empty_cell, np.nan, errors)
 
 
 def errors_of_absorbed(equation: Equation, rows: Rows, weight: float) -> Array:
@@ -63,10 +65,11 @@ def _only_rows_of_levels(rows: Rows, weight: float) -> dict[int, Array]:
     }
 
 
-def _without_last_term(predictor: Predictor, rows: Rows) -> Array:
+def _without_last_term(predictor: Predictor, rows: Rows) -> tuple[Array, Array]:
     """Without such a row some terms depend on each other, and the last is left out. NaN where no term takes part.
 
     The coefficients then move in the one direction that changes no other row's fit, until that term's is 0.
+    Also a mask of the rows that are alone in a cell of crossed categories, for which that is arbitrary.
     """
     assert predictor.uncertainty is not None
     whitener, order = rounded(predictor.uncertainty.whitener), predictor.equation.basis.precedence[::-1]
@@ -77,4 +80,7 @@ def _without_last_term(predictor: Predictor, rows: Rows) -> Array:
         takes_part[-1] = False
     last = order[takes_part.argmax(axis=0)]
     steps = np.where(takes_part.any(axis=0), directions[last, np.arange(len(rows))], np.nan)
-    return np.asarray(rounded(predictor.equation.coefficients)[last, 0] / steps / weights_of(rows))
+    is_crossed = np.append(False, crosses_levels(predictor.equation.basis))[order]
+    return rounded(predictor.equation.coefficients)[last, 0] / steps / weights_of(rows), takes_part[is_crossed].any(
+        axis=0
+    )

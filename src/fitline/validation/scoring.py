@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fitline.inference.held_out import CALIBRATION_ROWS, HeldOut, thinned
-from fitline.inference.metrics import Errors, Metrics
+from fitline.inference.metrics import Errors, Metrics, blanked
 from fitline.inference.scored import SELF_FITTED
 from fitline.solvers.equation import Equation
 from fitline.solvers.huber import Huber
@@ -21,6 +21,7 @@ from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset, Key, resident
 from fitline.terms.rows import Rows, weights_of
 from fitline.terms.splits import FOLDS, PART_NAMES
+from fitline.validation.empty_cells import EmptyCells
 from fitline.validation.lone_rows import errors_of_absorbed
 from fitline.validation.rounds import Summaries, held_rounds, with_own_effects
 from fitline.validation.scheme import Round, Scheme
@@ -115,10 +116,13 @@ def held_out_metrics(scheme: Scheme, scores: Scores, log_target: bool) -> Metric
     return held_out_errors(scheme, scores, log_target)[0]
 
 
-def held_out_errors(scheme: Scheme, scores: Scores, log_target: bool) -> tuple[Metrics, list[HeldOut]]:
+def held_out_errors(
+    scheme: Scheme, scores: Scores, log_target: bool, empty: EmptyCells | None = None
+) -> tuple[Metrics, list[HeldOut]]:
     """The first candidate's errors in the target's own units, and a bounded sample of its residuals.
 
     This takes a pass, and one more each for a log target and for absorbed effects that a round fits anew.
+    Rows in the `empty` cells are left out.
     """
     total, done, share = _Tested(Errors(), []), 0, CALIBRATION_ROWS / scheme.data.training_rows()
     for data, rounds in scheme.passes():
@@ -126,7 +130,7 @@ def held_out_errors(scheme: Scheme, scores: Scores, log_target: bool) -> tuple[M
         if log_target:
             sums = data.reduce(partial(_of_each, [each.exponentials for each in models]), _added)
             models = [replace(each, smearing=np.divide(*own)) for each, own in zip(models, sums, strict=True)]
-        tested = data.reduce(partial(_of_each, [partial(each.errors, share) for each in models]), _added)
+        tested = data.reduce(partial(_of_each, [partial(each.errors, share, empty) for each in models]), _added)
         total, done = sum(tested, total), done + len(rounds)
     return replace(total.errors.metrics(), method=scheme.name), total.sample
 
@@ -160,7 +164,7 @@ class _Models:
             sums += [to_host(xp.sum(exponentials, axis=1)), to_host(xp.sum(weights, axis=1))]
         return sums
 
-    def errors(self, share: float, rows: Rows) -> _Tested:
+    def errors(self, share: float, empty: EmptyCells | None, rows: Rows) -> _Tested:
         """`share` of the rows join the sample."""
         tests = _membership(self.tests)
         rounds = np.where(tests.any(axis=0), tests.argmax(axis=0), -1).take(self.segments(rows))
@@ -175,6 +179,7 @@ class _Models:
             if len(lone := np.flatnonzero(leverage >= SELF_FITTED)):
                 as_new = errors_of_absorbed(self.equation, rows.take(lone), absorbed.weights[0].sum())
                 errors[lone] = as_new[np.arange(len(lone)), rounds[lone]]
+        errors = blanked(errors, empty.holds(rows)) if empty else errors
         smearing = None if self.smearing is None else beside(errors, self.smearing[rounds])
         sampled = thinned(rows, share)
         return _Tested(Errors.of(rows, errors, smearing), [HeldOut.of(rows, errors, sampled)])

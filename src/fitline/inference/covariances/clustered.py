@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.inference.covariances import jackknife
+from fitline.inference.covariances import confined, jackknife
 from fitline.inference.covariances.nesting import Nesting
 from fitline.inference.covariances.sandwich import Sandwich
 from fitline.inference.covariances.scores import ScoreSums, watcher_name
@@ -57,16 +57,19 @@ class Clustered(Sandwich):
             count = len(total) if jackknifed else fewest
             return self._sums(*columns).squares(total) * count / (count - 1) * (rows - 1) / spare
 
-        middle: Any = sum(
-            jackknife.middle(self, self._sums(name), total, all(nested[name])) if name in jackknifed else sandwich(name)
-            for name, total in totals.items()
-        )
+        middles, unseen = [], []
+        for name, total in totals.items():
+            sums = self._sums(name)
+            own = jackknife.middle(self, sums, total, all(nested[name])) if name in jackknifed else sandwich(name)
+            middles.append(own)
+            unseen.append(confined.directions(self, sums, own, holds_levels=any(nested[name])))
+        middle: Any = sum(middles)
         if len(self.groups) == 2:
             middle = self._repaired(middle - sandwich(*self.groups))
         kind, counts = "cr3" if jackknifed else "cr1", tuple(map(len, totals.values()))
         uneven = [_uneven_df(totals[name].counts) for name in totals if name not in jackknifed]
         df = min([fewest - 1, *uneven]) if self.kind == "clustered" else fewest - 1
-        return self._around(middle, kind=kind, test_df=df, clusters=counts)
+        return self._around(middle, kind=kind, test_df=df, clusters=counts, confined=confined.span(unseen))
 
     def _repaired(self, middle: Array) -> Array:
         """A difference can leave negative variances, as it does for the mean where the groups are absorbed.

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.inference.covariances import confined
 from fitline.inference.covariances.sandwich import Sandwich
 from fitline.inference.covariances.scores import ScoreSums, chunks_of, watcher_name
 from fitline.inference.residuals import Watcher
@@ -57,7 +58,8 @@ class Hac(Sandwich):
                 "Give fewer lags than times, or leave --lags out."
             )
         middle = self._bartlett(total, times, window) * rows / spare
-        return self._around(middle, kind="hac", test_df=min(df, spare), lags=window - 1)
+        unseen = confined.span([confined.directions(self, self._sums, middle)]) if self.time else None
+        return self._around(middle, kind="hac", test_df=min(df, spare), lags=window - 1, confined=unseen)
 
     def _bartlett(self, total: Tallies, times: int, window: int) -> Array:
         """Two times that are d apart share window - d windows, so the windows' sums give Bartlett's weights."""

@@ -5,16 +5,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fitline.inference.covariances.sandwich import Sandwich
 from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Watcher
 from fitline.inference.scored import SELF_FITTED, Scored
 from fitline.inference.uncertainty import Uncertainty
+from fitline.solvers.solution import Solution
 from fitline.summary.slotted import SlotSums
 from fitline.summary.summarise import SMALLEST, Summariser
 from fitline.summary.summary import Precision
-from fitline.support.devices import namespace, to_host
+from fitline.support.devices import AnyArray, Array, namespace, to_host
 from fitline.support.extended import rounded
+from fitline.terms.rows import Rows
 
 POWERS = {"hc0": 0.0, "hc1": 0.0, "hc2": 0.5, "hc3": 1.0}  # of 1 - leverage, by which each divides a residual
 
@@ -31,10 +35,7 @@ class Heteroscedastic(Sandwich):
         return {"middle": partial(_middle, self.predictor, POWERS[self.kind])}
 
     def estimate(self, watched: Mapping[str, Any]) -> Uncertainty:
-        middle = watched["middle"]
-        if isinstance(middle, SlotSums):
-            whitener = rounded(self.solution.whitener)
-            middle = whitener.T @ middle.summary().gram[:-1, :-1] @ whitener
+        middle = whitened_products(self.solution, watched["middle"])
         correction = self.solution.summary.rows / self.solution.df if self.kind == "hc1" else 1.0
         return self._around(middle * correction, kind=self.kind)
 
@@ -45,9 +46,20 @@ def _middle(predictor: Predictor, power: float, _: Scored, fitted: Scored) -> An
     sizes = fitted.weighted
     if power:
         sizes = xp.where(fitted.leverage < SELF_FITTED, sizes / fitted.slack**power, uncertainty.variance**0.5)
-    sizes = sizes if rows.weights is None else sizes * rows.weights**0.5
+    return products_of(predictor, rows, sizes if rows.weights is None else sizes * rows.weights**0.5)
+
+
+def products_of(predictor: Predictor, rows: Rows, sizes: AnyArray) -> Any:
+    """The cross-products of the terms, with each row times its size. They add, and `whitened_products` reads them."""
     if predictor.equation.uses_slots(rows.values):
         summariser = Summariser(predictor.equation.basis, Precision.DOUBLE, None, predictor.encoding.labels)
         return summariser(replace(rows, weights=sizes**2 + SMALLEST))
     scaled = (whitened * sizes[place] for place, whitened in predictor.whitened(rows))
     return to_host(sum(each @ each.T for each in scaled))
+
+
+def whitened_products(solution: Solution, products: Any) -> Array:
+    if not isinstance(products, SlotSums):
+        return np.asarray(products)
+    whitener = rounded(solution.whitener)
+    return np.asarray(whitener.T @ products.summary().gram[:-1, :-1] @ whitener)

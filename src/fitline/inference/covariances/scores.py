@@ -33,7 +33,7 @@ class ScoreSums:
     columns: tuple[str, ...]
 
     def __call__(self, _: Scored, fitted: Scored) -> Tallies:
-        keys = self._keys(fitted.rows)
+        keys = self.keys(fitted.rows)
         if np.isnan(keys.sum()):
             fitted, keys = fitted.take(np.flatnonzero(keys == keys)), keys[keys == keys]
         rows, residuals = fitted.rows.on_host(), to_host(fitted.residuals)
@@ -44,7 +44,7 @@ class ScoreSums:
         sums = summed(rows, scaled(residuals, rows.weights), places, len(distinct))
         return Tallies((Tally(distinct, counts_of(places, len(distinct)), sums),))
 
-    def _keys(self, rows: Rows) -> Array:
+    def keys(self, rows: Rows) -> Array:
         if not self.columns:
             return rows.numbers.astype(np.float64)
         assert rows.keys is not None

@@ -1,0 +1,69 @@
+"""Where terms cross two categories, a fit says nothing about a mix of their levels that it has no row of."""
+
+import operator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fitline.support.devices import Array
+from fitline.terms.basis import Basis
+from fitline.terms.dataset import Key
+from fitline.terms.levels import AVERAGE
+from fitline.terms.rows import Rows
+from fitline.validation.scheme import Scheme
+
+Cell = tuple[int, ...]  # a segment, and then a level of each crossed category
+
+
+def crosses_levels(basis: Basis) -> Array:
+    """A mask of the terms that multiply levels of several categories."""
+    if basis.layout is None:
+        return np.zeros(len(basis.terms), dtype=bool)
+    return np.asarray(np.append(basis.layout.codes >= 0, False)[basis.terms.factors].sum(axis=1) > 1)
+
+
+@dataclass(frozen=True)
+class EmptyCells:
+    """Those that a round tests and does not train on. A level that it lacks altogether is scored as the average one."""
+
+    segments: Key
+    cells: dict[tuple[int, ...], set[Cell]]  # by the columns that are crossed
+
+    @staticmethod
+    def of(scheme: Scheme, basis: Basis) -> "EmptyCells":
+        """This takes a pass for each set of categories that is crossed."""
+        found = {}
+        for columns in _crossed_columns(basis):
+            seen = scheme.data.reduce(partial(_distinct_cells, scheme.segments, columns), operator.or_)
+            found[columns] = {cell for each in scheme.rounds for cell in _untrained(seen, each.train, each.test)}
+        return EmptyCells(scheme.segments, found)
+
+    def holds(self, rows: Rows) -> Array:
+        """A mask of the rows."""
+        mask = np.zeros(len(rows), dtype=bool)
+        for columns, empty in self.cells.items():
+            if empty:
+                mask |= np.fromiter((cell in empty for cell in _cells(self.segments, columns, rows)), dtype=bool)
+        return mask
+
+
+def _crossed_columns(basis: Basis) -> set[tuple[int, ...]]:
+    if (layout := basis.layout) is None:
+        return set()
+    products = (basis.terms.products[place] for place in np.flatnonzero(crosses_levels(basis)))
+    return {tuple(int(layout.sources[each]) for each in product if layout.codes[each] >= 0) for product in products}
+
+
+def _cells(segments: Key, columns: tuple[int, ...], rows: Rows) -> list[Cell]:
+    return list(zip(segments(rows).tolist(), *(rows.values.codes(each).tolist() for each in columns), strict=True))
+
+
+def _distinct_cells(segments: Key, columns: tuple[int, ...], rows: Rows) -> set[Cell]:
+    return set(_cells(segments, columns, rows))
+
+
+def _untrained(seen: set[Cell], train: tuple[int, ...], test: tuple[int, ...]) -> list[Cell]:
+    mixes = {cell[1:] for cell in seen if cell[0] in train}
+    levels = {(at, code) for mix in mixes for at, code in enumerate(mix) if code != AVERAGE}
+    return [cell for cell in seen if cell[0] in test and cell[1:] not in mixes and levels >= set(enumerate(cell[1:]))]
