@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,16 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Text wraps at the terminal's width, which readline hands down to xdist's workers as 80.
+os.environ["COLUMNS"] = "100"
+# Those workers share the cores, so an idle thread of theirs should sleep at once, and not spin.
+os.environ |= {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "passive"}
+
+
+def pytest_collection_finish():
+    """The peers' modules are millions of objects, which every full collection would visit."""
+    gc.freeze()
 
 
 @pytest.fixture

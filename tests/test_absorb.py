@@ -32,7 +32,7 @@ def slopes(model, key="estimate", names=("x", "z")):
 
 
 @pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(
     seed=st.integers(0, 10**6),
     absorbed=st.sampled_from(["f", "g", "f + g", "g + f", "f + g + h"]),

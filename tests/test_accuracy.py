@@ -114,7 +114,7 @@ def test_polynomials_far_from_zero_are_exact(seed, degree, offset, weighted):
 @pytest.mark.parametrize("layout", ["C", "F", "strided", "float32"])
 def test_parts_kernels_layout_order_and_threads_do_not_matter(request, random, how, gap, layout):
     request.getfixturevalue(how)
-    X, y = linear_data(random, 601, 6)
+    X, y = linear_data(random, 301, 6)
     X[:, 1] = X[:, 0] + (max(gap, 1e-3) if layout == "float32" else gap) * X[:, 1]
     X = {"C": X, "F": np.asfortranarray(X), "strided": np.repeat(X, 2, axis=1)[:, ::2], "float32": X.astype("f")}[
         layout

@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import numpy as np
@@ -161,7 +162,17 @@ def test_a_bug_in_a_check_is_not_hidden(random, monkeypatch):
 )
 def test_every_check_copes_with_few_rows(random, rows, options):
     model = fitline.fit(*linear_data(random, rows, 1 + rows // 8), **options)
-    assert len(warnings_of(model)) < len(model.to_dict()["checks"]) == 9
+    assert len(model.result.checks) == 9
+    # The rows are healthy, but a line through two of them is overfitted, and so may the logarithm of a line be.
+    assert warnings_of(model) <= ({"overfit"} if rows == 2 or "log_target" in options else set())
+    skipped = {each.name: each.message for each in model.result.checks if each.status == "skipped"}
+    if "penalty" in options:
+        assert "penalty" in skipped.pop("collinearity")
+    assert [each for each in skipped.values() if not re.search("too few|is exact|held out|allow no curve", each)] == []
+    if rows <= 7:
+        assert skipped.keys() >= {"variance", "normality", "independence"}
+    else:
+        assert skipped.keys() <= ({"normality"} if rows < 25 else set())
 
 
 def test_a_log_target_with_a_split_is_not_taken_for_overfit(random):

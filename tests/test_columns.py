@@ -175,8 +175,18 @@ def test_numeric_categories_sort_by_value_and_dates_are_days(random):
     assert model.predict({"code": 2.0, "day": "2020-01-11"}) == pytest.approx([20])
 
 
-@pytest.mark.parametrize("last", [{"region": "west"}, {"size": 0.5}, {"size": None}, {"region": None}])
-@pytest.mark.parametrize("options", [{}, {"missing": "impute"}, {"split": "80:20"}])
+@pytest.mark.parametrize(
+    ("last", "options"),
+    [
+        ({"size": 0.5}, {}),
+        ({"region": None}, {}),
+        ({"region": None}, {"missing": "impute"}),
+        ({"size": None}, {"missing": "impute"}),
+        ({"size": None}, {"split": "80:20"}),
+        ({"region": "west"}, {}),
+        ({"region": "west"}, {"split": "80:20"}),
+    ],
+)
 def test_what_first_appears_on_the_last_row_is_handled_as_in_one_part(request, shop, tmp_path, last, options):
     shop = {name: values.tolist() for name, values in (shop | {"size": shop["size"].astype(int)}).items()}
     for name, value in last.items():

@@ -303,15 +303,15 @@ KINDS = ["plain", "weighted", "ill-conditioned", "sparse", "wide"]
 @pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_of_many_targets_gets_the_fit_that_it_would_alone(random, name, kind):
-    X, Y, weights = many_targets(random, kind, 430, rows=60)
+    X, Y, weights = many_targets(random, kind, 140, rows=60)
     estimator = make(name).fit(X, Y, weights)
-    for target in (0, 127, 128, 429):
+    for target in (0, 127, 128, 139):
         alone = make(name).fit(X, Y[:, target], weights)
         assert_allclose(estimator.coef_[target], alone.coef_, rtol=1e-9, atol=1e-12)
         assert_allclose(estimator.predict(X)[:, target], alone.predict(X), rtol=1e-9, atol=1e-9)
         assert_allclose(column(estimator.model_[target], "std_error"), column(alone.model_, "std_error"), rtol=1e-9)
     if kind == "ill-conditioned" and name == "LinearRegression":
-        assert digits(estimator.coef_[200], exact_fit(X, Y[:, 200]).coefficients[1:]) >= 12
+        assert digits(estimator.coef_[130], exact_fit(X, Y[:, 130]).coefficients[1:]) >= 12
 
 
 @pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])

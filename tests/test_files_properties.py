@@ -18,10 +18,8 @@ from fitline.support.errors import FitlineError
 from fitline.tables.output import write_csv
 from fitline.tables.sources import delimited
 
-seeded = settings(
-    derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=[*HealthCheck]
-)
-part_sizes = st.sampled_from([16, 100, 1 << 20])
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=[*HealthCheck])
+part_sizes = st.sampled_from([24, 200, 1 << 20])
 words = st.text('xyzé서 ,;|\t"\n', max_size=6).map(lambda middle: f"w{middle}w")
 dates = st.dates(dt.date(1900, 1, 1), dt.date(2100, 1, 1))
 

@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -85,10 +84,18 @@ def test_a_closed_pipe_gives_no_traceback(tmp_path):
 
 def test_ctrl_c_ends_a_long_fit_and_leaves_no_file(random, tmp_path):
     path = write_table(tmp_path / "t.csv", {f"c{place}": random.integers(0, 9, 400_000) for place in range(9)})
-    with subprocess.Popen(
-        [*COMMAND, "fit", path, "--degree", "6", "--save", tmp_path / "m.json"], stderr=subprocess.PIPE
-    ) as process:
-        time.sleep(3)
+    code = """
+import signal
+from fitline.cli.main import script
+from fitline.summary.summarise import Summariser
+signal.signal(signal.SIGINT, signal.default_int_handler)
+summarise = Summariser.__call__
+Summariser.__call__ = lambda *arguments: print("summing", flush=True) or summarise(*arguments)
+script()
+"""
+    command = [sys.executable, "-c", code, "fit", path, "--degree", "6", "--save", tmp_path / "m.json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"summing")
         process.send_signal(signal.SIGINT)
         # The whole fit takes minutes, so this bound only tells stopping from finishing.
         assert (process.wait(15), process.stderr.read().strip()) == (130, b"")
