@@ -13,7 +13,7 @@ from test_files_support import columns_of
 from fitline.options import ReadOptions
 from fitline.passes.outcome import Part
 from fitline.support.errors import FitlineError
-from fitline.tables.arrow import ArrowTable, Load
+from fitline.tables.arrow import ArrowTable, LoadColumns
 
 
 def _load(payload: dict[str, Any], names: Any) -> dict[str, Any]:
@@ -29,7 +29,7 @@ class Held(ArrowTable):
         starts = range(0, len(self.columns[self.names[0]]), self.size)
         return [Part({name: each[at : at + self.size] for name, each in self.columns.items()}) for at in starts]
 
-    def loader(self) -> Load:
+    def loader(self) -> LoadColumns:
         return _load
 
 

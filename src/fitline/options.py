@@ -22,7 +22,7 @@ from fitline.support.allowed import (
     or_auto,
     whole,
 )
-from fitline.support.errors import FitlineError
+from fitline.support.errors import FitlineError, needless
 
 READING, COLUMNS, MODEL = "Reading the file", "Columns", "Model"
 DESCENT, JUDGING, EACH = "Gradient descent", "Judging the model", "The rows of each fit"
@@ -160,8 +160,7 @@ class Options(ReadOptions):
         super().__post_init__()
         for name, declared in declarations(Options).items():
             if declared.needs and getattr(self, name) != declared.default and not _IN_USE[declared.needs](self):
-                option = shell_name(name)
-                raise FitlineError(f"{option} applies only with {declared.needs}. Add that, or leave {option} out.")
+                raise needless(shell_name(name), declared.needs)
         for first, second, reason in _CLASHES:
             if _IN_USE[first](self) and _IN_USE[second](self):
                 raise FitlineError(f"{first} cannot be used with {second}: {reason}. Leave one of them out.")

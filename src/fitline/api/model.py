@@ -99,13 +99,8 @@ class Model:
         Under a log target they add up to its logarithm. All are NaN for a row that has no prediction.
         """
         explainer = Explainer(self._fitted.predictor)
-        return dict(
-            zip(
-                explainer.names,
-                self._outputs(rows, missing, reading, explainer, None, len(explainer.names)),
-                strict=True,
-            )
-        )
+        parts = self._outputs(rows, missing, reading, explainer, None, len(explainer.names))
+        return dict(zip(explainer.names, parts, strict=True))
 
     def notes(self, rows: Any, *, missing: str | None = None, **reading: Any) -> list[str]:
         """For each row, why it has no prediction or a doubtful one. The text is empty where all is well."""

@@ -11,18 +11,18 @@ from fitline.tables.opening import arrays_beside, is_dask, is_name, open_table, 
 from fitline.tables.table import Table
 from fitline.terms.formula import words_in
 
-Kind = TypeVar("Kind", bound=Options)
+AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 
 @contextmanager
 def opened(
-    kind: type[Kind],
+    kind: type[AnyOptions],
     data: Any,
     target: Any,
     weights: Any,
     keywords: Mapping[str, Any],
     keys: Mapping[str, Any] | None = None,
-) -> Iterator[tuple[Table, Kind]]:
+) -> Iterator[tuple[Table, AnyOptions]]:
     """The table, and the options with the names of its target and weights. `keys` are further columns, as arrays."""
     arrays = arrays_beside(target, weights)
     given = iter(arrays)
@@ -32,29 +32,13 @@ def opened(
     if options.scheduler is not None and (not paths_in(data) or "-" in paths_in(data)):
         raise FitlineError("--scheduler has the workers read files. For a Dask collection, open a client first.")
     formula = options.formula or (names[0] if names[0] and "~" in names[0] else "")
-    expected = [
-        name
-        for name in (
-            *names,
-            *(options.features or ()),
-            *options.absorb,
-            *options.group,
-            *keywords.get("by", ()),
-            options.time,
-            *words_in(formula),
-        )
-        if name
-    ]
+    named = [*names, *(options.features or ()), *options.absorb, *options.group, *keywords.get("by", ()), options.time]
+    expected = [name for name in (*named, *words_in(formula)) if name]
     has_levels = bool(options.absorb) or "|" in formula or "C(" in formula
     with limited(options.threads), ExitStack() as stack:
         if options.scheduler is None:
-            table = open_table(
-                data,
-                options,
-                arrays,
-                expected,
-                as_cells=bool(options.categorical) or (has_levels and not is_dask(data)),
-            )
+            as_cells = bool(options.categorical) or (has_levels and not is_dask(data))
+            table = open_table(data, options, arrays, expected, as_cells=as_cells)
         else:
             from fitline.passes.cluster import CLUSTER, connected
 

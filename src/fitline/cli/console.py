@@ -13,6 +13,13 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
+def print_model(model: Any, *, as_json: bool) -> None:
+    if as_json:
+        print_json(model.to_dict())
+    else:
+        print(model)
+
+
 def note(text: str) -> None:
     print(text, file=sys.stderr)
 

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from fitline.cli import options as shared
-from fitline.cli.console import print_json, progress_bar
+from fitline.cli.console import print_model, progress_bar
 from fitline.cli.options import OUTPUT, option
 from fitline.options import Options, declarations
 from fitline.support.files import check_apart, check_ending
@@ -31,4 +31,4 @@ def fit(
         if report:
             model.report(report)
     finally:
-        print_json(model.to_dict()) if as_json else print(model)
+        print_model(model, as_json=as_json)

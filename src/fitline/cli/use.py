@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 from fitline.cli import options as shared
-from fitline.cli.console import note, print_json, progress_bar
+from fitline.cli.console import note, print_json, print_model, progress_bar
 from fitline.cli.options import OUTPUT, option
 from fitline.options import ReadOptions, check_value, shell_name
-from fitline.support.errors import FitlineError, counted, tallied
+from fitline.support.errors import FitlineError, counted, needless, tallied
 from fitline.support.files import check_ending, check_writable, replacing
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def predict(
         check_value("missing", missing, "--missing")
     for name, value in (("--level", level), ("--method", method)):
         if value is not None and interval is None:
-            raise FitlineError(f"{name} applies only with --interval. Add that, or leave {name} out.")
+            raise needless(name, "--interval")
     document, options = documents.read(model), ReadOptions.of(reading)
     # Rows go to a draft first, so an error in the last one leaves no partial output.
     with progress_bar(), tempfile.TemporaryFile() as draft:
@@ -146,7 +146,10 @@ def evaluate(
 
     with progress_bar():
         metrics, counts = NewRows.open(storage.load(model), files, ReadOptions.of(reading), with_target=True).metrics()
-    print_json(metrics.figures()) if as_json else print("\n".join(metrics_table({"these rows": metrics})))
+    if as_json:
+        print_json(metrics.figures())
+    else:
+        print("\n".join(metrics_table({"these rows": metrics})))
     if dropped := sum(counts.read) - sum(counts.used):
         columns = f", in {tallied(counts.missing)}" if counts.missing else ""
         note(f"Dropped {counted(dropped, 'row')} with a missing value, a new level or a weight of 0{columns}.")
@@ -185,15 +188,14 @@ def show(
     if report is not None:
         with progress_bar():
             loaded.report(report, rows or None, **reading)
-    print_json(loaded.to_dict()) if as_json else print(loaded)
+    print_model(loaded, as_json=as_json)
 
 
 def _check_report(report: str | None, model: str, rows: list[str] | None, reading: dict[str, Any]) -> None:
     if rows and report is None:
-        raise FitlineError("--rows applies only with --report. Add that, or leave --rows out.")
+        raise needless("--rows", "--report")
     if reading and not rows:
-        name = shell_name(next(iter(reading)))
-        raise FitlineError(f"{name} applies only with --rows. Add that, or leave {name} out.")
+        raise needless(shell_name(next(iter(reading))), "--rows")
     check_ending(report, "HTML")
     if report is not None:
         check_writable(report, [model, *(rows or ())])

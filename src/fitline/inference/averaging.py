@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.inference.changes import Changes, Number, Piece, Switch
+from fitline.inference.changes import ChangedTerm, Changes, Derivative, Switch
 from fitline.inference.moments import Moments, parts_of_terms
 from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Watcher
@@ -23,7 +23,7 @@ AVERAGES = "averages"
 MOST_LEVELS = 100  # of a category in a product, under a log target: each takes an exponential of every row
 PLAIN, PREDICTED = 0, 1  # the first weights: the rows' own, and those times the prediction
 # Any other is the second times a number's slope, or times the change from a row's own level to none or to another.
-Weighting = Number | Switch | tuple[Switch, str]
+Weighting = Derivative | Switch | tuple[Switch, str]
 
 
 @dataclass(frozen=True)
@@ -125,12 +125,12 @@ class Averaging:
         """For each further weighting, its slope or the logarithm of its factor, as coefficients of the products."""
         functions = np.zeros((len(self.products.places), len(self.weightings)))
 
-        def add(column: Array, pieces: list[Piece], sign: int) -> None:
+        def add(column: Array, pieces: list[ChangedTerm], sign: int) -> None:
             for place, product, factor in pieces:
                 column[self.products.places[product]] += sign * factor * self.coefficients[place]
 
         for column, each in zip(functions.T, self.weightings, strict=True):
-            if isinstance(each, Number):
+            if isinstance(each, Derivative):
                 add(column, each.pieces, 1)
             elif isinstance(each, Switch):
                 add(column, each.terms, -1)
@@ -153,7 +153,10 @@ class Averaging:
         expanded, is_infinite = self.products.expand(rows)
         weights = weights_of(rows)[None]
         if self.encoding.log_target:
-            factors, slopes = combined(expanded, self._functions), sum(isinstance(x, Number) for x in self.weightings)
+            factors, slopes = (
+                combined(expanded, self._functions),
+                sum(isinstance(x, Derivative) for x in self.weightings),
+            )
             predicted = weights * xp.exp(fitted)
             weights = xp.concat(
                 [weights, predicted, predicted * factors[:slopes], predicted * xp.exp(factors[slopes:])]

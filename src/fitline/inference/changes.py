@@ -13,7 +13,7 @@ from fitline.terms.products import Slope
 from fitline.terms.terms import Product, Variable, without
 
 
-class Piece(NamedTuple):
+class ChangedTerm(NamedTuple):
     """What one term becomes: `factor` times a product of shifted variables."""
 
     place: int  # of the term's coefficient
@@ -22,9 +22,9 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Number:
+class Derivative:
     name: str
-    pieces: list[Piece]  # of the derivative
+    pieces: list[ChangedTerm]  # of the derivative
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -32,8 +32,8 @@ class Switch:
     """A category, or a variable that is 0 or 1 by its kind, such as `a>30`."""
 
     name: str
-    levels: dict[str, list[Piece]]  # the reference first
-    terms: list[Piece]  # that hold it, as they are
+    levels: dict[str, list[ChangedTerm]]  # the reference first
+    terms: list[ChangedTerm]  # that hold it, as they are
 
     @property
     def is_additive(self) -> bool:
@@ -42,7 +42,7 @@ class Switch:
 
 @dataclass(frozen=True, eq=False)
 class Changes:
-    numbers: list[Number]
+    numbers: list[Derivative]
     switches: list[Switch]
     slopes: list[Slope]
 
@@ -50,22 +50,24 @@ class Changes:
     def of(encoding: Encoding, basis: Basis, kept: Array) -> "Changes":
         """For the columns that have an estimated term. A number's leaves out the terms that are not estimated."""
         variables, is_kept = encoding.variables, kept.tolist()
-        numbers: dict[str, list[Piece]] = defaultdict(list)
+        numbers: dict[str, list[ChangedTerm]] = defaultdict(list)
         switches: dict[str, Switch] = {}
         slopes = _Slopes(len(variables))
         for place, product in enumerate(basis.terms.products, 1):
             for index in dict.fromkeys(product):
                 variable, power = variables[index], product.count(index)
                 if variable.level is not None or _is_step(encoding, variable):
-                    _add_to_switch(switches, encoding, Piece(place, product), index, float(basis.shifts[index]))
+                    _add_to_switch(switches, encoding, ChangedTerm(place, product), index, float(basis.shifts[index]))
                 elif is_kept[place] and variable.expression is None:
-                    numbers[variable.column].append(Piece(place, without(product, index), power))
+                    numbers[variable.column].append(ChangedTerm(place, without(product, index), power))
                 elif is_kept[place]:
                     for name in variable.columns:
-                        numbers[name].append(Piece(place, (*without(product, index), slopes.of(variable, name)), power))
+                        numbers[name].append(
+                            ChangedTerm(place, (*without(product, index), slopes.of(variable, name)), power)
+                        )
         estimated = (each for each in switches.values() if any(is_kept[term.place] for term in each.terms))
         return Changes(
-            [Number(name, pieces) for name, pieces in numbers.items()],
+            [Derivative(name, pieces) for name, pieces in numbers.items()],
             [each for each in estimated if each.name not in encoding.absorbed],
             list(slopes.starts),
         )
@@ -94,7 +96,9 @@ def _is_step(encoding: Encoding, variable: Variable) -> bool:
     return isinstance(variable.expression or encoding.derived.get(variable.column), Comparison | Missing)
 
 
-def _add_to_switch(switches: dict[str, Switch], encoding: Encoding, term: Piece, index: int, shift: float) -> None:
+def _add_to_switch(
+    switches: dict[str, Switch], encoding: Encoding, term: ChangedTerm, index: int, shift: float
+) -> None:
     name, level = encoding.variables[index][:2]
     if name not in switches:
         levels = ("False", "True") if level is None else encoding.columns[encoding.places[name]].levels
@@ -102,7 +106,7 @@ def _add_to_switch(switches: dict[str, Switch], encoding: Encoding, term: Piece,
     switch, others = switches[name], tuple(each for each in term.product if each != index)
     switch.terms.append(term)
     if level is not None:
-        switch.levels[level].append(Piece(term.place, others))
+        switch.levels[level].append(ChangedTerm(term.place, others))
     else:
         for value, pieces in enumerate(switch.levels.values()):
-            pieces.append(Piece(term.place, others, (value - shift) ** term.product.count(index)))
+            pieces.append(ChangedTerm(term.place, others, (value - shift) ** term.product.count(index)))

@@ -21,13 +21,13 @@ _SHARE = 0.02  # of the variance, that the groups must explain however large the
 
 
 @dataclass(frozen=True)
-class Sums:
+class KeySums:
     """Of the residuals, their squares, the shifted target and its squares, at the first `KEYS` keys of a column."""
 
     tally: Tally
 
     @staticmethod
-    def of(column: str, stride: int, shift: float, _: Scored, fitted: Scored) -> "Sums":
+    def of(column: str, stride: int, shift: float, _: Scored, fitted: Scored) -> "KeySums":
         """Where keys repeat, one row in a `stride` will do."""
         assert fitted.rows.keys is not None
         keys = fitted.rows.keys[column]
@@ -43,12 +43,12 @@ class Sums:
         own, chosen = own[is_first], chosen[is_first]
         residuals, target = (to_host(each)[chosen] for each in (fitted.weighted, fitted.rows.target[:, 0]))
         target = target.astype(np.float64) - shift
-        return Sums(Tally.of(own, [residuals, residuals**2, target, target**2]))
+        return KeySums(Tally.of(own, [residuals, residuals**2, target, target**2]))
 
-    def __add__(self, later: "Sums") -> "Sums":
+    def __add__(self, later: "KeySums") -> "KeySums":
         if len(self.tally) == KEYS and (later.tally.keys[:1] > self.tally.keys[-1]).all():
             return self
-        return Sums(Tallies((self.tally, later.tally)).total().first(KEYS))
+        return KeySums(Tallies((self.tally, later.tally)).total().first(KEYS))
 
 
 def _last_of_first(keys: Array) -> float:
@@ -56,16 +56,16 @@ def _last_of_first(keys: Array) -> float:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CorrelationTest:
     correlation: float | None  # None where the residuals cannot show it
     p: float
     matters: bool  # whether it is large enough to
 
 
-NO_EVIDENCE = Evidence(0.0, 1.0, False)
+NO_EVIDENCE = CorrelationTest(0.0, 1.0, False)
 
 
-def along_time(seen: Tally) -> Evidence:
+def along_time(seen: Tally) -> CorrelationTest:
     """Of each time's residuals with those of the next."""
     from scipy.special import ndtr
 
@@ -74,10 +74,10 @@ def along_time(seen: Tally) -> Evidence:
     mean = seen.sums[:, 0].sum() / seen.counts.sum()
     correlation = autocorrelation((seen.sums[:, 0] - mean * seen.counts) / np.sqrt(seen.counts))
     p = ndtr(-(correlation + 1 / len(seen)) * len(seen) ** 0.5)
-    return Evidence(correlation, float(p), correlation >= _CORRELATION)
+    return CorrelationTest(correlation, float(p), correlation >= _CORRELATION)
 
 
-def within_keys(seen: Tally, *, of_target: bool = False) -> Evidence:
+def within_keys(seen: Tally, *, of_target: bool = False) -> CorrelationTest:
     """Of the residuals with the same key, by the analysis of variance."""
     from scipy.special import fdtrc
 
@@ -92,4 +92,4 @@ def within_keys(seen: Tally, *, of_target: bool = False) -> Evidence:
     size = seen.counts @ (seen.counts / rows)  # of a row's group, on average
     correlation = float((between - within) / (between + ((rows - size) / (keys - 1) - 1) * within))
     is_large = correlation >= _CORRELATION or (correlation >= _SHARE and 1 + (size - 1) * correlation >= _INFLATION)
-    return Evidence(correlation, float(fdtrc(keys - 1, rows - keys, between / within)), bool(is_large))
+    return CorrelationTest(correlation, float(fdtrc(keys - 1, rows - keys, between / within)), bool(is_large))

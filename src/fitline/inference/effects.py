@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.inference.averaging import PLAIN, PREDICTED, Averaging, Sums
-from fitline.inference.changes import Number, Piece, Switch
+from fitline.inference.changes import ChangedTerm, Derivative, Switch
 from fitline.inference.metrics import defined
 from fitline.inference.predictor import Predictor
 from fitline.inference.statistics import Coefficient
@@ -104,12 +104,12 @@ class _Estimator:
         """Under each weighting. That of a switch leaves out the switch's own products, which a level replaces."""
         means = sums.of_terms / sums.totals[PLAIN]
         for weighting, place in self.averaging.weightings.items():
-            if not isinstance(weighting, Number):
+            if not isinstance(weighting, Derivative):
                 own = self._gradient((weighting if isinstance(weighting, Switch) else weighting[0]).terms, place)
                 means[list(own), place] -= list(own.values())
         return np.asarray(means)
 
-    def of_number(self, number: Number) -> tuple[Inferred, Sequence[float | None]]:
+    def of_number(self, number: Derivative) -> tuple[Inferred, Sequence[float | None]]:
         if self._is_coefficient(number.pieces):
             fitted = self._coefficient(number.pieces[0].place)
         else:
@@ -157,14 +157,14 @@ class _Estimator:
         gradient = self._gradient(pieces, weighting) | {len(self.coefficients) + weighting: 1.0}
         return value, {key: scale * each for key, each in gradient.items()}
 
-    def _is_coefficient(self, pieces: list[Piece]) -> bool:
+    def _is_coefficient(self, pieces: list[ChangedTerm]) -> bool:
         return len(pieces) == 1 and not pieces[0].product and pieces[0].factor == 1
 
     def _coefficient(self, place: int) -> Inferred:
         row = self.table[place]
         return row.estimate, row.std_error, row.low, row.high, row.p
 
-    def _gradient(self, pieces: list[Piece], weighting: int) -> Gradient:
+    def _gradient(self, pieces: list[ChangedTerm], weighting: int) -> Gradient:
         gradient: Gradient = defaultdict(float)
         for place, product, factor in pieces:
             gradient[place] += factor * self.averaging.mean(product, self.sums, weighting)

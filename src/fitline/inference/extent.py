@@ -75,8 +75,8 @@ class Extent:
         """Where no row is at hand. Sums within absorbed levels tell nothing of the rows as they are."""
         if not solution.summarised or solution.basis.absorbed:
             return Extent()
-        sums = np.where(solution.kept | (np.arange(len(solution.kept)) == 0), 1.0, np.nan)
-        sums = rounded(solution.summary.sums)[:-1, :-1] * sums
+        is_known = np.append(True, solution.kept[1:])
+        sums = np.where(is_known, rounded(solution.summary.sums)[:-1, :-1], np.nan)
         return Extent.of_sums(encoding, solution.basis, sums, solution.summary.rows)
 
     def bounds(self, columns: int) -> tuple[Array, Array, Array]:

@@ -39,16 +39,16 @@ def equations(hypothesis: str | Iterable[str], words: Vocabulary) -> tuple[Array
     found = [(text, row) for text in map(str, texts) for row in _rows(text, words)]
     matrix = np.array([row for _, row in found])
     sizes = np.abs(matrix[:, :-1]).max(axis=1, initial=0.0)
-    for place in np.flatnonzero(~(sizes > 0) | ~np.isfinite(matrix).all(axis=1))[:1]:
+    if len(empty := np.flatnonzero(~(sizes > 0) | ~np.isfinite(matrix).all(axis=1))):
         raise FitlineError(
-            f"The hypothesis {quoted(found[place][0])} says nothing about a coefficient: its terms cancel, it has "
+            f"The hypothesis {quoted(found[empty[0]][0])} says nothing about a coefficient: its terms cancel, it has "
             'none, or it divides by 0. Write one such as "a = 2*b".'
         )
     news = np.abs(np.linalg.qr((matrix[:, :-1] / sizes[:, None]).T)[1].diagonal())
-    for place in np.flatnonzero(np.append(news, np.zeros(len(matrix) - len(news))) < _REPEATED)[:1]:
+    if len(repeated := np.flatnonzero(np.append(news, np.zeros(len(matrix) - len(news))) < _REPEATED)):
         raise FitlineError(
             f"The hypothesis repeats or contradicts itself: the other parts already settle what is tested by "
-            f"{quoted(found[place][0])}. Leave that part out."
+            f"{quoted(found[repeated[0]][0])}. Leave that part out."
         )
     return matrix[:, :-1], -matrix[:, -1]
 

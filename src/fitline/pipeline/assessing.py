@@ -54,7 +54,8 @@ def checked_rows(basis: Basis) -> int:
 
 def _sampler(predictor: Predictor, rows: int, size: int, seed: int) -> residuals.Sampler:
     """A level that would have only a few rows in the sample could not be fitted there, so it is taken whole."""
-    for column in large_columns(predictor.equation.basis)[:1]:
+    if large := large_columns(predictor.equation.basis):
+        column = large[0]
         is_small = np.array(predictor.encoding.columns[column].shares) * size < _LEVEL_ROWS
         return residuals.Sampler(rows / size, seed, whole_levels=(column, is_small))
     return residuals.Sampler(rows / size, seed)

@@ -30,7 +30,7 @@ _KINDS: list[tuple[str, dict[str, Any], tuple[str, ...]]] = [
 
 
 @dataclass(frozen=True)
-class Entry:
+class Contender:
     name: str
     options: tuple[str, ...] | None  # of `fitline fit`; None for the mean, which needs no fit
     metrics: Metrics | None = None
@@ -40,7 +40,7 @@ class Entry:
 @dataclass(frozen=True)
 class Ranking:
     target: str
-    entries: tuple[Entry, ...]  # the least RMSE first; of equals, the simplest
+    entries: tuple[Contender, ...]  # the least RMSE first; of equals, the simplest
     dependence: Dependence
 
 
@@ -55,18 +55,18 @@ def _compare(design: Design, options: Options) -> Ranking:
     determined = len(design.expansion.terms(1)) + 2 < scheme.training_rows
     degree = choose(design, replace(options, degree="auto")).degree if determined else 1
 
-    def entry(name: str, words: tuple[str, ...], chose_degree: bool, **changes: Any) -> Entry:
+    def entry(name: str, words: tuple[str, ...], chose_degree: bool, **changes: Any) -> Contender:
         changed = replace(options, **changes)
         if not determined and not changed.penalty:
-            return Entry(name, words, reason="there are too few rows for its terms")
+            return Contender(name, words, reason="there are too few rows for its terms")
         try:
             metrics = _metrics(design, scheme, changed)
         except FitlineError as error:
-            return Entry(name, words, reason=str(error))
-        return Entry(name, words, replace(metrics, made_choice=chose_degree or changed.makes_choice))
+            return Contender(name, words, reason=str(error))
+        return Contender(name, words, replace(metrics, made_choice=chose_degree or changed.makes_choice))
 
     no_terms = Basis.choose(Terms.of(len(design.encoding.variables), []), design.data.preview, intercept=True)
-    mean = Entry(
+    mean = Contender(
         "mean alone", None, held_out_metrics(scheme, score_least_squares(scheme, no_terms), options.log_target)
     )
     at, curved = (f" at degree {degree}", ("--degree", str(degree))) if degree > 1 else ("", ())
@@ -81,11 +81,11 @@ def _compare(design: Design, options: Options) -> Ranking:
     return Ranking(design.encoding.target, ranked, design.dependence)
 
 
-def _auto(design: Design, scheme: Scheme) -> Entry:
+def _auto(design: Design, scheme: Scheme) -> Contender:
     try:
-        return Entry("auto", ("--auto",), tested(design, scheme))
+        return Contender("auto", ("--auto",), tested(design, scheme))
     except FitlineError as error:
-        return Entry("auto", ("--auto",), reason=str(error))
+        return Contender("auto", ("--auto",), reason=str(error))
 
 
 def _metrics(design: Design, scheme: Scheme, options: Options) -> Metrics:
@@ -94,7 +94,7 @@ def _metrics(design: Design, scheme: Scheme, options: Options) -> Metrics:
     return held_out_metrics(scheme, choice.scores or score(scheme, choice.basis), options.log_target)
 
 
-def _rank(entry: Entry, mean: Entry) -> float:
+def _rank(entry: Contender, mean: Contender) -> float:
     """Rounded, so that rounding error never puts a complex model before a simple one."""
     if entry.metrics is None or entry.metrics.rmse is None or mean.metrics is None:
         return np.inf

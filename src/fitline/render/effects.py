@@ -28,6 +28,10 @@ class Line(NamedTuple):
     span: tuple[Effect, Effect] | None = None  # of a large category: its lowest and highest level, with no figures
 
 
+def has_products(result: Result) -> bool:
+    return any(len(each.columns) > 1 for each in result.families)
+
+
 def are_coefficients(result: Result) -> bool:
     """Whether each effect can be read from the table of coefficients as it stands."""
     estimates = {each.term: each.estimate for each in result.coefficients}

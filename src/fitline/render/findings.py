@@ -56,10 +56,6 @@ def accuracy(result: Result) -> Accuracy:
     return Accuracy(figures, basis)
 
 
-def has_products(result: Result) -> bool:
-    return any(len(each.columns) > 1 for each in result.families)
-
-
 def is_clear(line: Line) -> bool:
     """Whether its interval leaves out 0."""
     return line.low is not None and line.high is not None and (line.low > 0 or line.high < 0)

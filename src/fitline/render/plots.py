@@ -69,7 +69,7 @@ def _drawn(chart: Chart) -> Figure:
         healthy, notes = (
             Lettering().wrapped(text, 9, across * width) for text in (chart.healthy, " ".join(chart.notes))
         )
-        head = _MARGIN + 0.3 + _LINE * len(healthy) + 0.25 * bool(chart.key)
+        head = _MARGIN + 0.3 + _LINE * len(healthy) + (0.25 if chart.key else 0)
         full_height = head + ceil(count / across) * height + _LINE * len(notes) + _MARGIN
         sheet = Sheet((full_width, full_height), dpi=100)
 

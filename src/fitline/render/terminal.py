@@ -138,11 +138,10 @@ def _coefficients(result: Result) -> list[str]:
         zeros = 0 if tested else sum(not each.estimate for each in result.coefficients)
         of_them = f", {zeros:,} of them 0" if zeros else ""
         lines.append(f"  and {counted(hidden, 'more term')}{of_them}; --json lists all")
-    if result.effects and any(len(each.columns) > 1 for each in result.families):
+    if result.effects and effects.has_products(result):
         lines += paragraph(effects.IN_PRODUCTS, "  ")
-    lines += (
-        filled(re.split("(?<=,) ", wording.statistics_line(result)), "  ") if result.statistics.r2 is not None else []
-    )
+    if result.statistics.r2 is not None:
+        lines += filled(re.split("(?<=,) ", wording.statistics_line(result)), "  ")
     return lines + (paragraph(result.statistics.undefined, "  ") if result.statistics.undefined else [])
 
 

@@ -39,10 +39,8 @@ def choose_degree(
     def allowed(degree: int, most: float = limits.FOLD_TERMS) -> bool:
         if design.dependence.wanders:  # any curve fits a walk, and none foretells it
             return False
-        size = design.expansion.size(degree)
-        return degree <= _LAST_DEGREE and design.expansion.size(degree - 1) < size <= min(
-            most, scheme.training_rows - 2
-        )
+        lower, size = design.expansion.size(degree - 1), design.expansion.size(degree)
+        return degree <= _LAST_DEGREE and lower < size <= min(most, scheme.training_rows - 2)
 
     top = 1
     while top < _FIRST_DEGREES and allowed(top + 1, _CHEAP_TERMS if top > 1 else 10 * _CHEAP_TERMS):

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from fitline.inference import correlation, residuals
-from fitline.inference.correlation import Evidence
+from fitline.inference.correlation import CorrelationTest
 from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Watcher
 from fitline.inference.walks import wanders
@@ -32,7 +32,7 @@ def with_suspects(design: Design) -> Design:
 def watchers(design: Design, solution: Solution) -> dict[str, Watcher]:
     stride = max(solution.summary.rows // correlation.ROWS, 1)
     shift = float(solution.basis.target_shifts[0])
-    return {_watcher_name(each): partial(correlation.Sums.of, each.name, stride, shift) for each in design.suspects}
+    return {_watcher_name(each): partial(correlation.KeySums.of, each.name, stride, shift) for each in design.suspects}
 
 
 def _watcher_name(column: KeyColumn) -> str:
@@ -66,8 +66,9 @@ def adopting(design: Design, solution: Solution, watched: Mapping[str, Any]) -> 
         keys = tuple(column for column, _ in found)
         time, groups = ([each.name for each in keys if each.role == role] for role in ("time", "group"))
         dependence = Dependence(time[0] if time else None, tuple(groups), was_found=bool(keys))
-        for _, evidence in found[:1]:
-            dependence = replace(dependence, correlation=evidence.correlation, p=evidence.p)
+        if found:
+            _, leading = found[0]
+            dependence = replace(dependence, correlation=leading.correlation, p=leading.p)
     for column in (each for each in keys if each.role == "time"):
         residual, _, target, _ = seen[column].sums.T / seen[column].counts
         dependence = replace(dependence, wanders=wanders(residual, len(solution.basis.terms)) and wanders(target))
@@ -76,7 +77,7 @@ def adopting(design: Design, solution: Solution, watched: Mapping[str, Any]) -> 
 
 def _clearest(
     design: Design, solution: Solution, seen: Mapping[KeyColumn, Tally], role: str
-) -> tuple[KeyColumn, Evidence] | None:
+) -> tuple[KeyColumn, CorrelationTest] | None:
     """The suspect of this role with the clearest correlation that matters. Its p allows for all that were tested."""
     tested = []
     for column, tally in ((column, tally) for column, tally in seen.items() if column.role == role):

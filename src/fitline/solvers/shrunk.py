@@ -63,8 +63,7 @@ class Shrunk(Solver):
         sums, size = rounded(summary.sums), summary.size
         gram = sums[:size, :size].copy()
         gram.flat[size + 1 :: size + 1] += np.maximum(self.penalties, _LEAST * gram.diagonal()[1:])
-        with blas.single_threaded():  # LAPACK's last bits depend on its threads
-            return np.asarray(cho_solve(cho_factor(gram.T, overwrite_a=True, check_finite=False), sums[:size, size:]))
+        return np.asarray(cho_solve(cho_factor(gram.T, overwrite_a=True, check_finite=False), sums[:size, size:]))
 
 
 def _reweighted(load: Load, pilot: Equation, link: LogLink, payload: Any, screen: bool) -> tuple[int, Rows]:

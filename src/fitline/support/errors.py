@@ -94,5 +94,9 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def needless(option: str, needed: str) -> FitlineError:
+    return FitlineError(f"{option} applies only with {needed}. Add that, or leave {option} out.")
+
+
 def missing_extra(extra: str, purpose: str) -> FitlineError:
     return FitlineError(f'{purpose} needs the {extra} extra. In fitline\'s folder, run: pip install ".[{extra}]"')

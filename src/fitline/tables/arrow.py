@@ -14,14 +14,14 @@ from fitline.passes.outcome import Outcome, Part, T
 from fitline.passes.threads import Threads
 from fitline.support.errors import FitlineError, SurpriseError, printable, quoted
 from fitline.tables.cells.buffers import matching, to_strings
-from fitline.tables.cells.evidence import Cell, Evidence, examine
+from fitline.tables.cells.evidence import Cell, Clues, examine
 from fitline.tables.cells.numerals import units
 from fitline.tables.cells.readings import Conventions, Judge, Reading, habits, readings_by_file
 from fitline.tables.cells.values import WAYS, Markers, Strings, Values, as_text, cells_of
 from fitline.tables.table import PADDED, Block, Kind, Reader, Table
 
-Load = Callable[[Any, Sequence[str]], Mapping[str, Any]]
-Seen = dict[str, dict[str, Evidence]]  # by file, then by column
+LoadColumns = Callable[[Any, Sequence[str]], Mapping[str, Any]]
+Seen = dict[str, dict[str, Clues]]  # by file, then by column
 Readings = Mapping[str, Mapping[str, Reading]]  # likewise
 
 
@@ -29,7 +29,7 @@ Readings = Mapping[str, Mapping[str, Reading]]  # likewise
 class _CellLoader:
     """Gives a part's number of rows and the cells of its columns."""
 
-    load: Load
+    load: LoadColumns
     file_of: Callable[[Any], str]
     markers: Markers
     any_name: Sequence[str]  # a column to count the rows by, where none is asked for
@@ -100,14 +100,14 @@ class ArrowTable(Table):
     conventions: Mapping[str, Conventions] = {"": Conventions()}  # by file
 
     @abstractmethod
-    def loader(self) -> Load:
+    def loader(self) -> LoadColumns:
         """A function that can be pickled, from a payload and at least one name to those columns.
 
         A column is an Arrow array, chunked or not, or a 1-D NumPy array of numbers, which passes through uncopied.
         The function is called only inside `runner`, and from several threads at once.
         """
 
-    def number_loader(self, marks: Mapping[str, Mapping[str, str]]) -> Load:
+    def number_loader(self, marks: Mapping[str, Mapping[str, str]]) -> LoadColumns:
         """A loader that may parse each file's columns in `marks` as plain numbers with that decimal mark, if any."""
         return self.loader()
 
@@ -134,7 +134,7 @@ class ArrowTable(Table):
         held: dict[str, Any] | None = {} if is_single and isinstance(self.runner, Threads) else None
         loader = _CellLoader(self.loader(), self.file_of, Markers.including(self.options.na), self.names[:1], held)
         places: list[tuple[str, int]] = []
-        seen: Seen = {file: dict.fromkeys(wanted, Evidence()) for file in self.conventions}
+        seen: Seen = {file: dict.fromkeys(wanted, Clues()) for file in self.conventions}
         final: set[str] = set()
 
         def look(names: Iterable[str], *, everywhere: bool) -> tuple[dict[str, Judge], Readings]:
@@ -171,7 +171,7 @@ class ArrowTable(Table):
         return reader
 
 
-def _looked_at(load: Load, name: str, look: Callable[[Any], T], _: int, payload: Any) -> tuple[int, T]:
+def _looked_at(load: LoadColumns, name: str, look: Callable[[Any], T], _: int, payload: Any) -> tuple[int, T]:
     return 0, look(load(payload, [name])[name])
 
 

@@ -15,6 +15,7 @@ from fitline.tables.sources.arrays import TARGET, WEIGHTS, ArrayTable, NotNumber
 from fitline.tables.table import Table
 
 R = TypeVar("R")
+NameArrays = Callable[[Any], tuple[Any, Sequence[str] | None]]
 
 
 def paths_in(data: Any) -> list[str | os.PathLike[str]]:
@@ -50,7 +51,7 @@ def open_table(
     options: ReadOptions,
     beside: dict[str, Any],
     expected: Sequence[str] = (),
-    name_arrays: Callable[[Any], tuple[Any, Sequence[str] | None]] = lambda X: (X, None),
+    name_arrays: NameArrays = lambda X: (X, None),
     *,
     as_cells: bool = False,
 ) -> Table:
@@ -76,6 +77,12 @@ def open_table(
 
         if not is_dask(data) and (columns := frame_columns(data)) is not None:
             return FrameTable({**columns, **_unclashing(beside, columns)}, options)
+    return _open_matrix(data, options, beside, name_arrays, as_cells)
+
+
+def _open_matrix(
+    data: Any, options: ReadOptions, beside: dict[str, Any], name_arrays: NameArrays, as_cells: bool
+) -> Table:
     try:
         X, features = name_arrays(data)
         y, weights = (*beside.values(), None, None)[:2]

@@ -9,14 +9,13 @@ from fitline.options import EachOptions
 from fitline.support.errors import FitlineError, counted, quoted
 from fitline.tables.table import Reader
 from fitline.terms.keys import KeyColumn, Role
-from fitline.terms.levels import LabelCounts
+from fitline.terms.levels import NUMERIC_LABEL, LabelCounts
 from fitline.terms.profile import Profile
 from fitline.terms.request import Request
 from fitline.terms.tally import Tally
 
 LEAST_KEYS = 3  # times or groups: two to fit on, which can differ, and one to test
 _MOST_SUSPECTS = 3  # of each role
-_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
 _YEAR_FIRST = re.compile(r"\d{4}(\D{0,2}\d.*)?")
 
 
@@ -76,7 +75,7 @@ def _order_of(name: str, seen: LabelCounts, for_groups: str) -> Mapping[str, int
     """Text has an order in time if one is declared, or if it sorts as numbers do, or as 2024-Q1 does."""
     levels = seen.levels()
     sorts_by_year = all(map(_YEAR_FIRST.fullmatch, levels)) and len(set(map(len, levels))) == 1
-    if not (seen.ordered or sorts_by_year or all(map(_NUMBER.fullmatch, levels))):
+    if not (seen.ordered or sorts_by_year or all(map(NUMERIC_LABEL.fullmatch, levels))):
         raise FitlineError(
             f"--time needs dates or numbers, but {quoted(name)} holds text, such as {quoted(levels[0])}, whose order "
             f"in time is not known. Write it as dates, or if it names groups, use {for_groups}."

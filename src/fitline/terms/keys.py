@@ -76,9 +76,9 @@ class KeyColumn:
         matters[rows.places] = True
         if rows.missing and self.name in rows.missing:
             matters |= ~np.isnan(to_host(block.column(target)))
-        for row in np.flatnonzero(matters & np.isnan(keys))[:1].tolist():
+        if len(gaps := np.flatnonzero(matters & np.isnan(keys))):
             raise RowError(
                 f"--{self.role} needs a value of {quoted(self.name)} in every row, but it is missing in ",
-                row,
+                int(gaps[0]),
                 f". Fill in that row's {self.role}, or remove the row.",
             )

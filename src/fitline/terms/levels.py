@@ -16,7 +16,7 @@ MISSING_LEVEL = "(missing)"
 # Codes that are no level's. The first stands for a blend of all the levels, each by its share of the fitted rows.
 AVERAGE, UNSEEN = -1, -2
 
-_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
+NUMERIC_LABEL = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _SHORT_WORDS = ("no", "ok", "on", "up", "in", "ja", "si", "sí")
@@ -71,7 +71,7 @@ class LabelCounts:
         labels = [each for each in self.occurring() if each not in without] if without else self.occurring()
         if not self.ordered:
             labels.sort()
-            if all(map(_NUMBER.fullmatch, labels)):
+            if all(map(NUMERIC_LABEL.fullmatch, labels)):
                 labels.sort(key=float)
         return tuple(labels)
 

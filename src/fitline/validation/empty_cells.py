@@ -13,7 +13,7 @@ from fitline.terms.levels import AVERAGE
 from fitline.terms.rows import Rows
 from fitline.validation.scheme import Scheme
 
-Cell = tuple[int, ...]  # a segment, and then a level of each crossed category
+Mix = tuple[int, ...]  # a segment, and then a level of each crossed category
 
 
 def crosses_levels(basis: Basis) -> Array:
@@ -28,7 +28,7 @@ class EmptyCells:
     """Those that a round tests and does not train on. A level that it lacks altogether is scored as the average one."""
 
     segments: Key
-    cells: dict[tuple[int, ...], set[Cell]]  # by the columns that are crossed
+    cells: dict[tuple[int, ...], set[Mix]]  # by the columns that are crossed
 
     @staticmethod
     def of(scheme: Scheme, basis: Basis) -> "EmptyCells":
@@ -55,15 +55,15 @@ def _crossed_columns(basis: Basis) -> set[tuple[int, ...]]:
     return {tuple(int(layout.sources[each]) for each in product if layout.codes[each] >= 0) for product in products}
 
 
-def _cells(segments: Key, columns: tuple[int, ...], rows: Rows) -> list[Cell]:
+def _cells(segments: Key, columns: tuple[int, ...], rows: Rows) -> list[Mix]:
     return list(zip(segments(rows).tolist(), *(rows.values.codes(each).tolist() for each in columns), strict=True))
 
 
-def _distinct_cells(segments: Key, columns: tuple[int, ...], rows: Rows) -> set[Cell]:
+def _distinct_cells(segments: Key, columns: tuple[int, ...], rows: Rows) -> set[Mix]:
     return set(_cells(segments, columns, rows))
 
 
-def _untrained(seen: set[Cell], train: tuple[int, ...], test: tuple[int, ...]) -> list[Cell]:
+def _untrained(seen: set[Mix], train: tuple[int, ...], test: tuple[int, ...]) -> list[Mix]:
     mixes = {cell[1:] for cell in seen if cell[0] in train}
     levels = {(at, code) for mix in mixes for at, code in enumerate(mix) if code != AVERAGE}
     return [cell for cell in seen if cell[0] in test and cell[1:] not in mixes and levels >= set(enumerate(cell[1:]))]

@@ -20,7 +20,7 @@ def averaged(coefficients: Array, basis: Basis, train: Summary | Rows) -> Array:
         if weights is None or weights.all():
             continue
         shares, coefficients = weights[1:] / weights.sum(), coefficients.copy()
-        for lower, own in _by_lower_term(basis, variables, places).items():
+        for lower, own in _by_lower_term(variables, places).items():
             at, terms = np.array(own).T
             mean = shares[at] @ coefficients[terms]
             coefficients[terms[shares[at] == 0]] = mean
@@ -54,7 +54,7 @@ def _keeps_sums(basis: Basis, train: Summary) -> bool:
     return basis.absorbed is None or bool(np.isclose(train.norms[0] ** 2, train.weight, rtol=1e-12, atol=0))
 
 
-def _by_lower_term(basis: Basis, variables: Array, places: dict[Product, int]) -> dict[Product, list[tuple[int, int]]]:
+def _by_lower_term(variables: Array, places: dict[Product, int]) -> dict[Product, list[tuple[int, int]]]:
     """The terms that hold one of these levels, by what that multiplies: each as its level's place and its own."""
     among = {variable: at for at, variable in enumerate(variables.tolist())}
     found: dict[Product, list[tuple[int, int]]] = {}

@@ -16,7 +16,7 @@ import numpy as np
 from fitline.inference.covariances.heteroscedastic import products_of, whitened_products
 from fitline.inference.covariances.sandwich import Sandwich
 from fitline.inference.covariances.scores import ScoreSums
-from fitline.support.devices import Array, beside
+from fitline.support.devices import Array, beside, column_dots
 from fitline.support.extended import rounded
 from fitline.terms.rows import Rows, weights_of
 from fitline.terms.splits import TRAIN, scrambled
@@ -70,7 +70,7 @@ def _inverse_root(products: Array) -> Array:
 def _unvarying(orthonormal: Array, by_label: Array, by_square: Array) -> Array:
     means, vectors = np.linalg.eigh(orthonormal.T @ by_label @ orthonormal)
     vectors = orthonormal @ vectors
-    variances = np.einsum("ij,ij->j", vectors, by_square @ vectors) - means**2
+    variances = column_dots(vectors, by_square @ vectors) - means**2
     return np.asarray(vectors[:, np.abs(variances) < _ROUNDING])
 
 

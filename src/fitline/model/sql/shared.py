@@ -13,7 +13,7 @@ _MOST_REPEATED = 400_000  # characters; DuckDB takes seconds to plan more
 _PLACE = re.compile("\0([0-9]+)\0")
 
 
-class Shared:
+class SharedValues:
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
 

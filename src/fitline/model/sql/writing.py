@@ -13,7 +13,7 @@ from fitline.model.result import Fitted
 from fitline.model.scoring import trimmed
 from fitline.model.sql.cells import Cells
 from fitline.model.sql.lookup import lookup
-from fitline.model.sql.shared import Shared
+from fitline.model.sql.shared import SharedValues
 from fitline.solvers.equation import Equation
 from fitline.support import limits, sql
 from fitline.support.devices import Array
@@ -32,7 +32,7 @@ def to_sql(fitted: Fitted, missing: str | None = None) -> str:
     encoding, predictor = trimmed(fitted).filling(missing), fitted.predictor
     cells = Cells(encoding, fitted.inputs)
     polynomial, shifts = _polynomial(predictor.equation, encoding)
-    shared = Shared()
+    shared = SharedValues()
     writer = _Writer(cells, encoding.variables, shifts, shared)
 
     # Every category that is read has a CASE of its own, which is NULL for a new level.
@@ -92,7 +92,7 @@ class _Writer:
     cells: Cells
     variables: tuple[Variable, ...]
     shifts: Array
-    shared: Shared
+    shared: SharedValues
 
     def total(self, polynomial: Polynomial) -> str:
         return sql.total(self.addends(polynomial))

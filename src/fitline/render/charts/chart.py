@@ -49,7 +49,7 @@ class Surface(NamedTuple):
     heights: Array  # by y and then by x; NaN where there is none
 
 
-class Key(NamedTuple):
+class Legend(NamedTuple):
     """What a panel's own colours mean."""
 
     heading: str
@@ -62,7 +62,7 @@ class Panel:
     x: Axis
     y: Axis
     layers: tuple[Layer, ...]
-    key: Key | None = None
+    key: Legend | None = None
     surface: Surface | None = None
 
     @property

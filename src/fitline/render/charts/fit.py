@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.model.result import Fitted
-from fitline.render.charts.chart import SERIES, Axis, Chart, Detail, Key, Layer, Panel, first_of
+from fitline.render.charts.chart import SERIES, Axis, Chart, Detail, Layer, Legend, Panel, first_of
 from fitline.render.charts.cloud import Cloud, sample_of
 from fitline.render.charts.feature import Feature
 from fitline.render.charts.held import Held
@@ -20,7 +20,7 @@ class _Series:
     """The values of a partner at which lines are drawn."""
 
     place: int
-    key: Key
+    key: Legend
     values: Array
     of_rows: Array  # the line that each row goes with; -1 for a level that has none
 
@@ -34,7 +34,7 @@ class _Series:
             values = _few_values(column)
             labels = _labels(values, feature.axis)
             of_rows = np.searchsorted((values[1:] + values[:-1]) / 2, column)
-        key = Key(feature.axis.label, tuple(zip(labels, SERIES, strict=False)))
+        key = Legend(feature.axis.label, tuple(zip(labels, SERIES, strict=False)))
         return _Series(place, key, values.astype(np.float64), of_rows.astype(np.int64))
 
 
@@ -72,9 +72,10 @@ def fit(fitted: Fitted, detail: Detail) -> Chart:
 
 
 def _panel(held: Held, cloud: Cloud, place: int) -> Panel:
-    for partner in held.partners(place):
-        return _by_partner(held, cloud, place, _Series.of(held, partner, cloud))
-    return _alone(held, cloud, place)
+    strongest = next(iter(held.partners(place)), None)
+    if strongest is None:
+        return _alone(held, cloud, place)
+    return _by_partner(held, cloud, place, _Series.of(held, strongest, cloud))
 
 
 def _alone(held: Held, cloud: Cloud, place: int | None) -> Panel:

@@ -4,7 +4,7 @@ import numpy as np
 
 from fitline.model.many import ManyFits
 from fitline.render import many
-from fitline.render.charts.chart import SERIES, Axis, Chart, Detail, Key, Layer, Panel, first_of
+from fitline.render.charts.chart import SERIES, Axis, Chart, Detail, Layer, Legend, Panel, first_of
 from fitline.render.charts.effects import strokes
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
@@ -105,5 +105,5 @@ def _over_time(fits: ManyFits, term: int, series: list[Array], most: int) -> Pan
     kind = fits.keys[fits.time].dtype.kind if fits.time else "i"
     name = f"Place in order of {fits.time}" if kind == "O" else fits.time or "Row"
     x = Axis(name, "date" if kind == "M" else "count" if np.ptp(_times(fits)) >= 5 else "number")
-    key = Key(", ".join(fits.by), tuple(entries), "—") if entries else None
+    key = Legend(", ".join(fits.by), tuple(entries), "—") if entries else None
     return Panel(x, Axis(f"Slope of {fits.terms[term]}"), tuple(layers), key)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from fitline.render.charts.chart import COLOURS, Key, Layer, Panel, Style
+from fitline.render.charts.chart import COLOURS, Layer, Legend, Panel, Style
 from fitline.render.drawing.canvas import INK, MUTED
 from fitline.render.drawing.lettering import Lettering
 from fitline.render.drawing.scales import limits, set_ticks
@@ -51,7 +51,7 @@ def draw_panel(figure: Figure, panel: Panel, area: Area) -> None:
     axes = figure.add_axes((0, 0, 1, 1))
     axes.tick_params(length=0, pad=4, labelsize=_TICK, labelcolor=MUTED)
     _set_ranges(axes, panel)
-    left = _vertical_ticks(axes, panel, area, lettering) + _GAP + (_LINE + _GAP / 2) * bool(panel.y.label)
+    left = _vertical_ticks(axes, panel, area, lettering) + _GAP + (_LINE + _GAP / 2 if panel.y.label else 0)
     width = area.width - left - 2 * _GAP
     bottom = _horizontal_ticks(axes, panel, width, lettering) + _GAP + _LINE
     key = key_of(panel.surface) if panel.surface else panel.key
@@ -74,7 +74,7 @@ def draw_panel(figure: Figure, panel: Panel, area: Area) -> None:
             _draw_layer(axes, layer, crowding)
 
 
-def _draw_key(figure: Figure, key: Key, area: Area, lettering: Lettering) -> float:
+def _draw_key(figure: Figure, key: Legend, area: Area, lettering: Lettering) -> float:
     """Along the top, on as many lines as it needs. Returns the height that it takes."""
     room = area.width - 2 * _GAP
     heading = lettering.shortened(key.heading, _TICK, 0.7 * room) + ":"

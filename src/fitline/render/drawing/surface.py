@@ -6,16 +6,16 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
 
-from fitline.render.charts.chart import Key, Surface
+from fitline.render.charts.chart import Legend, Surface
 from fitline.render.drawing.canvas import INK
 from fitline.render.wording import grouped
 from fitline.support.devices import Array
 
 
-def key_of(surface: Surface) -> Key:
+def key_of(surface: Surface) -> Legend:
     heights, shades = _bands(surface)
     labels = _labels(heights)
-    return Key(surface.label, ((f"under {labels[1]}", shades[0]), (f"over {labels[-2]}", shades[-1])), "■")
+    return Legend(surface.label, ((f"under {labels[1]}", shades[0]), (f"over {labels[-2]}", shades[-1])), "■")
 
 
 def draw_surface(axes: Axes, surface: Surface, font_size: float) -> None:

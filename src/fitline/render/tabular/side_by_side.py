@@ -11,7 +11,7 @@ from fitline.terms.terms import INTERCEPT
 
 _STARS = (0.05, 0.01, 0.001)  # a p below each earns one more
 _NOTE = "Standard errors in parentheses. " + ", ".join(f"{'*' * at} p < {p}" for at, p in enumerate(_STARS, 1)) + "."
-Row = list[str | Starred | None]
+GridRow = list[str | Starred | None]
 
 
 def table_of(named: Mapping[str, Result]) -> Grid:
@@ -20,7 +20,7 @@ def table_of(named: Mapping[str, Result]) -> Grid:
     results = list(named.values())
     by_term = [{each.term: each for each in result.coefficients} for result in results]
     terms = sorted(dict.fromkeys(term for own in by_term for term in own), key=lambda term: term == INTERCEPT)
-    rows: list[Row] = []
+    rows: list[GridRow] = []
     for term in terms:
         coefficients = [own.get(term) for own in by_term]
         rows.append([term, *map(_estimate, coefficients)])
@@ -46,7 +46,7 @@ def _error(coefficient: Coefficient | None) -> Starred | None:
     return Starred(f"({number(coefficient.std_error)})")
 
 
-def _about_fits(results: Sequence[Result]) -> Iterator[Row]:
+def _about_fits(results: Sequence[Result]) -> Iterator[GridRow]:
     yield ["Target", *(f"log({each.target})" if each.log_target else each.target for each in results)]
     if any(each.method != "least squares" for each in results):
         yield ["Method", *(each.method for each in results)]

@@ -22,7 +22,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Clues:
     present: int = 0  # cells that are not missing
     resembling: Counter[Kind] = field(default_factory=Counter)  # how many of them look like each kind
     # The first cell that is "not number" or "not date"; "either number" or "either date", as it has two readings;
@@ -35,8 +35,8 @@ class Evidence:
     markers: dict[str, Cell] = field(default_factory=dict)  # the first cell with each marker of a missing value
     days: dict[str, set[int]] = field(default_factory=dict)  # the dates with a short year, as each order reads them
 
-    def __add__(self, later: "Evidence") -> "Evidence":
-        return Evidence(
+    def __add__(self, later: "Clues") -> "Clues":
+        return Clues(
             self.present + later.present,
             self.resembling + later.resembling,
             later.first | self.first,
@@ -66,27 +66,27 @@ class Evidence:
         return self.is_plain and (either is None or mark in either.text)
 
 
-def examine(cells: Values | Strings, part: int) -> Evidence:
+def examine(cells: Values | Strings, part: int) -> Clues:
     return _of_values(cells, part) if isinstance(cells, Values) else _of_strings(cells, part)
 
 
-def _of_values(cells: Values, part: int) -> Evidence:
+def _of_values(cells: Values, part: int) -> Clues:
     known = cells.values == cells.values
     present = int(np.count_nonzero(known))
     if not present:
-        return Evidence()
+        return Clues()
     row = int(known.argmax())
     cell = Cell(part, row, to_strings(cells.source[row : row + 1])[0].as_py())
     first = dict.fromkeys(["not number"] if cells.kind == "date" else ["not date", "not ymd"], cell)
-    return Evidence(present, Counter({cells.kind: present}), first, is_coded=False)
+    return Clues(present, Counter({cells.kind: present}), first, is_coded=False)
 
 
-def _of_strings(cells: Strings, part: int) -> Evidence:
+def _of_strings(cells: Strings, part: int) -> Clues:
     everything = np.ones(len(cells.cells), np.bool_)
     present = cells.count(everything)
     markers = {marker: Cell(part, row, marker) for marker, row in cells.marked.items()}
     if not present:
-        return Evidence(markers=markers)
+        return Clues(markers=markers)
     mark = next((mark for mark in MARKS if plain_numbers(cells.cells, mark) is not None), None)
     opening = cells.cells[:16].to_pylist() if mark == "." else []
     if any(needs_point := [not is_number(cell, ",") for cell in opening]):
@@ -108,7 +108,7 @@ def _of_strings(cells: Strings, part: int) -> Evidence:
     def firsts(masks: dict[str, Mask]) -> dict[str, Cell]:
         return {key: Cell(part, *found) for key, which in masks.items() if (found := cells.first(which))}
 
-    return Evidence(
+    return Clues(
         present,
         Counter({"number": cells.count(numbers), "date": cells.count(dates)}),
         firsts(shown),
@@ -127,7 +127,7 @@ def _whole_days(cells: Strings, order: str, which: Mask) -> set[int]:
 
 
 def _read_both_ways(cells: Strings, kind: Kind) -> dict[str, Mask]:
-    """Which distinct cells show what, by the keys of `Evidence.first`."""
+    """Which distinct cells show what, by the keys of `Clues.first`."""
     one, other = WAYS[kind]
     (values, fits), (other_values, other_fits) = cells.read(one), cells.read(other)
     return {

@@ -7,7 +7,7 @@ from operator import add
 
 from fitline.options import ReadOptions
 from fitline.support.errors import FitlineError, LevelError, quoted
-from fitline.tables.cells.evidence import Cell, Evidence
+from fitline.tables.cells.evidence import Cell, Clues
 from fitline.tables.cells.numerals import retyped
 from fitline.tables.cells.values import MISSING, WAYS, WORDS
 from fitline.tables.cells.years import fits_far_better
@@ -54,7 +54,7 @@ class Reading:
 class Judge:
     """Everything that bears on the readings in one file. Other files bear on a column's kind, never on a value."""
 
-    seen: Mapping[str, Evidence]
+    seen: Mapping[str, Clues]
     options: ReadOptions
     conventions: Conventions
     known_levels: Mapping[str, Collection[str]]
@@ -73,7 +73,7 @@ class Judge:
     def _markers_of_values(self) -> set[str]:
         return {marker for evidence in self.seen.values() if evidence.kind in WAYS for marker in evidence.markers}
 
-    def reading(self, name: str, forced: Kind | None, in_all_files: Evidence) -> Reading:
+    def reading(self, name: str, forced: Kind | None, in_all_files: Clues) -> Reading:
         kind = forced or in_all_files.kind
         if kind not in WAYS:
             return self._text(name, in_all_files) if kind == "text" else Reading(kind, needs_all_rows=True)
@@ -101,7 +101,7 @@ class Judge:
         numeric = {name: each.way for name, each in readings.items() if each.kind == "number"}
         return {name: mark for name, mark in numeric.items() if self.seen[name].parses_with(mark)}
 
-    def _text(self, name: str, in_all_files: Evidence) -> Reading:
+    def _text(self, name: str, in_all_files: Clues) -> Reading:
         words, missing = set(self.options.not_na), set(self.options.na)
         if name in self.known_levels:
             return Reading("text", words=words.union(set(MISSING).intersection(self.known_levels[name])) - missing)

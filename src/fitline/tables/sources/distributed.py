@@ -14,7 +14,7 @@ from fitline.passes.pairing import by_rows
 from fitline.passes.steady import Steady
 from fitline.support.devices import Array, is_a
 from fitline.support.errors import FitlineError
-from fitline.tables.arrow import ArrowTable, Load
+from fitline.tables.arrow import ArrowTable, LoadColumns
 from fitline.tables.sources.arrays import ArrayTable, numeric
 from fitline.tables.sources.frames import names_of
 from fitline.tables.sources.series import as_category, cells
@@ -35,7 +35,7 @@ class DaskFrameTable(ArrowTable):
     def parts(self) -> Iterator[Part]:
         return self.steady.parts()
 
-    def loader(self) -> Load:
+    def loader(self) -> LoadColumns:
         return partial(_load, {name: place for place, name in enumerate(self.names)}, self.undeclared)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from fitline.options import ReadOptions
 from fitline.passes.outcome import Part
 from fitline.support.errors import listed
-from fitline.tables.arrow import ArrowTable, Load
+from fitline.tables.arrow import ArrowTable, LoadColumns
 from fitline.tables.cells.readings import Conventions
 from fitline.tables.cells.values import Markers
 from fitline.tables.sources.contents import Contents, Loading, Piece
@@ -65,13 +65,13 @@ class FileTable(ArrowTable):
     def file_of(payload: _FilePiece) -> str:
         return payload.file.name
 
-    def loader(self) -> Load:
+    def loader(self) -> LoadColumns:
         return partial(_FilePiece.load, loading=Loading())
 
-    def number_loader(self, marks: Mapping[str, Mapping[str, str]]) -> Load:
+    def number_loader(self, marks: Mapping[str, Mapping[str, str]]) -> LoadColumns:
         return partial(_load_numbers, marks, Markers.including(self.options.na).texts)
 
-    def verbatim_loader(self) -> Load:
+    def verbatim_loader(self) -> LoadColumns:
         """A loader of the cells as the user would see them."""
         return partial(_FilePiece.load, loading=Loading(verbatim=True))
 

@@ -12,7 +12,7 @@ from fitline.options import ReadOptions
 from fitline.passes.outcome import Part
 from fitline.support.devices import Array, is_a
 from fitline.support.errors import FitlineError, quoted
-from fitline.tables.arrow import ArrowTable, Load
+from fitline.tables.arrow import ArrowTable, LoadColumns
 from fitline.tables.sources.arrays import numeric, row_ranges
 from fitline.tables.sources.series import as_written, cells, index_fields, pandas_types
 from fitline.tables.table import PREVIEW_ROWS, Block, Kind, Reader, Text, spread
@@ -158,5 +158,5 @@ class FrameTable(ArrowTable):
                 texts[name] = replace(text, ordered=True) if isinstance(self.column(name), np.ndarray) else text
         return _CodedOnce(reader, texts) if texts else reader
 
-    def loader(self) -> Load:
+    def loader(self) -> LoadColumns:
         return lambda rows, names: {name: self.column(name)[rows] for name in names}
