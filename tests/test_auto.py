@@ -363,3 +363,10 @@ def test_explanations_slopes_and_sql_agree_with_the_predictions(random):
     moved = [model.predict(frame.assign(v=frame.v + each)).mean() for each in (-1e-6, 1e-6)]
     slope = next(each.estimate for each in model.result.effects if each.column == "v")
     assert slope == pytest.approx((moved[1] - moved[0]) / 2e-6, rel=0.02)
+
+
+def test_a_word_among_a_few_numbers_is_a_level(random, tmp_path):
+    cylinders = random.choice(["4", "6", "8", "rotary"], 200, p=[0.4, 0.3, 0.25, 0.05])
+    frame = pd.DataFrame({"cylinders": cylinders, "y": 5.0 * (cylinders == "rotary") + 0.1 * random.normal(size=200)})
+    frame.to_csv(tmp_path / "cars.csv", index=False)
+    assert_allclose(auto(tmp_path / "cars.csv").predict({"cylinders": ["4", "rotary"]}), [0, 5], atol=0.2)

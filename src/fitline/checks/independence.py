@@ -153,6 +153,16 @@ def _of_neighbours(case: Case) -> Finding:
         return Finding(
             NAME, "ok", f"{message} The error on unseen rows does not: for that, use --time.", evidence=found
         )
+    if case.predictor.uncertainty is None:
+        effect = ", so the error on unseen rows may be too hopeful" if correlation > 0 else ""
+        advice = "If the rows are in order of time or of group, name that column in --time or --group."
+        return Finding(
+            NAME,
+            "warn",
+            f"Neighbouring rows' errors are correlated ({correlation:.2f}){effect}.",
+            advice,
+            evidence=found,
+        )
     factor = np.sqrt((1 + abs(correlation)) / max(1 - abs(correlation), 1e-4))
     return Finding(
         NAME,

@@ -99,11 +99,12 @@ def check(case: Case) -> Finding:
     lone = scale.pull(scored) > (_LONE if scale.rows > 4 * scale.rank else SELF_FITTED)
     if not len(scored):
         t = float(np.sqrt(scale.shares(case.sample)[0].max()))
+    greatest = max(cooks.max(initial=0.0), scale.shares(case.sample)[1].max())  # a penalised fit has no leverage
     found = evidence(
         "largest studentised residual, with Bonferroni's p",
         t,
         p,
-        cooks_distance=max(cooks.max(initial=0.0), scale.shares(case.sample)[1].max()),
+        **({"cooks_distance": greatest} if case.predictor.uncertainty else {}),
     )
     numbers = scored.rows.numbers
     if not (far | influential | lone).any():

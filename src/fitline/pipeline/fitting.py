@@ -51,7 +51,7 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
     result = fitted.result.amended(
         degree=choice.degree,
         rows=RowCounts(read, used, read - used),
-        left_out=design.left_out + choice.dropped + dependent,
+        left_out=_without_levels_of(design.left_out, choice.dropped) + choice.dropped + dependent,
         degrees=choice.degrees,
         alphas=choice.alphas,
         target_by_default=options.target is None and options.formula is None,
@@ -63,6 +63,12 @@ def _fit(table: Table, options: Options, inputs: Inputs, survey: bool) -> Fitted
         result = result.amended(auto=built.found, importance=built.importance)
     inputs = replace(inputs, habits=dict(design.reader.habits))
     return replace(fitted, result=result, inputs=inputs)
+
+
+def _without_levels_of(left_out: tuple[LeftOut, ...], dropped: tuple[LeftOut, ...]) -> tuple[LeftOut, ...]:
+    """Nothing need be said of a dropped category's levels."""
+    starts = tuple(f"{each.name}=" for each in dropped)
+    return tuple(each for each in left_out if not each.name.startswith(starts))
 
 
 def _solve(design: Design, choice: Choice) -> tuple[Solution, tuple[LeftOut, ...], tuple[Identities, ...]]:

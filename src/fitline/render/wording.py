@@ -13,9 +13,11 @@ from fitline.terms.terms import INTERCEPT, LeftOut
 if TYPE_CHECKING:
     from fitline.inference.metrics import Metrics
     from fitline.model.result import Result
+    from fitline.search.auto.found import Component
 
 DIRECTIONS = {"up": "raises it", "down": "lowers it", "varies": "varies", "by level": "by level", "none": "none"}
 NO_EFFECT = "No column has a clear effect, so the model predicts the mean."
+_SLIGHT = 0.1  # of the largest effect's size
 _HELD_OUT = {"cross_validated": "unseen", "later": "later rows", "new_groups": "new groups"}
 
 
@@ -143,14 +145,19 @@ def labelled_errors(result: Result) -> dict[str, Metrics]:
 
 
 def effect_rows(result: Result) -> list[tuple[str, str, str]]:
-    """The name, size and shape of each effect that --auto found."""
+    """The name, size and shape of each effect that --auto found. Slight pairs share a row, if there are several."""
+
+    def size(effect: Component) -> str:
+        return f"±{number(100 * math.expm1(effect.size), 2)}%" if result.log_target else f"±{number(effect.size, 3)}"
+
+    effects = result.auto.effects if result.auto else ()
+    slight = [each for each in effects if each.kind == "pair" and each.size < _SLIGHT * effects[0].size]
+    if len(slight) < 3:
+        return [(each.name, size(each), each.shape) for each in effects]
+    rows = [(each.name, size(each), each.shape) for each in effects if each not in slight]
     return [
-        (
-            each.name,
-            f"±{number(100 * math.expm1(each.size), 2)}%" if result.log_target else f"±{number(each.size, 3)}",
-            each.shape,
-        )
-        for each in (result.auto.effects if result.auto else ())
+        *rows,
+        (f"{len(slight)} slight pairs", size(slight[0]), f"at most, as for {slight[0].name}; --json lists them"),
     ]
 
 

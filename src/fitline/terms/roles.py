@@ -15,6 +15,7 @@ from fitline.terms.request import Request, is_named_like_identifier
 from fitline.terms.terms import LeftOut
 from fitline.terms.written import plain_columns, sources_of
 
+_FEW_LEVELS = 20
 _FOR_GROUPS = "fit its levels with --absorb, or hold them out together with --group"
 
 
@@ -83,7 +84,8 @@ def assign(request: Request, table: Table, reader: Reader, profile: Profile, *, 
     pool = [name for name in request.candidates if name != target and request.open_to_all]
     reasons = {name: _reason(name, request, reader, profile, whole) for name in pool}
     features = tuple(name for name, reason in reasons.items() if not reason)
-    if faults := {name: reader.problems[name] for name in (target, *features) if name in reader.problems}:
+    checked = (target, *(name for name in features if not _will_do_as_levels(name, request, reader, profile)))
+    if faults := {name: reader.problems[name] for name in checked if name in reader.problems}:
         raise all_faults(faults)
     for name, role in ((target, "target"), (weights, "weights")):
         if name is not None:
@@ -138,6 +140,12 @@ def _is_unreadable(name: str, request: Request, reader: Reader) -> bool:
     """One that may yet be left out as an identifier is not."""
     problem = reader.problems.get(name)
     return problem is not None and not isinstance(problem, LevelError) and name not in request.suspects
+
+
+def _will_do_as_levels(name: str, request: Request, reader: Reader, profile: Profile) -> bool:
+    """For --auto, a few values such as 4, 6 and rotary are a category, whichever of them are numbers."""
+    is_few = name in profile.labels and profile.distinct(name) <= min(_FEW_LEVELS, profile.present[name] / 5)
+    return request.options.auto and is_few and not isinstance(reader.problems.get(name), LevelError)
 
 
 def _mostly_distinct(name: str, profile: Profile) -> bool:

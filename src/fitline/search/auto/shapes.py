@@ -27,7 +27,7 @@ def described(
 ) -> tuple[str, str]:
     """The kind of an effect that adds these values to these rows, and its shape."""
     if not axes:
-        return "added", "as the options ask"
+        return "added", "as the options ask; its coefficients are in --json"
     if len(axes) == 2:
         first, second = map(name_of, axes)
         return (
@@ -76,6 +76,8 @@ def _line(axis: NumberAxis, x: Array, y: Array, limits: tuple[float, ...], log_t
     slope = float((y[-1] - y[0]) / (np.ptp(x.clip(limits[0], limits[1])) or 1.0))
     if isinstance(axis.expression, Missing):
         return f"{_change(slope, log_target)} {'higher' if slope > 0 else 'lower'} where it is missing"
+    if np.isin(x, (0, 1)).all():
+        return f"{_change(slope, log_target)} {'higher' if slope > 0 else 'lower'} for 1 than for 0"
     verb = "rises" if slope > 0 else "falls"
     unit = 1.0 if np.ptp(x) == 1 else 10.0 ** math.floor(math.log10(np.ptp(x) / 2 or 1.0))
     return f"straight: {verb} {_change(slope * unit, log_target)} for each {_figure(unit)} more"
