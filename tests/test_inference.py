@@ -182,3 +182,18 @@ def test_rows_of_weight_zero_play_no_part_in_choosing_columns_or_fills(random):
     for missing in ("drop", "impute"):
         repeated = fitline.fit(table.loc[table.index.repeat(weights)], missing=missing)
         assert_allclose(column(fitline.fit(table, weights=weights, missing=missing)), column(repeated))
+
+
+def test_importance_is_worked_out_when_it_is_read_and_survives_pickling(random, monkeypatch):
+    import pickle
+
+    from fitline.pipeline import describing
+
+    calls, original = [], describing.importance
+    monkeypatch.setattr(describing, "importance", lambda *given: calls.append(1) or original(*given))
+    X, y = random.normal(size=(50, 2)), random.normal(size=50)
+    model, right = fitline.fit(X, y, checks=False), np.corrcoef(X[:, 0], y)[0, 1]
+    X[:] = 0
+    assert not calls
+    copied = {each.column: each.correlation for each in pickle.loads(pickle.dumps(model)).result.importance}
+    assert (copied["x1"], len(model.result.importance), calls) == (pytest.approx(right), 2, [1])

@@ -116,7 +116,7 @@ def _by_residuals(fit: _Fit, predictor: Predictor) -> Fitted:
 
     keyed = _by_keys(fit) if options.checks else {}
     metrics, held_out = _errors(fit, fitted.predictor, sample, watched, keyed)
-    fitted = replace(fitted, result=replace(fitted.result, metrics=metrics), sample=sample)
+    fitted = replace(fitted, result=fitted.result.amended(metrics=metrics), sample=sample)
     if options.checks:
         fitted = _checked(fit, fitted, sample, watched | {"held out": held_out}, data.labels)
     return _calibrated(fit, fitted, keyed, held_out)
@@ -177,7 +177,7 @@ def _checked(fit: _Fit, fitted: Fitted, sample: Scored, watched: dict[str, Any],
         result.dependence,
         was_selected,
     )
-    result, suspects = replace(result, checks=checks.run(case)), watched["outliers"].scored
+    result, suspects = result.amended(checks=checks.run(case)), watched["outliers"].scored
     named = np.setdiff1d(result.named_rows(), sample.rows.numbers)
     sample = joined_scores([sample, suspects.take(np.flatnonzero(np.isin(suspects.rows.numbers, named)))])
     return replace(fitted, result=result, sample=sample, marked=result.named_rows())
@@ -202,7 +202,7 @@ def _predicts_strangers(design: Design) -> bool:
 def _described(fit: _Fit, predictor: Predictor, watched: Mapping[str, Any]) -> Fitted:
     design, solution = fit.design, fit.solution
     fitted = describe(solution, predictor, fit.averaging, watched.get(AVERAGES), sum(design.data.counts.read))
-    result = replace(fitted.result, dependence=standard_errors.described(design, solution, predictor))
+    result = fitted.result.amended(dependence=standard_errors.described(design, solution, predictor))
     return replace(fitted, result=result, sampled_from=solution.summary.rows)
 
 

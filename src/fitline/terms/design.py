@@ -97,7 +97,8 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
 
     asked = request.terms(roles.features, own.kinds)
     factors = list(dict.fromkeys(factor for term in (*asked, *request.added, request.absorbed) for factor in term))
-    inputs = list(dict.fromkeys(each for factor in factors for each in factor.inputs()))
+    are_inputs = all(factor.reads_cells for factor in factors)
+    inputs = factors if are_inputs else list(dict.fromkeys(each for factor in factors for each in factor.inputs()))
     categories = Categories.of(
         request, {each.name: profile.labels[each.name] for each in inputs if each.name in profile.labels}
     )
@@ -126,23 +127,23 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
         data = replace(data, split=KeyedSplit.by(keys[0].name, keys[0].role, seen, options.split, options.seed))
     if options.split or folds or any(column.fill is not None for column in columns):
         data = data.divided(options.split, options.seed)
-    splines = [each for each in factors if isinstance(each, Spline)]
+    splines = [each for each in factors if type(each) is Spline]
     census = _census(data, draft, splines, profile if whole else None, options)
     columns = tuple(map(categories.with_reference, map(census.taught, columns)))
-    by_name = {column.name: column for column in columns}
     expansion = Expansion(
         asked,
         request.added,
         request.excluded,
         request.absorbed,
-        {each: by_name[each.name].levels for each in inputs if by_name[each.name].kind == "text"},
+        {each: column.levels for each, column in zip(inputs, columns, strict=True) if column.kind == "text"},
         {each: each.with_knots(census.distributions[each.arguments[0]]) for each in splines},
         intercept=options.intercept,
         degree=1 if options.degree == "auto" else options.degree,
         most_terms=most_terms,
     )
     absorbed = tuple(each.name for each in request.absorbed)
-    encoding = replace(draft, columns=columns, variables=expansion.variables, absorbed=absorbed)
+    variables = draft.variables if are_inputs and not draft.categories else expansion.variables
+    encoding = replace(draft, columns=columns, variables=variables, absorbed=absorbed)
     # After a census, a label that is no level can only be one without a training row.
     unseen = "average" if data.counts.read else unseen
     load = partial(encoding.load, reader, unseen, keys=keys)
@@ -237,7 +238,7 @@ def _columns(
     inputs: Sequence[Expression], kinds: Mapping[str, Kind], categories: Categories, options: Options
 ) -> tuple[Column, ...]:
     """They know every label seen, and keep the missing values that are to be filled."""
-    marked = {each.arguments[0].name for each in inputs if isinstance(each, Missing)}
+    marked = {each.arguments[0].name for each in inputs if type(each) is Missing}
     columns = []
     if marked:
         marked |= {each.name for each in inputs if marked.issuperset(each.sources()) and not isinstance(each, Missing)}

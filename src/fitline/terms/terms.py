@@ -127,7 +127,11 @@ class Terms:
 
     def names(self, variables: Sequence[Variable]) -> list[str]:
         """No two are the same: a column whose name reads as another term is set in backticks."""
-        names = [product_name(product, variables) for product in self.products]
+        names = (
+            [each.name for each in variables]
+            if self.plain
+            else [product_name(each, variables) for each in self.products]
+        )
         if len({INTERCEPT, *names}) > len(names):
             return names
         counts = Counter([INTERCEPT, *names])
