@@ -1,6 +1,7 @@
 """A fit with all nine checks, and the report."""
 
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import statsmodels.api as sm
@@ -20,6 +21,26 @@ def statsmodels_checks(X, y):
     return found.params
 
 
+def time_and_memory(call):
+    duration = seconds(call)[0]
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return duration, peak / 1e6
+
+
+def cost_of_checks(rows, columns):
+    X, y = ordinary(rows, columns)
+    duration, peak = time_and_memory(lambda: fitline.fit(X, y))
+    bare_duration, bare_peak = time_and_memory(lambda: fitline.fit(X, y, checks=False))
+    print(
+        f"On {rows:,} × {columns:,} a fit with the checks takes {shown(duration)} and {peak:.0f} MB: "
+        f"{duration / bare_duration:.1f} times the time of one without, and {peak / bare_peak:.1f} times its extra "
+        "memory (at most 2 each)."
+    )
+
+
 def main():
     header()
     X, healthy = ordinary(200_000, 20)
@@ -32,3 +53,4 @@ def main():
         duration = seconds(lambda: model.report(path))[0]
         size = path.stat().st_size / 1e6
     print(f"\nThe report for 1,000,000 × 20 takes {shown(duration)} (under 3 s), in {size:.1f} MB (under 2).")
+    cost_of_checks(10_000, 2_000)

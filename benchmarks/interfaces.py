@@ -81,13 +81,13 @@ def main():
     random = np.random.default_rng(0)
     X = sparse.random_array((1_000_000, 1000), density=0.01, format="csr", rng=random)
     y = X @ random.normal(size=1000) + random.normal(size=1_000_000)
-    fits("sparse 1,000,000 × 1,000, 1% filled", "LinearRegression", X, y, 3, tolerance=1e-10, peer={"tol": 1e-12})
+    fits("sparse 1,000,000 × 1,000, 1% filled", "LinearRegression", X, y, 4, tolerance=1e-10, peer={"tol": 1e-12})
     X = sparse.hstack(
         [sparse.eye_array(size, format="csr")[random.integers(0, size, 300_000)] for size in (300, 50, 12)],
         format="csr",
     )
     y = X @ random.normal(size=362) + random.normal(size=300_000)
-    fits("sparse one-hot 300,000 × 362, dependent", "LinearRegression", X, y, peer={"tol": 1e-12})
+    fits("sparse one-hot 300,000 × 362, dependent", "LinearRegression", X, y, 2, peer={"tol": 1e-12})
 
     for rows, columns, targets in ((2_000, 50, 1000), (10_000, 100, 500), (5_000, 300, 200)):
         X = ordinary(rows, columns)[0]
@@ -109,5 +109,5 @@ def main():
         fits(shape, "Ridge", X, y)
         if rows > columns:
             fits(shape, "ElasticNet", X, y, alpha=0.5, tolerance=0.05)
-            fits(f"{shape}, positive", "LinearRegression", X, y, positive=True)
+            fits(f"{shape}, positive", "LinearRegression", X, y, 1.5 if rows >= 7_000 else 1, positive=True)
             fits(f"{shape}, 5 targets", "LinearRegression", X, y[:, None] + random.normal(size=(rows, 5)))

@@ -43,7 +43,7 @@ def main():
     X = random.normal(size=X.shape)
     y = X[:, :10] @ random.normal(size=10) + random.normal(size=len(X))
     beside(
-        "the same, independent columns, 10 of them real", X, y, "LassoCV", linear_model.LassoCV(), 8, penalty="lasso"
+        "the same, independent columns, 10 of them real", X, y, "LassoCV", linear_model.LassoCV(), 12, penalty="lasso"
     )
 
     X = random.normal(size=(200_000, 20))

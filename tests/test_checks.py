@@ -214,3 +214,34 @@ def test_a_fix_keeps_the_values_in_use_and_says_when_two_clash(random):
     assert finding(model, "variance")["fix"] == {"robust_errors": True}
     assert finding(model, "outliers")["fix"] == {"loss": "huber"}
     assert "choose one" in finding(model, "outliers")["advice"]
+
+
+def wide_rows(rows, columns=410):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, columns)) + random.uniform(-5, 5, columns)
+    return random, X, X @ random.normal(size=columns) / 10 + random.normal(size=rows)
+
+
+@pytest.mark.parametrize("sampled", [None, 1200])
+def test_a_wide_model_is_checked_as_a_narrow_one_is(monkeypatch, sampled):
+    random, X, y = wide_rows(1500)
+    X[:, 300] = X[:, 301] + 0.05 * random.normal(size=len(X))
+    y += np.abs(X[:, 405] - X[:, 405].mean()) * 3 + 2 * random.normal(size=len(X)) * (X[:, 7] > X[:, 7].mean())
+    if sampled:
+        monkeypatch.setattr("fitline.pipeline.assessing.sample_size", lambda _: sampled)
+    monkeypatch.setattr("fitline.checks.overfit._MOST_RIDGE_TERMS", 400)
+    model = fitline.fit(X, y)
+    found, sample = {each.name: each for each in model.result.checks}, model._fitted.sample.rows
+    design, target = np.column_stack([np.ones(len(sample)), sample.values]), sample.target[:, 0]
+    q = np.linalg.qr(design)[0]
+    deleted = (target - q @ (target @ q)) / (1 - (q**2).sum(axis=1))
+    assert found["linearity"].columns == (model._fitted.predictor.encoding.names[405],)
+    assert found["linearity"].evidence["rmse_before"] == pytest.approx(np.sqrt(np.mean(deleted**2)))
+    inflations = np.linalg.inv(np.corrcoef(sample.values.T)).diagonal()
+    assert found["collinearity"].evidence["statistic"] == pytest.approx(inflations.max())
+    assert found["leakage"].evidence["statistic"] == pytest.approx(
+        np.sum(((target - target.mean()) @ q) ** 2) / target.var() / len(q)
+    )
+    assert found["variance"].fix == {"robust_errors": True}
+    assert "not tried" in found["overfit"].advice
+    assert not np.shares_memory(sample.values, X)

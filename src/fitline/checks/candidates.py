@@ -1,12 +1,14 @@
 """What the search behind `--auto` finds in a model's residuals, as terms that can be typed."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from fitline.checks.case import Case
+from fitline.checks.case import FEW_TERMS, Case
+from fitline.checks.shortlist import likely_curved
 from fitline.search.auto import blocks, folds, screening, stages
 from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
 from fitline.search.auto.building import Search
@@ -22,6 +24,8 @@ _SHORTLIST = 8  # curves, and pairs, that are weighed at each look
 _MOST_VECTORS, _MOST_LEVELS = 120, 600  # of a product and of a category, which the check fits without shrinking
 # The squared t, or the evidence, from which a spline, a step or a category is worth the time of fitting it.
 _LIKELY, _LIKELY_CODE = 7.0, 4.0
+_LIKELY_CURVED = 4 * _SHORTLIST  # of very many numbers: enough for each step of the check to have a shortlist
+_CODE_ROWS = 64  # that show whether a column holds whole numbers
 _SEARCHED_ROWS = 2000  # for the figure of --auto, so that a default fit stays quick
 
 
@@ -49,7 +53,9 @@ class Candidates:
     def __init__(self, case: Case) -> None:
         self.case, variables = case, case.encoding.variables
         plain = [name for name, own in case.linear_terms.items() if not variables[own[0]].expression]
-        self.axes = [axis for axis in self._axes(plain) if axis.name in plain]
+        looked_at = dict.fromkeys(self._shortlisted(plain) if len(plain) > FEW_TERMS else plain)
+        self.is_shortlisted = len(looked_at) < len(plain)
+        self.axes = [axis for axis in self._axes(list(looked_at)) if axis.name in looked_at]
         self.numbers = [
             axis for axis in self.axes if isinstance(axis, NumberAxis) and axis.size > 1 and not axis.is_time
         ]
@@ -58,7 +64,21 @@ class Candidates:
         self.taken: list[Candidate] = []
         self.crowded: dict[str, None] = {}  # codes of too many levels to fit without shrinking
         # How many were open to the search: its p-values are multiplied by this.
-        self.tests = 5 * len(self.numbers) + len(self.axes) * (len(self.axes) - 1) // 2
+        passed_over = len(plain) - len(looked_at)
+        self.tests = 5 * (len(self.numbers) + passed_over) + math.comb(len(self.axes) + passed_over, 2)
+
+    def _shortlisted(self, names: list[str]) -> list[str]:
+        """Those that can be in a pair, those that may be codes or categories, and the likeliest to be curved."""
+        case, places = self.case, [self.case.encoding.places[name] for name in names]
+        some = case.columns[places, :_CODE_ROWS]
+        is_whole = (some == np.rint(some)).all(axis=1)
+        codes = [place for place, whole in zip(places, is_whole, strict=True) if whole]
+        chosen = {*places[: stages.MOST_PAIRED + 1]}  # one may be the time, which is in no pair
+        # A 0/1 column has no shape to find.
+        for own, block in case.column_blocks(codes):
+            chosen.update(np.array(own)[np.ptp(block, axis=1) > 1].tolist())
+        chosen.update(likely_curved(case, places, case.refit.residuals, _LIKELY_CURVED))
+        return [name for name, place in zip(names, places, strict=True) if place in chosen]
 
     def _axes(self, names: Sequence[str]) -> Iterator[Axis]:
         columns = self.case.columns.T

@@ -1,7 +1,7 @@
 """Everything that the checks look at. No check reads the input: they share one pass and a bounded sample."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,14 +13,19 @@ from fitline.checks.finding import TOO_FEW_ROWS, Finding, NotApplicableError
 from fitline.checks.keyed_trial import KeyedTrial
 from fitline.checks.large_categories import Levels
 from fitline.checks.refit import Refit
+from fitline.checks.span import Span
 from fitline.inference.metrics import Metrics, in_own_units
 from fitline.inference.predictor import Predictor
 from fitline.inference.scored import Scored
 from fitline.inference.walks import wanders
 from fitline.options import Options
+from fitline.solvers import cholesky
 from fitline.solvers.solution import Solution
+from fitline.summary.summarise import summarise
+from fitline.summary.summary import Precision, Summary
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
+from fitline.support.extended import rounded
 from fitline.terms.dataset import resident
 from fitline.terms.dependence import Dependence
 from fitline.terms.encoding import Encoding
@@ -33,6 +38,8 @@ from fitline.validation.new_groups import by_groups
 from fitline.validation.scheme import Scheme
 from fitline.validation.scoring import Scores, held_out_metrics
 
+FEW_TERMS = 400  # past these, a copy of the sample's terms, or their eigenvectors, would cost more than the fit
+_BLOCK_CELLS, _LINE_CELLS = 2**16, 8  # a block of columns stays in the cache, and takes whole cache lines of each row
 _SHRUNK = 1e-12  # a share of the target's variance that the weakest penalties leave of an exact fit
 WORTHWHILE = 0.03  # the least share of held-out error that a fix must remove to be called clearly better
 
@@ -49,6 +56,7 @@ class Case:
     dependence: Dependence
     has_dropped: bool = False  # whether a choice left out columns, which could come back
     findings: dict[str, Finding] = field(default_factory=dict)  # those of the checks that have run
+    _spans: dict[bytes, Span | None] = field(default_factory=dict)  # by their masks
 
     @property
     def encoding(self) -> Encoding:
@@ -58,16 +66,29 @@ class Case:
     def rows(self) -> int:
         return self.solution.summary.rows
 
+    @property
+    def is_wide(self) -> bool:
+        return len(self.solution.basis.terms) > FEW_TERMS
+
     @cached_property
     def columns(self) -> Array:
-        """The sample's columns, a row for each, with categories as codes."""
-        return np.array(columns_of(self.sample.rows.values).T[: len(self.encoding.columns)], np.float64, order="C")
+        """The sample's columns, a row for each, with categories as codes. Very many are left in the sample's order."""
+        columns = columns_of(self.sample.rows.values).T[: len(self.encoding.columns)]
+        return np.asarray(columns, np.float64, order="K" if self.is_wide else "C")
+
+    def column_blocks(self, places: list[int]) -> Iterator[tuple[list[int], Array]]:
+        """A few of these columns at a time, with their places."""
+        size = max(_BLOCK_CELLS // len(self.sample), _LINE_CELLS)
+        for start in range(0, len(places), size):
+            own = places[start : start + size]
+            is_run = own == list(range(own[0], own[-1] + 1))
+            yield own, np.ascontiguousarray(self.columns[slice(own[0], own[-1] + 1) if is_run else own])
 
     def variables(self, places: list[int]) -> Array:
         """A row for each of these variables of the sample."""
         values = self.sample.rows.values
         if not isinstance(values, Coded):
-            return self.columns.take(places, axis=0)
+            return np.ascontiguousarray(self.columns[places])
         return np.array(dense(Coded(values.columns, values.layout.subset(np.array(places, dtype=int)))).T, np.float64)
 
     @cached_property
@@ -158,22 +179,48 @@ class Case:
         return np.asarray(in_own_units(logarithms, self.held_out_residuals, self.predictor.smearing))
 
     @cached_property
+    def sample_summary(self) -> Summary:
+        solution = self.solution
+        if len(self.sample) == self.rows and solution.summarised and solution.inference != "huber":
+            return solution.summary
+        return summarise(resident(self.sample.rows, self.labels), solution.basis, Precision.DOUBLE)
+
+    def span_on(self, keep: Array) -> Span | None:
+        """Of the coefficients in this mask. None where they are few, or too nearly dependent on the sample."""
+        if self.large_effects or not FEW_TERMS < keep.sum() < len(self.sample):
+            return None
+        if (key := keep.tobytes()) not in self._spans:
+            basis, summary = self.solution.basis, self.sample_summary
+            solved = self.solution if self._is_own(keep) else cholesky.solve(basis, summary, keep)
+            self._spans[key] = Span.of(basis, self.sample.rows, summary, rounded(solved.whitener)) if solved else None
+        return self._spans[key]
+
+    def _is_own(self, keep: Array) -> bool:
+        """Whether least squares on the sample with these coefficients is the model itself."""
+        solution = self.solution
+        is_plain = solution.inference == "classical" and solution.whitener is not None
+        return is_plain and len(self.sample) == self.rows and np.array_equal(keep, solution.kept)
+
+    @cached_property
     def refit(self) -> Refit:
         if not self.can_refit:
             raise NotApplicableError(TOO_FEW_ROWS)
+        if span := self.span_on(self.small_terms):
+            return self._refit(span, is_own=self._is_own(self.small_terms))
         if self.predictor.uncertainty and not self.levels:
-            vectors = np.hstack([each for _, each in self.predictor.whitened(self.sample.rows)])
-        else:
-            vectors = np.vstack([self.expanded, *self.large_effects.values()])
-        return Refit.of(self.sample, vectors, self.encoding.log_target, self.levels, self._held_out_errors, self._trial)
+            return self._refit(np.hstack([each for _, each in self.predictor.whitened(self.sample.rows)]))
+        return self._refit(np.vstack([self.expanded, *self.large_effects.values()]))
 
     def refit_on(self, keep: Array) -> Refit:
         """With only those of the `small_terms` that are in this mask of the coefficients."""
-        vectors = np.vstack([self.expanded[keep[self.small_terms]], *self.large_effects.values()])
-        shift = self.solution.basis.target_shifts[0]
-        return Refit.of(
-            self.sample, vectors, self.encoding.log_target, self.levels, self._held_out_errors, self._trial, shift
+        vectors = self.span_on(keep & self.small_terms) or np.vstack(
+            [self.expanded[keep[self.small_terms]], *self.large_effects.values()]
         )
+        return self._refit(vectors, shift=self.solution.basis.target_shifts[0])
+
+    def _refit(self, vectors: Array | Span, shift: float | None = None, is_own: bool = False) -> Refit:
+        log_target, fallback = self.encoding.log_target, self._held_out_errors
+        return Refit.of(self.sample, vectors, log_target, self.levels, fallback, self._trial, shift, is_own)
 
     @cached_property
     def folds(self) -> Scheme:

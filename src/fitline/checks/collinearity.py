@@ -29,15 +29,16 @@ def check(case: Case) -> Finding:
         raise NotApplicableError("No column has an effect, so none can overlap.")
     if overlap.df < 3:
         raise NotApplicableError(TOO_FEW_ROWS)
-    whitener, names = overlap.whitener(), list(overlap.groups)
-    inverse = whitener @ whitener.T
+    whitener, names = overlap.whitener, list(overlap.groups)
+    diagonal = np.vecdot(whitener, whitener)  # of the inverse of the correlations
     # Fox and Monette's generalised factor, for each vector: it does not depend on a category's reference level.
-    factors = {}
+    factors = {name: float(diagonal[places[0]]) for name, places in overlap.groups.items()}
     for name, places in overlap.groups.items():
-        own = overlap.vectors[places] @ overlap.vectors[places].T
-        factors[name] = float(np.exp(np.linalg.slogdet(own @ inverse[np.ix_(places, places)])[1] / len(places)))
+        if len(places) > 1:
+            product = overlap.correlations(places) @ (whitener[places] @ whitener[places].T)
+            factors[name] = float(np.exp(np.linalg.slogdet(product)[1] / len(places)))
     worst = max(names, key=factors.__getitem__)
-    others, rows = max(len(inverse) - len(overlap.groups[worst]), 1), overlap.vectors.shape[1]
+    others, rows = max(len(whitener) - len(overlap.groups[worst]), 1), len(overlap.target)
     p = fdtrc(others, rows - others - 1, max(factors[worst] - 1, 0) * (rows - others - 1) / others) * len(names)
     found = evidence(
         "largest variance inflation factor, with the F test of that column on the others", factors[worst], p
@@ -51,11 +52,11 @@ def check(case: Case) -> Finding:
         return Finding(NAME, "ok", clear, evidence=found)
 
     high.sort(key=lambda name: -factors[name])
-    partial = np.abs(inverse[overlap.groups[worst]]) / np.sqrt(
-        np.outer(inverse.diagonal()[overlap.groups[worst]], inverse.diagonal())
-    )
+    own = overlap.groups[worst]
+    partial = np.abs(whitener[own] @ whitener.T) / np.sqrt(np.outer(diagonal[own], diagonal))
     ties = {name: partial[:, places].max() for name, places in overlap.groups.items() if name != worst}
-    partners = [name for name in sorted(ties, key=lambda name: -ties[name]) if ties[name] >= 0.6 * max(ties.values())]
+    closest = max(ties.values(), default=0.0)
+    partners = [name for name in sorted(ties, key=lambda name: -ties[name]) if ties[name] >= 0.6 * closest]
     also = [quoted(name) for name in high[1:] if name not in partners]
     likewise = f"; {listed(also, 4)} {'overlap' if len(also) > 1 else 'overlaps'} with others too" if also else ""
     advice, fix = _advice(case, list(dict.fromkeys([*high[:3], *partners[:2]])))

@@ -71,14 +71,14 @@ def _warning(case: Case, names: list[str], seen: str, found: Evidence) -> Findin
 
 def _fewest(overlap: Overlap) -> tuple[list[str], float]:
     """Columns are removed for as long as the rest reproduce the target. With few rows only single columns are tried."""
-    shares = overlap.vectors @ overlap.target
+    shares = overlap.shares
     single = int(np.abs(shares).argmax())
     if overlap.df < 4 or 1 - shares[single] ** 2 < 1e-12:
         name = next(name for name, places in overlap.groups.items() if single in places)
         return [name], float(max(1 - shares[single] ** 2, 0.0))
-    whitener = overlap.whitener()
+    whitener = overlap.whitener
     sweep, names = Sweep(whitener, shares @ whitener), list(overlap.groups)
-    unexplained = float(np.sum((overlap.target - sweep.coefficients @ overlap.vectors) ** 2))
+    unexplained = overlap.unexplained(sweep.projections)
     while len(names) > 1 and unexplained < _AMONG_OTHERS:
         costs = sweep.costs([overlap.groups[name] for name in names])
         # A small but real part of an exact sum stays: without it the rest are far less exact.

@@ -1,5 +1,6 @@
 """Would a curve, an interaction, or a code read as a category fit clearly better?"""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,12 @@ from fitline.checks.candidates import Candidate, Candidates
 from fitline.checks.case import WORTHWHILE, Case, figure, typed
 from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
 from fitline.checks.refit import Refit
+from fitline.support.devices import Array
 from fitline.support.errors import listed, quoted
 
 NAME = "linearity"
 _MOST_STEPS = 4
+_BATCH = 128  # vectors that share a pass over a wide model's terms
 # To join the advice, a term must remove this share of held-out error, and this share of what the earlier ones did.
 _STEP_GAIN, _FURTHER_GAIN = 0.01, 0.2
 
@@ -36,7 +39,8 @@ def check(case: Case) -> Finding:
     steps: list[_Step] = []
     strongest = None
     while len(steps) < _MOST_STEPS and refit.rss > 1e-6 * case.refit.rss:
-        tried = [step for each in search.of(refit.residuals) if (step := _try(refit, each, search.tests))]
+        parts = _with_new_parts(refit, search.of(refit.residuals), _BATCH if case.is_wide else 1)
+        tried = [step for each, new in parts if (step := _try(refit, each, new, search.tests))]
         strongest = strongest or min(tried, key=lambda step: step.p, default=None)
         needed = max(_STEP_GAIN * error, _FURTHER_GAIN * (before - error))
         useful = [step for step in tried if step.p < LEVEL and error - step.rmse > needed]
@@ -51,11 +55,12 @@ def check(case: Case) -> Finding:
         steps.append(step)
         search.taken.append(step.candidate)
         vectors = step.candidate.vectors
-        refit, error = refit.extended_by(refit.new_part(vectors), vectors), step.rmse
+        refit, error = refit.extended_by(refit.new_parts([vectors])[0], vectors), step.rmse
     is_worthwhile = bool(steps) and error <= (1 - WORTHWHILE) * before
     needs_several = is_worthwhile and len(steps) > 1
-    # By later rows or new groups the search takes seconds, which a mere figure is not worth.
-    auto = search.auto_rmse() if search.crowded or (needs_several and not case.keyed_scheme) else None
+    # By later rows, by new groups or among very many terms the search takes seconds, which a mere figure is not worth.
+    is_quick = not (case.keyed_scheme or case.is_wide)
+    auto = search.auto_rmse() if search.crowded or (needs_several and is_quick) else None
     if search.crowded and auto is not None and auto < (1 - WORTHWHILE) * error:
         return _crowded(case, list(search.crowded), before, auto)
     if strongest is None:
@@ -63,9 +68,10 @@ def check(case: Case) -> Finding:
     test = f"F test of the best added term, with p adjusted for {search.tests} candidates"
     if not is_worthwhile:
         found = evidence(test, strongest.f, strongest.p)
-        return Finding(
-            NAME, "ok", "No curve, interaction or category that was tried fits clearly better.", evidence=found
-        )
+        clear = "No curve, interaction or category that was tried fits clearly better."
+        if search.is_shortlisted:
+            clear += " Among so many columns, a quick look at each chose those to try."
+        return Finding(NAME, "ok", clear, evidence=found)
 
     added = [(step.candidate.option, step.candidate.value) for step in steps]
     given = {"add": case.options.add, "categorical": case.options.categorical}
@@ -107,8 +113,19 @@ def _crowded(case: Case, names: list[str], before: float, after: float) -> Findi
     )
 
 
-def _try(refit: Refit, candidate: Candidate, tests: int) -> _Step | None:
-    new = refit.new_part(candidate.vectors)
+def _with_new_parts(refit: Refit, candidates: Iterable[Candidate], vectors: int) -> Iterator[tuple[Candidate, Array]]:
+    """About so many `vectors` are worked on at a time."""
+    batch: list[Candidate] = []
+    for candidate in candidates:
+        batch.append(candidate)
+        if sum(len(each.vectors) for each in batch) >= vectors:
+            yield from zip(batch, refit.new_parts([each.vectors for each in batch]), strict=True)
+            batch = []
+    if batch:
+        yield from zip(batch, refit.new_parts([each.vectors for each in batch]), strict=True)
+
+
+def _try(refit: Refit, candidate: Candidate, new: Array, tests: int) -> _Step | None:
     df = refit.df - len(new)
     if not len(new) or df < 3:
         return None
@@ -120,7 +137,7 @@ def _try(refit: Refit, candidate: Candidate, tests: int) -> _Step | None:
         return _Step(candidate, f, p, np.inf)
     larger = refit.extended_by(new, candidate.vectors)
     if refit.trial:
-        p = refit.trial.allowing_for_clusters(f, larger.orthonormal, new, larger.residuals, df) * tests
+        p = refit.trial.allowing_for_clusters(f, np.asarray(larger.orthonormal), new, larger.residuals, df) * tests
     # A term that merely lets one row fit itself has learned nothing. A category may well have a rare level.
     memorised = candidate.kind != "category" and ((larger.leverage > 0.9999) & (refit.leverage < 0.999)).any()
     return _Step(candidate, f, p, np.inf if memorised or p >= LEVEL else larger.held_out_rmse())

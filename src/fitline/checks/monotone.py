@@ -28,12 +28,14 @@ def functions_of_target(case: Case) -> Iterator[tuple[str, float, float]]:
     if len(target) < _LEAST_ROWS:
         return
     screened = order[:: max(len(order) // _SCREENED_ROWS, 1)]
+    at_screened = case.columns[:, screened]
     for place in case.used_columns:
         column, values = case.encoding.columns[place], case.columns[place]
         if column.kind == "text":
             codes = values.astype(np.intp) + 1
             values = (np.bincount(codes, case.target) / np.bincount(codes).clip(min=1))[codes]
-        steps = np.diff(values[screened])
+            at_screened[place] = values[screened]
+        steps = np.diff(at_screened[place])
         rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
         if rises == falls or min(rises, falls) > 2:
             continue

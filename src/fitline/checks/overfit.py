@@ -26,6 +26,7 @@ from fitline.validation.scoring import score_least_squares
 NAME = "overfit"
 _RATIO = 1.25  # of the two RMSEs
 _WORST_SHARE = 0.01  # of the rows, and at least one, that may be outliers
+_MOST_RIDGE_TERMS = 1000  # past these, choosing a penalty by folds takes tens of times as long as the fit
 _ROWS_TO_BEAT_MEAN = 60  # on fewer, a useful model too often does worse than the mean by chance
 _HELD_OUT = {"test": "the test rows", "validation": "the validation rows", "cross_validated": "held-out rows"}
 
@@ -132,6 +133,8 @@ def _advice(case: Case, fallback: str) -> tuple[str, Fix]:
     degrees = np.append(0, (basis.terms.factors >= 0).sum(axis=1))
     is_polynomial = case.options.degree != 1 and not case.options.add
     by_folds = case.allows(penalty="ridge") and not case.levels
+    if by_folds and len(basis.terms) > _MOST_RIDGE_TERMS:
+        by_folds, fallback = False, f"{fallback} --penalty ridge may help; with so many terms it was not tried."
 
     def error(degree: int) -> float:
         if not by_folds:

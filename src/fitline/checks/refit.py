@@ -3,6 +3,7 @@
 Where the rows depend on each other it is that on later rows or on new groups.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from fitline.checks.keyed_trial import KeyedTrial
 from fitline.checks.large_categories import Levels
+from fitline.checks.span import Span
 from fitline.inference.metrics import in_own_units
 from fitline.inference.scored import Scored
 from fitline.support.devices import Array
@@ -27,6 +29,10 @@ def _orthonormal(vectors: Array, norms: Array | None = None) -> Array:
     return np.asarray((directions[:, real] * scales[:, None] / np.sqrt(values[real])).T @ vectors)
 
 
+def _joined(span: Array | Span, new: Array) -> Array | Span:
+    return replace(span, added=np.vstack([span.added, new])) if isinstance(span, Span) else np.vstack([span, new])
+
+
 def _within(levels: Levels | None, vectors: Array) -> Array:
     return levels.removed(np.atleast_2d(vectors)).reshape(vectors.shape) if levels else vectors
 
@@ -35,7 +41,7 @@ def _within(levels: Levels | None, vectors: Array) -> Array:
 class Refit:
     """Vectors and residuals are scaled by the roots of the weights."""
 
-    orthonormal: Array  # vectors that span the terms
+    orthonormal: Array | Span  # vectors that span the terms
     residuals: Array
     leverage: Array
     roots: Array
@@ -49,24 +55,33 @@ class Refit:
     @staticmethod
     def of(
         sample: Scored,
-        vectors: Array,
+        vectors: Array | Span,
         log_target: bool,
         levels: Levels | None,
         fallback: Array,
         trial: KeyedTrial | None,
         shift: float | None = None,
+        is_own: bool = False,
     ) -> "Refit":
-        """Give the target's `shift` unless the vectors span the fitted model, whose small residuals then stand in."""
+        """Give the target's `shift` unless the vectors span the fitted model, whose small residuals then stand in.
+
+        `is_own` says that a span is that of the model on these very rows, so that its residuals and leverage stand.
+        """
         roots = np.sqrt(weights_of(sample.rows))
-        given, vectors = vectors, vectors * roots
-        span = _orthonormal(_within(levels, vectors), np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
+        span: Array | Span
+        if isinstance(vectors, Span):
+            span, given = vectors, vectors.added
+            leverage = sample.leverage if is_own else span.leverage()
+        else:
+            given, vectors = vectors, vectors * roots
+            span = _orthonormal(_within(levels, vectors), np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
+            leverage = np.einsum("ij,ij->j", span, span)
         own = sample.rows.target[:, 0].astype(np.float64)
         start = _within(levels, (sample.residuals if shift is None else own - shift) * roots)
-        leverage = np.einsum("ij,ij->j", span, span)
         if levels:
             # The other large categories have a leverage too, which only the whole fit knows.
             leverage = np.maximum(leverage + levels.leverage, sample.leverage)
-        residuals = start - (span @ start) @ span
+        residuals = start if is_own else start - (span @ start) @ span
         return Refit(span, residuals, leverage, roots, sample.rows, log_target, levels, fallback, trial, given)
 
     @property
@@ -77,17 +92,19 @@ class Refit:
     def rss(self) -> float:
         return float(self.residuals @ self.residuals)
 
-    def new_part(self, vectors: Array) -> Array:
-        """Orthonormal vectors for what these add to the model."""
-        vectors = vectors * self.roots
+    def new_parts(self, candidates: Sequence[Array]) -> list[Array]:
+        """For each set of vectors, orthonormal ones for what it adds to the model. They share a pass over its terms."""
+        vectors = np.vstack(candidates) * self.roots
         norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        return _orthonormal(_within(self.levels, vectors) - (vectors @ self.orthonormal.T) @ self.orthonormal, norms)
+        left = _within(self.levels, vectors) - (self.orthonormal @ vectors.T).T @ self.orthonormal
+        ends = np.cumsum([len(each) for each in candidates])[:-1]
+        return list(map(_orthonormal, np.split(left, ends), np.split(norms, ends)))
 
     def extended_by(self, new: Array, vectors: Array) -> "Refit":
-        """`new` is the `new_part` of these vectors."""
+        """`new` is what `new_parts` gives for these vectors."""
         residuals = self.residuals - (new @ self.residuals) @ new
         leverage = self.leverage + np.einsum("ij,ij->j", new, new)
-        larger = replace(self, orthonormal=np.vstack([self.orthonormal, new]), residuals=residuals, leverage=leverage)
+        larger = replace(self, orthonormal=_joined(self.orthonormal, new), residuals=residuals, leverage=leverage)
         return replace(larger, vectors=np.vstack([self.vectors, vectors])) if self.trial else larger
 
     def on_logarithms(self) -> "Refit":
@@ -100,7 +117,7 @@ class Refit:
         """In the target's own units. Every refit is scored on the same rows, so that any two can be compared."""
         if self.trial:
             return self.trial.rmse(
-                self.vectors if self.levels else self.orthonormal / self.roots, self.rows, self.log_target
+                self.vectors if self.levels else np.asarray(self.orthonormal / self.roots), self.rows, self.log_target
             )
         fitted = Scored(self.rows, self.residuals / self.roots, self.leverage)
         errors = fitted.residuals / fitted.slack

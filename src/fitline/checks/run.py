@@ -27,7 +27,6 @@ from fitline.solvers.solution import Solution
 from fitline.support.errors import FitlineError, printable
 from fitline.terms.dataset import Dataset
 
-_FEW_TERMS = 400
 _CHECKS = (continuous, linearity, outliers, variance, normality, independence, collinearity, leakage, overfit)
 
 
@@ -43,8 +42,7 @@ def watchers(data: Dataset, solution: Solution, predictor: Predictor) -> dict[st
 
 def run(case: Case) -> tuple[Finding, ...]:
     # Threads only slow the many small products down, and on a busy machine they wait for each other.
-    is_small = len(case.solution.basis.terms) <= _FEW_TERMS
-    with np.errstate(all="ignore"), blas.single_threaded() if is_small else nullcontext():
+    with np.errstate(all="ignore"), nullcontext() if case.is_wide else blas.single_threaded():
         for module in _CHECKS:
             case.findings[module.NAME] = _guarded(module.NAME, module.check, case)
     return agreed(case, list(case.findings.values()))

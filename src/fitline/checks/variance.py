@@ -7,6 +7,7 @@ from scipy.special import chdtrc
 
 from fitline.checks.case import Case
 from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
+from fitline.checks.span import Span
 from fitline.support.devices import Array
 from fitline.support.errors import quoted
 from fitline.terms.levels import AVERAGE
@@ -32,11 +33,14 @@ def check(case: Case) -> Finding:
     # Capped, so that a few wild rows, which are the outlier check's business, cannot pass for a trend.
     sizes = np.minimum(np.abs(scaled), 4.5 * np.mean(np.abs(scaled)))
     numeric = [place for place in case.used_columns if case.encoding.columns[place].kind != "text"]
-    names = [None, *(case.encoding.names[place] for place in numeric)]
     # A constant prediction would be only the rounding of target less residual, which follows the residual's size.
-    skipped = int(sample.fitted.std() <= 1e-9 * sample.residuals.std())
-    trends = _trends(np.vstack([sample.fitted, case.columns[numeric]])[skipped:], names[skipped:], sizes)
-    trends += [_by_level(case, place, sizes) for place in case.used_columns if place not in numeric]
+    is_constant = sample.fitted.std() <= 1e-9 * sample.residuals.std()
+    power = sizes**1.5  # between the efficiency of squares and the robustness of absolute values
+    centred = power - power.mean()
+    trends = [] if is_constant else _trends(sample.fitted[None], [None], sizes, centred)
+    for places, block in case.column_blocks(numeric):
+        trends += _trends(block, [case.encoding.names[place] for place in places], sizes, centred)
+    trends += [_by_level(case, place, sizes) for place in sorted(set(case.used_columns) - set(numeric))]
     if not trends:
         raise NotApplicableError("No column varies, or the residuals are all of one size.")
     # A plain trend is the usual fault, so it gets most of the budget.
@@ -76,29 +80,31 @@ def check(case: Case) -> Finding:
     )
 
 
-def _trends(vectors: Array, names: list[str | None], sizes: Array) -> list[_Trend]:
-    rows = len(sizes)
+def _trends(vectors: Array, names: list[str | None], sizes: Array, centred: Array) -> list[_Trend]:
+    """`centred` is what the test follows: a power of the sizes, less its mean."""
+    rows, mean_size = len(sizes), sizes.mean()
     ordered = np.sort(vectors[:, :: rows // 2000 | 1], axis=1)
     least, low, middle, high, most = (
         ordered[:, int(share * (ordered.shape[1] - 0.5))] for share in (0.005, 0.05, 0.5, 0.95, 0.995)
     )
-    along = vectors.clip(least[:, None], most[:, None]) - middle[:, None]
+    along = vectors.clip(least[:, None], most[:, None])
+    along -= middle[:, None]
     # A 0/1 column that is rarely 1 has equal quantiles; its two values are its ends.
     low, high = (np.where(low < high, inner, outer) - middle for inner, outer in ((low, least), (high, most)))
-    power = sizes**1.5  # between the efficiency of squares and the robustness of absolute values
-    centred = power - power.mean()
     trends: list[_Trend] = []
     for shape, values, ends in (
         ("along", along, (low, high)),
         ("from the middle", np.abs(along), (0.0, np.maximum(high, -low))),
     ):
         means = values.mean(axis=1)
-        squares = np.einsum("ij,ij->i", values, values) - rows * means**2 + 1e-300
+        squares = np.vecdot(values, values) - rows * means**2 + 1e-300
         statistics = rows * (values @ centred) ** 2 / squares / (centred @ centred)
-        slopes = (values @ sizes - rows * means * sizes.mean()) / squares
-        at_low, at_high = (np.maximum(sizes.mean() + slopes * (end - means), 0.1 * sizes.mean()) for end in ends)
-        figures = zip(names, statistics, chdtrc(1, statistics), at_high / at_low, strict=True)
-        trends += (_Trend(name, shape, *numbers) for name, *numbers in figures if np.isfinite(numbers).all())
+        slopes = (values @ sizes - rows * means * mean_size) / squares
+        at_low, at_high = (np.maximum(mean_size + slopes * (end - means), 0.1 * mean_size) for end in ends)
+        figures = np.column_stack([statistics, chdtrc(1, statistics), at_high / at_low])
+        trends += (
+            _Trend(names[each], shape, *figures[each]) for each in np.flatnonzero(np.isfinite(figures).all(axis=1))
+        )
     return trends
 
 
@@ -153,9 +159,13 @@ def _advice(case: Case) -> tuple[str, Fix]:
     if case.options.kind_of_errors == "classical" and case.allows(robust_errors=True) and case.can_refit:
         refit = case.refit
         # Each row's effect on each coefficient.
-        scaled = case.expanded * refit.roots / np.linalg.norm(case.expanded, axis=1)[:, None]
-        effects = np.linalg.pinv(scaled @ refit.orthonormal.T).T @ refit.orthonormal
-        effects = effects[int(case.options.intercept) :] ** 2
+        if isinstance(refit.orthonormal, Span):
+            combinations = refit.orthonormal.whitener[case.small_terms]
+        else:
+            scaled = case.expanded * refit.roots / np.linalg.norm(case.expanded, axis=1)[:, None]
+            combinations = np.linalg.pinv(scaled @ refit.orthonormal.T).T
+        effects = combinations[int(case.options.intercept) :] @ refit.orthonormal
+        effects **= 2
         inflated = (refit.residuals / np.maximum(1 - refit.leverage, 1e-4)) ** 2
         changes = np.abs(np.sqrt(effects @ inflated / (effects.sum(axis=1) * refit.rss / refit.df)) - 1)
         robust = f"Use --robust-errors: it corrects the standard errors by up to {np.nanmax(changes, initial=0.0):.0%}."

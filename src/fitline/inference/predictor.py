@@ -163,8 +163,7 @@ class Predictor:
         assert self.uncertainty is not None
         if isinstance(expanded, Slotted):
             return self._slotted_leverage(expanded)
-        whitened = self.uncertainty.whitened(expanded)
-        return namespace(whitened).einsum("ij,ij->j", whitened, whitened)
+        return self.uncertainty.leverages(expanded)
 
     @property
     def rank(self) -> int:

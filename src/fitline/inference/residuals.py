@@ -63,7 +63,8 @@ class Sampler:
     whole_levels: tuple[int, Array] | None = None
 
     def __call__(self, scored: Scored, _: Scored) -> list[Scored]:
-        return [scored.take(self.chosen(scored.rows)).on_host()]
+        chosen = self.chosen(scored.rows)
+        return [(scored if len(chosen) == len(scored) else scored.take(chosen)).on_host()]
 
     def chosen(self, rows: Rows) -> Array:
         """Places among these rows, all of them training rows."""

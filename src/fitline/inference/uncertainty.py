@@ -9,6 +9,18 @@ from fitline.support.extended import Extended, Real, moved_beside, rounded, scal
 from fitline.terms.slots import Slotted, SlottedProduct
 
 _ROUNDING = 1e-6  # a smaller part than this of an estimate is not real
+_PANEL = 192  # columns of a whitener that are applied at a time
+
+
+def whitened_squares(whitener: Array, expanded: Array) -> Array:
+    """The squared norm of each whitened row. By panels, since those of a triangular whitener end in zeros."""
+    total = np.zeros(expanded.shape[1])
+    for start in range(0, whitener.shape[1], _PANEL):
+        panel = whitener[:, start : start + _PANEL]
+        end = len(panel) if panel[start + _PANEL :].any() else start + _PANEL
+        whitened = expanded[:end].T @ panel[:end]
+        total += np.vecdot(whitened, whitened)
+    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +51,13 @@ class Uncertainty:
             return beside(expanded, rounded(self.whitener)).T @ expanded
         units = unit_scales(np.abs(rounded(self.whitener)).max(axis=1))
         return rounded(scaled_product(moved_beside(expanded.high, Extended.of(self.whitener)).T, expanded, units))
+
+    def leverages(self, expanded: Real) -> AnyArray:
+        """Those of rows of weight 1."""
+        if type(expanded) is np.ndarray and self.whitener.shape[1] > _PANEL:
+            return whitened_squares(rounded(self.whitener), expanded)
+        whitened = self.whitened(expanded)
+        return namespace(whitened).einsum("ij,ij->j", whitened, whitened)
 
     def squared_norms(self, whitened: AnyArray) -> AnyArray:
         """The variance of the estimate that each column stands for."""

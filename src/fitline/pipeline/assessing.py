@@ -108,7 +108,7 @@ def _by_residuals(fit: _Fit, predictor: Predictor) -> Fitted:
     data = dependence.with_suspects(fit.design).data
     watched = residuals.watch(data, predictor, _watchers(fit, data, predictor, smearing), leverage=True)
 
-    sample = joined_scores(watched["sample"])
+    sample = _own(watched.pop("sample"))
     predictor = standard_errors.applied(fit.design, predictor, fit.sandwich, watched)
     predictor = replace(predictor, extent=Extent.of_fit(fit.design.encoding, solution, sample.rows, watched["ranges"]))
     fit = replace(fit, design=dependence.adopting(fit.design, solution, watched))
@@ -120,6 +120,11 @@ def _by_residuals(fit: _Fit, predictor: Predictor) -> Fitted:
     if options.checks:
         fitted = _checked(fit, fitted, sample, watched | {"held out": held_out}, data.labels)
     return _calibrated(fit, fitted, keyed, held_out)
+
+
+def _own(pieces: list[Scored]) -> Scored:
+    """The sample outlives the call, so it must be no view of the caller's arrays. Joining pieces copies them."""
+    return joined_scores(pieces if len(pieces) > 1 else [pieces[0].take(np.arange(len(pieces[0])))])
 
 
 def _watchers(fit: _Fit, data: Dataset, predictor: Predictor, smearing: Smearing | None) -> dict[str, Watcher]:
@@ -179,7 +184,8 @@ def _checked(fit: _Fit, fitted: Fitted, sample: Scored, watched: dict[str, Any],
     )
     result, suspects = result.amended(checks=checks.run(case)), watched["outliers"].scored
     named = np.setdiff1d(result.named_rows(), sample.rows.numbers)
-    sample = joined_scores([sample, suspects.take(np.flatnonzero(np.isin(suspects.rows.numbers, named)))])
+    if len(named):
+        sample = joined_scores([sample, suspects.take(np.flatnonzero(np.isin(suspects.rows.numbers, named)))])
     return replace(fitted, result=result, sample=sample, marked=result.named_rows())
 
 

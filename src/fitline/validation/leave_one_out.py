@@ -61,7 +61,7 @@ def _whitened_levels(rows: Rows, columns: tuple[int, ...]) -> Array:
     return np.asarray(axes[sizes > 1e-9 * np.sqrt(weights.sum())] / np.sqrt(weights))
 
 
-def smearing_factors(fitted: Scored, whitened: Array) -> AnyArray:
+def smearing_factors(fitted: Scored, whitened: AnyArray) -> AnyArray:
     """For each row of a fit that is all in memory, the factor of the fit without it."""
     weights = weights_of(fitted.rows)
     if len(fitted) > EXACT_ROWS:

@@ -21,7 +21,7 @@ from fitline.terms.kinds.category import Category
 
 MOST_PAIRS = 20
 WIDE_LEVELS = 5000  # of the widest category; rarer ones fall back to the average
-_MOST_CURVES, _MOST_CODES, _MOST_PAIRED = 40, 4, 80  # columns that are tried
+_MOST_CURVES, _MOST_CODES, MOST_PAIRED = 40, 4, 80  # columns that are tried
 _PAIR_ROUNDS, _PAIRS_OFFERED, _PAIRS_TAKEN = 3, 14, 8
 ROWS_TO_PAIR = 30  # on fewer, one pair has nearly a term for each row
 _LUCKY_ROWS = 300  # on so many, about half of a chosen pair's variance is the luck that had it chosen
@@ -175,7 +175,7 @@ def pairable(trial: Trial, axes: Sequence[Axis]) -> list[Axis]:
     in_model = (axis for block in trial.every_block[::-1] for axis in block.axes)
     used = [axis for axis in in_model if features.issuperset(axis.expression.sources())]
     pool = dict.fromkeys([*used, *axes])
-    return [axis for axis in pool if not (isinstance(axis, NumberAxis) and axis.is_time)][:_MOST_PAIRED]
+    return [axis for axis in pool if not (isinstance(axis, NumberAxis) and axis.is_time)][:MOST_PAIRED]
 
 
 def add_pairs(trial: Trial, axes: Sequence[Axis]) -> Iterator[None]:
