@@ -19,7 +19,7 @@ from fitline.estimators.searching import basis_of, checked_alphas, held, rounds_
 from fitline.estimators.targets import Group, shared_pass
 from fitline.options import check_value
 from fitline.search.alpha import path, problem_of
-from fitline.solvers.problem import Penalty
+from fitline.solvers.problem import Penalty, RowsProblem
 from fitline.support.devices import Array, is_sparse
 from fitline.support.errors import FitlineError, FitlineWarning
 from fitline.tables.sources.arrays import ArrayTable
@@ -89,7 +89,10 @@ class RidgeCV(Regressor):
                 raise FitlineError("Leave-one-out needs at least two rows, but X has 1 sample.")
             if used > len(basis.terms) + self.fit_intercept:
                 shared = shared_pass(task, task.data(), basis)
-            deleted = by_terms(rows, basis, shared.summary, alphas) if shared else by_rows(rows, basis, alphas)
+                deleted = by_terms(rows, basis, shared.summary, alphas)
+            else:
+                problem = RowsProblem(rows, basis, standardise=False)
+                deleted, task.held = by_rows(problem, alphas), problem if used == len(rows) else None
             scores = self._one_out_scores(rows, deleted, alphas, table.y.shape[1:], scorer, for_scorer)
         else:
             splits = check_cv(self.cv).split(X, y, **(metadata.splitter.split if metadata else {}))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.estimators.base import load, refuse_zero_weights
-from fitline.solvers.penalised import is_wide
+from fitline.solvers.penalised import Penalised, is_wide
+from fitline.solvers.problem import RowsProblem
 from fitline.solvers.solution import Solution, Solver
 from fitline.summary.bordered import Bordered, summarise_bordered
 from fitline.summary.summarise import Batch, summarise
@@ -40,6 +41,7 @@ class Task:
     intercept: bool
     targets: int
     dataset: Callable[..., Dataset]  # a `Batch` where more rows may follow
+    held: RowsProblem | None = None  # of all the rows and targets, where a search has made it
 
     def data(self, targets: Array | None = None, earlier: Summary | None = None) -> Dataset:
         table = self.table
@@ -75,6 +77,10 @@ def solve(task: Task, groups: list[Group], shared: Shared | None) -> list[Solved
         data = task.data()
         if not is_wide(data, task.terms):
             shared = shared_pass(task, data, groups[0].solver.basis(task.terms, data.preview, task.intercept))
+    if task.held and len(groups) == 1 and isinstance(ridge := groups[0].solver, Penalised):
+        data = task.data()
+        if is_wide(data, task.terms):
+            return [(groups[0].targets, replace(ridge, held=task.held).solve(data, task.held.basis), data)]
     solved: list[Solved] = []
     for targets, solver in groups:
         if shared:

@@ -5,6 +5,8 @@ optimality conditions, and moves to that quadratic's minimum, releasing any term
 falls in every round, and the end is the exact optimum however correlated the terms are.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 from fitline.solvers import all_strengths
@@ -14,6 +16,7 @@ from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 
 MOST_ROUNDS = 1000
+_DIRECT_SOLVES = 4  # that together cost about as much as one inverse
 _TERMS_PER_STRENGTH = 8  # past this, taking the strengths together saves little and may waste much
 
 
@@ -51,11 +54,34 @@ def minimise(
         # The trace of damping makes dependent terms solvable; the next round removes its effect.
         curvature.flat[:: len(places) + 1] = 1 + 1e-15 * (len(places) + 50)
         gradient = (l1 * signs - downhill)[places] * scales
-        slopes[places] = _within_signs(curvature, gradient, slopes[places] / scales, signs[places]) * scales
+        quadratic = (curvature, gradient, slopes[places] / scales, signs[places])
+        point = _directly(*quadratic)
+        slopes[places] = (_within_signs(*quadratic) if point is None else point) * scales
     raise FitlineError(
         f"The penalised fit did not converge in {rounds:,} rounds. Allow more of them, use a larger --alpha, "
         "or lower --degree."
     )
+
+
+def _directly(curvature: Array, gradient: Array, point: Array, signs: Array) -> Array | None:
+    """The quadratic's minimum, without those new terms that would start off with the wrong sign.
+
+    A solve is several times quicker than the inverse that `_within_signs` needs. None where this does not lead
+    downhill, or an earlier slope would cross 0.
+    """
+    free, own = np.arange(len(point)), curvature
+    with suppress(np.linalg.LinAlgError):
+        for _ in range(_DIRECT_SOLVES):
+            moved = point.copy()
+            moved[free] -= np.linalg.solve(own, gradient[free])
+            crosses = moved * signs < 0
+            if not np.count_nonzero(crosses):
+                return moved if gradient @ (moved - point) < 0 else None
+            if np.count_nonzero(point[crosses]):
+                return None
+            free = free[~crosses[free]]
+            own = curvature.take(free, axis=0).take(free, axis=1)
+    return None
 
 
 def _within_signs(curvature: Array, gradient: Array, point: Array, signs: Array) -> Array:

@@ -16,6 +16,7 @@ from fitline.support.extended import Real, each_part, inverse_root, like, rounde
 from fitline.terms.basis import Basis
 
 PANEL = 48  # rows eliminated one by one before a matrix product updates the rest
+_DOUBLE_PANEL = 16  # in float64, where a matrix product costs far less
 _FEW_ROWS = 4
 # The share of a term's sum of squares below which what is left of it cannot be told from 0.
 UNRESOLVED = {Precision.DOUBLE: 1e-13, Precision.EXTENDED: 1e-26}
@@ -50,13 +51,16 @@ def _in_order(basis: Basis, summary: Summary, candidates: Array, noise: Array | 
     wide = summary.rows < np.count_nonzero(candidates)
     blurs = np.zeros(size)
     kept = np.zeros(size, dtype=bool)
-    for start in range(0, size, PANEL):
-        end = min(start + PANEL, size)
+    is_short = size > PANEL and summary.precision is not Precision.EXTENDED
+    height = _DOUBLE_PANEL if is_short else PANEL
+    for start in range(0, size, height):
+        end = min(start + height, size)
         # The last panel carries the targets along, which spares a small problem the matrix product.
         last = width if end == size and summary.targets <= PANEL else end
         for row in filter(candidates.__getitem__, range(start, end)):
             pivot, combination = rounded(work)[row, row], rounded(work)[row, width : width + row + 1]
-            floor = UNRESOLVED[summary.precision] * np.sum((combination * norms[: row + 1]) ** 2)
+            moved = combination * norms[: row + 1]
+            floor = UNRESOLVED[summary.precision] * moved.dot(moved)
             # As the terms use up the last rows, what is left of a term may be small by chance.
             if noise is not None and pivot > floor and not (wide and summary.rows - kept.sum() < _FEW_ROWS):
                 blurs[row] = _blur(combination, noise[: row + 1, : row + 1], pivot)

@@ -29,6 +29,7 @@ class Penalised(Solver):
     penalty: Penalty
     start: Array | None = None  # slopes to begin from
     most_iterations: int | None = None
+    held: RowsProblem | None = None  # of these very rows, targets and basis, where a search has made it
 
     def basis(self, terms: Terms, preview: Rows, intercept: bool) -> Basis:
         return raw_basis(terms, preview, intercept)
@@ -36,7 +37,7 @@ class Penalised(Solver):
     def solve(self, data: Dataset, basis: Basis, summary: Summary | None = None) -> Solution:
         penalty = self.penalty
         if summary is None and is_wide(data, basis.terms):
-            solution = fit_held(data, basis, penalty, self.start, self.most_iterations)
+            solution = fit_held(data, basis, penalty, self.start, self.most_iterations, self.held)
         elif penalty.smooth:
             solution = self._ridge().solve(data, basis, summary)
         else:
@@ -84,10 +85,15 @@ def is_wide(data: Dataset, terms: Terms) -> bool:
 
 
 def fit_held(
-    data: Dataset, basis: Basis, penalty: Penalty, start: Array | None = None, most_iterations: int | None = None
+    data: Dataset,
+    basis: Basis,
+    penalty: Penalty,
+    start: Array | None = None,
+    most_iterations: int | None = None,
+    held: RowsProblem | None = None,
 ) -> Solution:
     rows = data.hold(basis.terms, WIDE_FIT)
-    problem = RowsProblem(rows, basis, penalty.standardise)
+    problem = held or RowsProblem(rows, basis, penalty.standardise)
     l1, l2 = penalty.strengths(problem.weight)
     if not penalty.smooth:
         found, iterations = active_set.minimise(problem, l1, l2, penalty.positive, start, most_iterations)

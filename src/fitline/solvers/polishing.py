@@ -17,6 +17,7 @@ from fitline.terms.basis import Basis
 LEAST_TERMS = 100  # below this, extended elimination is quick enough
 _WORST_ERROR = 2e-9  # a bound on that of a standard error, which is not polished
 _NEARLY_RIGHT = 1e-9
+_SETTLED = 1e-12  # a relative step; it leaves at most `_WORST_ERROR` of itself, which is far below rounding
 _ROUNDS, _ROWS = 3, 128
 
 
@@ -66,7 +67,10 @@ def of_indicators(basis: Basis, summary: Summary, candidates: Array, noise: Arra
     )
     whitener = rounded(rough.whitener)
     for _ in range(_ROUNDS):
-        vectors[:size] -= whitener @ (whitener.T @ _times(summary, vectors).high[:size])
+        step = whitener @ (whitener.T @ _times(summary, vectors).high[:size])
+        vectors[:size] -= step
+        if (summary.norms[:size] @ np.abs(step) <= _SETTLED * (summary.norms @ np.abs(vectors))).all():
+            break
     addends = _times(summary, vectors) * vectors
     squares = (np.ones((1, len(vectors))) @ addends).high[0]
     reach = np.sum((vectors * summary.norms[:, None]) ** 2, axis=0)

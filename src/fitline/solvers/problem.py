@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from fitline.terms.basis import Basis
 from fitline.terms.rows import Rows, weights_of
 
 _UNEQUAL = 1e6  # the ratio of sums of squares from which terms count as being in very different units
+_MEANS_SHARE = 0.99  # of a term's sum of squares, up to which taking it away later loses at most two digits
+# Of terms too large for the cache, up to this share are quicker to pick out than all are to multiply.
+_CACHED_CELLS, _FEW_SLOPES = 2**17, 1 / 16
 
 
 @dataclass(frozen=True)
@@ -121,36 +124,67 @@ class SummaryProblem(Problem):
         return np.asarray(self.correlations - self.gram @ slopes)
 
 
+class _HeldTerms(NamedTuple):
+    transposed: Any  # a row for each term, scaled by the roots of the weights
+    squares: Array  # of those rows
+    means: Array  # of the working terms
+    pending: Array  # what is yet to be taken from each term to centre it
+
+
+def _sparse_terms(rows: Rows, basis: Basis) -> _HeldTerms:
+    from scipy.sparse import csr_array
+
+    weights, transposed = weights_of(rows), rows.values.T.tocsr().astype(np.float64)
+    means = transposed @ weights / weights.sum()
+    transposed = csr_array(csr_array(transposed).multiply(np.sqrt(weights)))
+    squares = np.asarray(transposed.multiply(transposed).sum(axis=1))
+    return _HeldTerms(transposed, squares, means, means if basis.intercept else np.zeros_like(means))
+
+
+def _viewed_terms(rows: Rows, basis: Basis) -> _HeldTerms | None:
+    """The rows themselves. None unless they are the terms, and centring them afterwards costs next to no digits."""
+    values = rows.values
+    is_plain = type(values) is np.ndarray and basis.terms.plain and not basis.absorbed and rows.weights is None
+    if not (is_plain and values.dtype == np.float64 and values.flags.forc and values.flags.aligned):
+        return None
+    means, squares = np.ones(len(rows)) @ values / len(rows), np.einsum("ij,ij->j", values, values)
+    if not (np.isfinite(squares) & (len(rows) * means**2 <= _MEANS_SHARE * squares)).all():
+        return None
+    return _HeldTerms(values.T, squares, means - basis.shifts, means if basis.intercept else np.zeros_like(means))
+
+
+def _centred_terms(rows: Rows, basis: Basis) -> _HeldTerms:
+    weights, transposed = weights_of(rows), basis.expand(rows.values)[1:]
+    means = transposed @ weights / weights.sum()
+    if basis.intercept:
+        transposed -= means[:, None]
+    if rows.weights is not None:
+        transposed *= np.sqrt(weights)
+    return _HeldTerms(transposed, np.einsum("ij,ij->i", transposed, transposed), means, np.zeros_like(means))
+
+
 class RowsProblem(Problem):
-    """For more terms than rows. Sparse rows stay sparse: their centring is carried as a correction of rank one."""
+    """For more terms than rows.
+
+    Sparse rows stay sparse, and dense ones whose means are small are not copied: the centring of those is `pending`,
+    a correction of rank one.
+    """
 
     @np.errstate(over="ignore", invalid="ignore")
     def __init__(self, rows: Rows, basis: Basis, standardise: bool) -> None:
         weights = weights_of(rows)
         self.rows, self.weight, self.roots = len(rows), float(weights.sum()), np.sqrt(weights)
-        self.sparse = basis.terms.stay_sparse(rows.values)
-        transposed: Any = rows.values.T.tocsr().astype(np.float64) if self.sparse else basis.expand(rows.values)[1:]
-        self.means = means = transposed @ weights / self.weight
-        self.centres = means if basis.intercept else np.zeros_like(means)
-        if self.sparse:
-            from scipy.sparse import csr_array
-
-            transposed = csr_array(csr_array(transposed).multiply(self.roots))
-            squares = np.asarray(transposed.multiply(transposed).sum(axis=1))
-            uncentred = squares
-        else:
-            transposed -= self.centres[:, None]
-            if rows.weights is not None:
-                transposed *= self.roots
-            squares = np.einsum("ij,ij->i", transposed, transposed)
-            uncentred = squares + self.weight * self.centres**2
+        self.basis, self.sparse = basis, basis.terms.stay_sparse(rows.values)
+        transposed, squares, means, self.pending = (
+            _sparse_terms(rows, basis) if self.sparse else _viewed_terms(rows, basis) or _centred_terms(rows, basis)
+        )
+        self.means, self.centres = means, means if basis.intercept else np.zeros_like(means)
+        uncentred = squares if self.sparse else squares + self.weight * self.centres**2
         if not np.isfinite(squares.sum()):
             raise FitlineError(
                 f"The values of term {np.isfinite(squares).argmin() + 1} are so large that their squares or powers "
                 "overflow. Give them in a larger unit, or lower --degree."
             )
-        # What the terms still hold of the centres, and of the means.
-        self.pending = self.centres if self.sparse else np.zeros_like(means)
         centred = squares - self.weight * (means - self.centres + self.pending) ** 2
         self.variances = centred / self.weight
         self.scales = _scales(np.where(centred > 1e-14 * uncentred, centred, 0.0), self.weight, standardise)
@@ -165,33 +199,48 @@ class RowsProblem(Problem):
         self.target_centre = target @ self.roots**2 / self.weight if intercept else np.zeros(target.shape[:-1])
         self.target = np.asarray((target - self.target_centre[..., None]) * self.roots, dtype=np.float64)
         self.correlations, self.total = self.correlate(self.target), np.vecdot(self.target, self.target)
+        self._last = np.zeros(self.correlations.shape), self.correlations  # slopes, and their `downhill`
 
     def fitted(self, slopes: Array) -> Array:
         slopes = slopes * self.factors
+        is_large = not self.sparse and self.transposed.size > _CACHED_CELLS
+        if is_large and np.count_nonzero(slopes) <= _FEW_SLOPES * len(self.factors):
+            places = np.flatnonzero(np.atleast_2d(slopes).any(axis=0))
+            return np.asarray(slopes[..., places] @ self._centred(places))
         return np.asarray((self.transposed.T @ slopes.T).T - np.multiply.outer(slopes @ self.pending, self.roots))
+
+    def _centred(self, places: Array) -> Array:
+        """A copy of these dense terms. Only rows with no weights have their centring pending."""
+        terms = self.transposed
+        terms = terms.T.take(places, axis=1).T if terms.flags.f_contiguous else terms[places]
+        terms -= self.pending[places, None]
+        return np.asarray(terms)
 
     def correlate(self, residuals: Array) -> Array:
         products = (self.transposed @ residuals.T).T - np.multiply.outer(residuals @ self.roots, self.pending)
         return np.asarray(products * self.factors)
 
     def downhill(self, slopes: Array) -> Array:
-        return self.correlate(self.target - self.fitted(slopes))
+        """The last one is kept, since it is a pass over the rows, and the duality gap asks for it again."""
+        if not np.array_equal(slopes, self._last[0]):
+            self._last = slopes.copy(), self.correlate(self.target - self.fitted(slopes))
+        return self._last[1].copy()
 
     def block(self, places: Array) -> Array:
-        is_whole = np.array_equal(places, np.arange(len(self.diagonal)))
-        transposed = self.transposed if is_whole else self.transposed[places]
         pending, factors = self.pending[places], self.factors[places]
-        gram = (
-            (transposed @ transposed.T).toarray() - self.weight * np.outer(pending, pending)
-            if self.sparse
-            else transposed @ transposed.T
-        )
+        if self.sparse:
+            transposed = self.transposed[places]
+            gram = (transposed @ transposed.T).toarray() - self.weight * np.outer(pending, pending)
+        else:
+            is_whole = not pending.any() and np.array_equal(places, np.arange(len(self.diagonal)))
+            transposed = self.transposed if is_whole else self._centred(places)
+            gram = transposed @ transposed.T
         return np.asarray(gram * factors * factors[:, None])
 
     def spectrum(self, places: Array) -> tuple[Array, Array]:
         if len(places) <= self.rows or self.sparse:
             return super().spectrum(places)
-        transposed = self.transposed[places] * self.factors[places, None]
+        transposed = self._centred(places) * self.factors[places, None]
         values, vectors = np.linalg.eigh(transposed.T @ transposed)
         real = values > 1e-13 * values[-1]
         return values[real], transposed @ (vectors[:, real] / np.sqrt(values[real]))
@@ -199,7 +248,8 @@ class RowsProblem(Problem):
     @cached_property
     def scaled(self) -> Array:
         """Dense terms as the penalty sees them. They are copied only if that changes them."""
-        return np.asarray(self.transposed if (self.factors == 1).all() else self.transposed * self.factors[:, None])
+        centred = self.transposed - self.pending[:, None] if self.pending.any() else self.transposed
+        return np.asarray(centred if (self.factors == 1).all() else centred * self.factors[:, None])
 
     @cached_property
     def kernel(self) -> Array:

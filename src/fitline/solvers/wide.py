@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from fitline.solvers.cholesky import whitener_of
 from fitline.solvers.problem import RowsProblem
 from fitline.support.devices import Array
 
@@ -12,11 +13,15 @@ def solve(problem: RowsProblem, l2: float) -> Array:
     """A column of slopes for each of the problem's targets."""
     transposed, targets = problem.scaled, np.atleast_2d(problem.target).T
     products = problem.kernel + l2 * np.eye(problem.rows)
+    if problem.basis.intercept:
+        # Centred terms and targets hold nothing of the constant, so any value in its direction gives the same slopes.
+        products += products.trace() / problem.rows / problem.weight * np.outer(problem.roots, problem.roots)
     with suppress(np.linalg.LinAlgError):
-        duals = np.linalg.solve(products, targets)
+        whitener = whitener_of(products)
+        duals = whitener @ (whitener.T @ targets)
         slopes = transposed @ duals
         # One step of refinement, with the residual taken from the rows, both improves the answer and tests it.
-        correction = transposed @ np.linalg.solve(products, targets - transposed.T @ slopes - l2 * duals)
+        correction = transposed @ (whitener @ (whitener.T @ (targets - transposed.T @ slopes - l2 * duals)))
         if (np.linalg.norm(correction, axis=0) <= 1e-8 * np.linalg.norm(slopes, axis=0)).all():
             return np.asarray(slopes + correction)
     return _by_reflections(transposed, targets, l2)

@@ -98,6 +98,8 @@ def _of_dense(rows: AnyArray) -> Rounding:
 
 def _of_sparse(matrix: AnyArray) -> Rounding:
     found = _of_dense(np.empty((0, matrix.shape[1]), matrix.dtype))
+    if not _longer(_overlaid(matrix.data[:, None]), np.array([_SHORT])).any():
+        return found
     for place, bits in enumerate((_SHORT, _SINGLE, _MEDIUM)):
         long = _longer(matrix.data, np.array([bits]))
         np.minimum.at(found.least[place], matrix.indices[long], np.abs(matrix.data[long]))

@@ -215,10 +215,11 @@ def round_means(values: Array) -> Array:
 
     A round shift is subtracted without error from most data, is 0 for centred data, and gives no row away.
     """
-    values = np.ascontiguousarray(values, dtype=np.float64)
-    share = np.full(values.shape[1], 1 / values.shape[1])
+    first, share = values[:, 0].astype(np.float64), np.full(values.shape[1], 1 / values.shape[1])
     with np.errstate(all="ignore"):
-        moved = values - values[:, :1]
+        moved = np.array(values, dtype=np.float64, order="C")
+        moved -= first[:, None]
+        means = first + moved.dot(share)
         # Adding a large number and taking it away rounds to a grid of about an eighth of the spread.
-        anchor = np.abs(moved).dot(share) * 2.0**49
-        return np.asarray((values[:, 0] + moved.dot(share) + anchor) - anchor)
+        anchor = np.abs(moved, out=moved).dot(share) * 2.0**49
+        return np.asarray((means + anchor) - anchor)

@@ -189,12 +189,12 @@ def _by_key(step: Callable[[Rows], T], by: Key, rows: Rows) -> dict[int, T]:
 
 
 def each_key(step: Callable[[Rows], T], keys: Array, rows: Rows) -> dict[int, T]:
-    if (keys[1:] < keys[:-1]).any():
-        order = np.argsort(keys, kind="stable")
-        rows, keys = rows.take(order), keys[order]
+    order = np.argsort(keys, kind="stable") if (keys[1:] < keys[:-1]).any() else None
+    keys = keys if order is None else keys[order]
     cuts = [0, *(1 + np.flatnonzero(keys[1:] != keys[:-1])).tolist(), len(keys)]
     runs = [slice(start, end) for start, end in pairwise(cuts) if start < end and keys[start] >= 0]
-    return {int(keys[run.start]): step(rows.take(run)) for run in runs}
+    # Each key's rows are copied in its turn, so that they are still in the cache for the step.
+    return {int(keys[run.start]): step(rows.take(run if order is None else order[run])) for run in runs}
 
 
 def merged_by_key(merge: Merge[T], left: dict[int, T], right: dict[int, T]) -> dict[int, T]:

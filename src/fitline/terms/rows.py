@@ -77,8 +77,8 @@ class Coded:
 
 def _taken(matrix: AnyArray, rows: slice | AnyArray) -> AnyArray:
     """From a matrix that is stored by columns, it is several times quicker to take a column at a time."""
-    if type(matrix) is np.ndarray and type(rows) is np.ndarray and rows.dtype != bool and matrix.flags.f_contiguous:
-        return matrix.T.take(rows, axis=1).T
+    if type(matrix) is np.ndarray and type(rows) is np.ndarray and rows.dtype != bool and matrix.flags.forc:
+        return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix.take(rows, axis=0)
     return matrix[rows]
 
 

@@ -39,10 +39,9 @@ def by_terms(rows: Rows, basis: Basis, summary: Bordered, l2: Array) -> Deleted:
         yield places, residuals
 
 
-def by_rows(rows: Rows, basis: Basis, l2: Array) -> Deleted:
+def by_rows(problem: RowsProblem, l2: Array) -> Deleted:
     """For fewer. Here e and 1 - h may both be near 0, so each is a sum over the rows' directions, and no difference."""
-    problem, intercept = RowsProblem(rows, basis, standardise=False), basis.intercept
-    targets = np.atleast_2d(problem.target).T
+    intercept, targets = problem.basis.intercept, np.atleast_2d(problem.target).T
     kernel, constant = problem.kernel, problem.roots / np.sqrt(problem.weight)
     if intercept:
         # The constant's direction is fitted with no penalty. A large value sets it apart, as the last.
