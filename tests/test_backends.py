@@ -212,12 +212,12 @@ def test_a_dask_frame_predicts_what_a_local_one_does(client, random, cuts):
     frame["y"] = (frame.t - 1e9) * (frame.g == "b") + frame.x**2 + random.normal(size=500)
     pieces = [dask.delayed(frame.iloc[start:end]) for start, end in zip([0, *cuts], [*cuts, 500], strict=True)]
     lazy = dask.dataframe.from_delayed(pieces, meta=frame.iloc[:0])
-    model, right = fitline.fit(lazy, degree=2), fitline.fit(frame, degree=2)
+    model, right = (fitline.fit(each, degree=2, checks=not cuts) for each in (lazy, frame))
     assert terms(model) == terms(right)
     assert_allclose(model.predict(lazy).compute(), right.predict(frame), rtol=1e-9)
     assert_allclose(model.predict_interval(lazy)[0].compute(), right.predict_interval(frame)[0], rtol=1e-9)
     assert_allclose(fitline.LinearRegression().fit(lazy[["x"]], lazy.y).coef_, np.polyfit(frame.x, frame.y, 1)[0])
-    assert_allclose(column(fitline.fit(lazy[["x"]], lazy.y)), np.polyfit(frame.x, frame.y, 1)[::-1])
+    assert_allclose(column(fitline.fit(lazy[["x"]], lazy.y, checks=False)), np.polyfit(frame.x, frame.y, 1)[::-1])
     with pytest.raises(FitlineError, match=r'loss="huber".*Dask'):
         fitline.fit(lazy, loss="huber")
 

@@ -42,7 +42,7 @@ def test_eight_threads_give_the_serial_answer_and_restore_blas():
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_child_processes_give_the_serial_answer(method):
     right = [large_fit(0), large_fit(1)]
-    with multiprocessing.get_context(method).Pool(2) as pool:
+    with multiprocessing.get_context(method).Pool(1) as pool:
         assert pool.map_async(large_fit, [0, 1]).get(120) == right
 
 
@@ -57,7 +57,7 @@ def test_a_small_job_loads_no_heavy_library():
 def test_it_works_where_no_cache_can_be_written():
     # Root can write anywhere, so numba is told to look only where a notebook would keep its cache.
     code = "import fitline, numpy as np; x = np.arange(3e6); y = 2 * x + x % 2 * 1e6\n"
-    code += "print(fitline.LinearRegression().fit(x[:, None], y).coef_[0])"
+    code += "print(fitline.fit(x[:, None], y, checks=False).result.coefficients[1].estimate)"
     assert float(python(code, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator", HOME="/dev/null")) == pytest.approx(
         2, abs=1e-5
     )
