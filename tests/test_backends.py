@@ -280,3 +280,17 @@ def test_losing_a_worker_in_the_middle_of_a_fit_changes_nothing(client, random, 
     found = fitline.LinearRegression().fit(X.map_blocks(stop_once, meta=np.empty((0, 0))), y)
     assert os.path.exists(marker)
     assert found.coef_.tolist() == right.coef_.tolist()
+
+
+@pytest.mark.parametrize("targets", [1, 3])
+def test_the_sparse_loop_takes_entries_in_any_order(random, targets):
+    from scipy import sparse
+
+    from fitline.summary.compiled.sparse import sparse_products
+
+    # Rows of 0 to 7 entries with repeats, and enough of them for each column's sums to move to their totals.
+    starts = np.append(0, np.cumsum(random.integers(0, 8, 3000)))
+    X = sparse.csr_array((random.integers(1, 9, starts[-1]) * 1.0, random.integers(0, 5, starts[-1]), starts))
+    y, weights = random.integers(-9, 9, (3000, targets)) * 1.0, random.integers(1, 4, 3000) * 1.0
+    joint = np.column_stack([np.ones(3000), X.toarray(), y])
+    assert np.array_equal(sparse_products(X, y, weights), joint.T * weights @ joint)

@@ -431,3 +431,15 @@ def test_the_quick_bound_never_vouches_for_more_than_the_estimate_of_lost_digits
             assert not accuracy.is_within(
                 solution, Precision.DOUBLE, 0.999 * accuracy.error(solution, Precision.DOUBLE)
             )
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("offset", [3.0, 1e4])
+def test_a_wide_lasso_is_optimal_whether_or_not_its_rows_are_copied(random, order, offset):
+    X = np.asarray(random.normal(size=(80, 2000)) + offset, order=order)
+    y, given = X[:, :3] @ [3.0, -2.0, 1.0] + random.normal(size=80), X.copy()
+    slopes, centred = fitline.Lasso(0.3).fit(X, y).coef_, X - X.mean(axis=0)
+    pulls = (y - y.mean() - centred @ slopes) @ centred / 80
+    assert pulls[slopes != 0] == pytest.approx(0.3 * np.sign(slopes[slopes != 0]), abs=1e-10)
+    assert np.abs(pulls).max() <= 0.3 + 1e-10
+    assert np.array_equal(X, given)

@@ -103,3 +103,11 @@ def test_groups_reach_the_splitter_by_routing(random, name, parameters):
 def test_a_search_that_cannot_be_made_is_refused(random, estimator, message):
     with pytest.raises(FitlineError, match=message):
         estimator.fit(*data(random))
+
+
+@pytest.mark.parametrize("targets", [1, 3])
+def test_a_wide_ridge_search_ends_in_the_fit_of_scikit_learn(random, targets):
+    X, y, weights = random.normal(size=(30, 150)) + 2, random.normal(size=(30, targets)), random.uniform(1, 2, 30)
+    for given in (None, weights):
+        ours, theirs = fitline.RidgeCV().fit(X, y, given), linear_model.RidgeCV().fit(X, y, given)
+        assert ours.predict(X + 1) == pytest.approx(theirs.predict(X + 1), abs=1e-10)

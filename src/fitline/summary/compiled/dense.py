@@ -80,6 +80,15 @@ def _fill(vector: Array, value: float, rows: int) -> None:
         vector[row] = value
 
 
+@strict
+def _mirror(upper: Array) -> None:
+    """Fill the lower triangle, eight rows at a time, so that each cache line of a column is read once."""
+    for top in range(0, len(upper), 8):
+        for j in range(min(top + 8, len(upper))):
+            for i in range(max(top, j + 1), min(top + 8, len(upper))):
+                upper[i, j] = upper[j, i]
+
+
 def _ordinary(
     values: Array, target: Array, weights: Array, shifts: Array, factors: Array, offsets: Array, work: Array, out: Array
 ) -> None:
@@ -113,6 +122,7 @@ def _ordinary(
                 for row in range(rows):
                     vector[row] *= roots[row]
         _products(vectors, vectors, rows, out[0], True)
+    _mirror(out[0])
 
 
 @strict
@@ -153,7 +163,7 @@ def _carry(tile: Array, high: Array, low: Array) -> None:
 def _extended(
     values: Array, target: Array, weights: Array, shifts: Array, factors: Array, offsets: Array, work: Array, out: Array
 ) -> None:
-    """`out` gets the high and low parts of the symmetric products (upper triangle), then those of the others."""
+    """`out` gets the high and low parts of the symmetric products, then those of the others."""
     width, tile, count = out.shape[1], work.shape[1] - 8, len(shifts)
     high, low, first, second = (
         work[:width],
@@ -191,10 +201,8 @@ def _extended(
         for left, right, place in ((first, first, 0), (first, second, 2), (high, high, 0), (first, low, 2)):
             _products(left, right, rows, out[4], place == 0)
             _carry(out[4], out[place], out[place + 1])
-
-
-def _mirrored(upper: Array) -> Array:
-    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
+    _mirror(out[0])
+    _mirror(out[1])
 
 
 def dense_products(basis: Basis, rows: Rows, precise: bool) -> Array | Extended:
@@ -217,6 +225,6 @@ def dense_products(basis: Basis, rows: Rows, precise: bool) -> Array | Extended:
     run(_extended if precise else _ordinary, inputs, (work, out))
     out = out[:, :size, :size]
     if not precise:
-        return _mirrored(out[0])
+        return np.ascontiguousarray(out[0])
     others = Extended(out[2], out[3])
-    return Extended(_mirrored(out[0]), _mirrored(out[1])) + others + others.T
+    return Extended(out[0], out[1]) + others + others.T

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.summary.compiled.machinery import index, run, strict
+from fitline.summary.compiled.machinery import index, reordered, run, strict
 from fitline.support.devices import Array
 from fitline.support.extended import two_sum
 
@@ -22,39 +22,50 @@ def _sparse(
     way each time.
     """
     end, targets, visits = pairs.shape[1], target.shape[1], np.zeros(pairs.shape[1], np.uint16)
-    recent_pairs, recent = pairs[1], edges[1]
-    for row in range(len(target)):
-        weight, start, stop = weights[row] if len(weights) else 1.0, index(starts[row]), index(starts[row + 1])
-        first = target[row, 0] if targets else 0.0
-        recent[end, 1] += weight
-        for k in range(targets):
-            place, value = index(end + 1 + k), weight * target[row, k]
-            recent[place, 1] += value
-            for m in range(k + 1):
-                recent[place, index(2 + m)] += value * target[row, m]
-        if row % _ROWS == _ROWS - 1:
-            for term in range(end, len(recent)):
-                _flush(recent[term], edges[0, term])
-        for i in range(start, stop):
-            column, value = index(columns[i]), weight * values[i]
-            recent[column, 0] += value * values[i]
-            recent[column, 1] += value
-            recent[column, 2] += value * first
-            for k in range(1, targets):
-                recent[column, index(2 + k)] += value * target[row, k]
-            visits[column] += 1
-            if not visits[column] % _VISITS:
-                _flush(recent_pairs[column], pairs[0, column])
-                _flush(recent[column], edges[0, column])
-        # Two entries at a time, which halves the short inner loops and their mispredicted ends.
-        for i in range(start + index(1), stop, index(2)):
-            left, left_value = index(columns[i - index(1)]), weight * values[i - index(1)]
-            right, right_value = index(columns[i]), weight * values[i]
-            recent_pairs[left, right] += left_value * values[i]
-            for j in range(i + index(1), stop):
-                column, value = index(columns[j]), values[j]
-                recent_pairs[left, column] += left_value * value
-                recent_pairs[right, column] += right_value * value
+    recent_pairs, recent, is_upper = pairs[1], edges[1], True
+    for top in range(0, len(target), _ROWS):
+        bottom = min(top + _ROWS, len(target))
+        _add_corner(target[top:bottom], weights[top:bottom], recent[end:])
+        for term in range(end, len(recent)):
+            _flush(recent[term], edges[0, term])
+        for row in range(index(top), index(bottom)):
+            start, stop = index(starts[row]), index(starts[row + index(1)])
+            weight, first, last = weights[row] if len(weights) else 1.0, target[row, 0] if targets else 0.0, index(0)
+            for i in range(start, stop):
+                column, value = index(columns[i]), weight * values[i]
+                is_upper, last = is_upper & bool(column >= last), column
+                recent[column, 0] += value * values[i]
+                recent[column, 1] += value
+                recent[column, 2] += value * first
+                for k in range(index(1), index(targets)):
+                    recent[column, index(2) + k] += value * target[row, k]
+                visits[column] += 1
+                if not visits[column] % _VISITS:
+                    # While each row's entries are in order, the lower triangle holds nothing.
+                    used = column if is_upper else index(0)
+                    _flush(recent_pairs[column, used:], pairs[0, column, used:])
+                    _flush(recent[column], edges[0, column])
+            # Two entries at a time, which halves the short inner loops and their mispredicted ends.
+            for i in range(start + index(1), stop, index(2)):
+                left, left_value = index(columns[i - index(1)]), weight * values[i - index(1)]
+                right, right_value = index(columns[i]), weight * values[i]
+                recent_pairs[left, right] += left_value * values[i]
+                for j in range(i + index(1), stop):
+                    column, value = index(columns[j]), values[j]
+                    recent_pairs[left, column] += left_value * value
+                    recent_pairs[right, column] += right_value * value
+
+
+@reordered
+def _add_corner(target: Array, weights: Array, corner: Array) -> None:
+    """The products of the constant and the targets with each other, laid out as in `edges`."""
+    for k in range(target.shape[1] + 1):
+        for m in range(k + 1):
+            total = 0.0
+            for row in range(len(target)):
+                value = (weights[row] if len(weights) else 1.0) * (target[row, k - 1] if k else 1.0)
+                total += value * (target[row, m - 1] if m else 1.0)
+            corner[k, 1 + m] += total
 
 
 @strict
