@@ -118,7 +118,8 @@ def test_few_groups_get_the_jackknife(panel, levels, way):
     [
         ("y ~ C(region)", "region", {}, []),
         ("y ~ a + C(region)", "region", {}, ["a"]),
-        ("y ~ a + C(region)", "region", {"errors": "cr1", "weights": "w"}, ["a"]),
+        ("y ~ a + C(region)", "region", {"weights": "w"}, ["a"]),
+        ("y ~ a + C(region)", "region", {"errors": "cr1"}, None),
         ("y ~ a + C(region)", "region", {"loss": "huber"}, ["a"]),
         ("y ~ a + C(plant)", "firm", {}, ["a"]),
         ("y ~ a + C(year)", "firm,year", {}, ["a"]),

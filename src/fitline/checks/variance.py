@@ -121,8 +121,8 @@ def _by_level(case: Case, place: int, sizes: Array) -> _Trend:
 
 
 def _breusch_pagan(case: Case) -> tuple[float, float] | None:
-    """Koenker's form, as in R's bptest."""
-    if not case.can_refit or case.sample.rows.weights is not None or not case.options.intercept:
+    """Koenker's form, as in R's bptest. Under --auto the terms are too many for it to have any power."""
+    if case.options.auto or not (case.can_refit and case.options.intercept) or case.sample.rows.weights is not None:
         return None
     squares = case.sample.residuals**2
     squares -= squares.mean()

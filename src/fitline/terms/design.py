@@ -25,7 +25,7 @@ from fitline.terms.kinds.missing import Missing
 from fitline.terms.kinds.spline import Spline
 from fitline.terms.profile import Profile, Profiler
 from fitline.terms.request import Request, looks_for_dependence
-from fitline.terms.roles import assign, is_settled, most_unnamed, refuse_unreadable
+from fitline.terms.roles import Roles, assign, is_settled, most_unnamed, refuse_unreadable
 from fitline.terms.rows import Rows
 from fitline.terms.splits import FOLDS
 from fitline.terms.tally import Tally
@@ -99,37 +99,17 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
     factors = list(dict.fromkeys(factor for term in (*asked, *request.added, request.absorbed) for factor in term))
     are_inputs = all(factor.reads_cells for factor in factors)
     inputs = factors if are_inputs else list(dict.fromkeys(each for factor in factors for each in factor.inputs()))
-    categories = Categories.of(
-        request, {each.name: profile.labels[each.name] for each in inputs if each.name in profile.labels}
-    )
-    columns = _columns(inputs, reader.kinds, categories, options)
-    # A model does not read its time or groups in new rows.
-    modelled = {roles.target, *(each.name for each in (*inputs, request.weights, *request.by) if each)}
-    derived = {name: each for name, each in derived.items() if name in modelled}
-    draft = Encoding(
-        columns,
-        tuple(Variable(each.name) for each in columns),
-        roles.target,
-        request.weights.name if request.weights else None,
-        options.log_target,
-        derived=derived,
-        source_kinds={name: own.kinds[name] for each in derived.values() for name in each.sources()},
-    )
+    labels = {each.name: profile.labels[each.name] for each in inputs if each.name in profile.labels}
+    categories = Categories.of(request, labels)
+    draft = _draft(request, roles.target, _columns(inputs, reader.kinds, categories, options), derived, own.kinds)
 
     unseen: Unseen = "average" if whole else "surprise"
     keys = tuple(named_keys(request, reader, profile, whole))
-    data = Dataset(table, partial(draft.load, reader, unseen, keys=keys), ())
-    if not isinstance(options, EachOptions):  # there a fit that has lost its rows says so itself
-        data = replace(data, vet=_vet)
-    if options.split and keys:
-        seen = data.tally(keys[0].name)
-        require_enough(keys[0].name, keys[0].role, seen)
-        data = replace(data, split=KeyedSplit.by(keys[0].name, keys[0].role, seen, options.split, options.seed))
-    if options.split or folds or any(column.fill is not None for column in columns):
-        data = data.divided(options.split, options.seed)
+    needs_folds = folds or any(column.fill is not None for column in draft.columns)
+    data = _divided(Dataset(table, partial(draft.load, reader, unseen, keys=keys), ()), options, keys, needs_folds)
     splines = [each for each in factors if type(each) is Spline]
     census = _census(data, draft, splines, profile if whole else None, options)
-    columns = tuple(map(categories.with_reference, map(census.taught, columns)))
+    columns = tuple(map(categories.with_reference, map(census.taught, draft.columns)))
     expansion = Expansion(
         asked,
         request.added,
@@ -141,34 +121,64 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
         degree=1 if options.degree == "auto" else options.degree,
         most_terms=most_terms,
     )
-    absorbed = tuple(each.name for each in request.absorbed)
     variables = draft.variables if are_inputs and not draft.categories else expansion.variables
+    absorbed = tuple(each.name for each in request.absorbed)
     encoding = replace(draft, columns=columns, variables=variables, absorbed=absorbed)
     # After a census, a label that is no level can only be one without a training row.
     unseen = "average" if data.counts.read else unseen
-    load = partial(encoding.load, reader, unseen, keys=keys)
-    data = replace(data, load=load, labels=encoding.labels)
-    left_out = (*roles.left_out, *_without_terms(draft, encoding, census))
-    dependence = Dependence(request.time.name if request.time else None, tuple(each.name for each in request.groups))
-    suspects = suspected_keys(reader, roles.identifiers, roles.target) if looks_for_dependence(options) else ()
-    if request.time and (options.checks or options.makes_choice):
-        suspects = keys[:1]  # the residuals may wander along it
-    spellings = categories.spellings
     return Design(
         request,
         options,
-        data,
+        replace(data, load=partial(encoding.load, reader, unseen, keys=keys), labels=encoding.labels),
         encoding,
         reader,
         unseen,
         expansion,
-        left_out,
+        (*roles.left_out, *_without_terms(draft, encoding, census)),
         census,
-        spellings,
-        dependence,
+        categories.spellings,
+        Dependence(request.time.name if request.time else None, tuple(each.name for each in request.groups)),
         keys,
-        suspects,
+        _suspects(request, reader, roles, keys),
     )
+
+
+def _draft(
+    request: Request,
+    target: str,
+    columns: tuple[Column, ...],
+    derived: Mapping[str, Expression],
+    kinds: Mapping[str, Kind],
+) -> Encoding:
+    """An encoding whose variables are still the columns. A model does not read its time or groups in new rows."""
+    modelled = {target, *(each.name for each in (*columns, request.weights, *request.by) if each)}
+    derived = {name: each for name, each in derived.items() if name in modelled}
+    return Encoding(
+        columns,
+        tuple(Variable(each.name) for each in columns),
+        target,
+        request.weights.name if request.weights else None,
+        request.options.log_target,
+        derived=derived,
+        source_kinds={name: kinds[name] for each in derived.values() for name in each.sources()},
+    )
+
+
+def _divided(data: Dataset, options: Options, keys: tuple[KeyColumn, ...], needs_folds: bool) -> Dataset:
+    """With the split that the options ask for."""
+    if not isinstance(options, EachOptions):  # there a fit that has lost its rows says so itself
+        data = replace(data, vet=_vet)
+    if options.split and keys:
+        seen = data.tally(keys[0].name)
+        require_enough(keys[0].name, keys[0].role, seen)
+        return replace(data, split=KeyedSplit.by(keys[0].name, keys[0].role, seen, options.split, options.seed))
+    return data.divided(options.split, options.seed) if options.split or needs_folds else data
+
+
+def _suspects(request: Request, reader: Reader, roles: Roles, keys: tuple[KeyColumn, ...]) -> tuple[KeyColumn, ...]:
+    if request.time and (request.options.checks or request.options.makes_choice):
+        return keys[:1]  # the residuals may wander along it
+    return suspected_keys(reader, roles.identifiers, roles.target) if looks_for_dependence(request.options) else ()
 
 
 def _read(

@@ -4,7 +4,7 @@ Two ways are the sum of each, less that of their pairs (Cameron, Gelbach and Mil
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -62,14 +62,17 @@ class Clustered(Sandwich):
             sums = self._sums(name)
             own = jackknife.middle(self, sums, total, all(nested[name])) if name in jackknifed else sandwich(name)
             middles.append(own)
-            unseen.append(confined.directions(self, sums, own, holds_levels=any(nested[name])))
+            if self.kind == "clustered":
+                unseen.append(confined.directions(self, sums, own, holds_levels=any(nested[name])))
         middle: Any = sum(middles)
         if len(self.groups) == 2:
             middle = self._repaired(middle - sandwich(*self.groups))
         kind, counts = "cr3" if jackknifed else "cr1", tuple(map(len, totals.values()))
         uneven = [_uneven_df(totals[name].counts) for name in totals if name not in jackknifed]
-        df = min([fewest - 1, *uneven]) if self.kind == "clustered" else fewest - 1
-        return self._around(middle, kind=kind, test_df=df, clusters=counts, confined=confined.span(unseen))
+        found = self._around(middle, kind=kind, test_df=fewest - 1, clusters=counts)
+        if self.kind != "clustered":  # a kind that is named is the textbook's, as other programs give it
+            return found
+        return replace(found, test_df=min([fewest - 1, *uneven]), confined=confined.span(unseen))
 
     def _repaired(self, middle: Array) -> Array:
         """A difference can leave negative variances, as it does for the mean where the groups are absorbed.

@@ -36,6 +36,7 @@ _DF_PER_WINDOW, _LEAST_DF = 0.8, 2.0
 class Hac(Sandwich):
     time: str | None  # with None, the rows are in order
     lags: int | None
+    is_named: bool  # by --errors; it is then the textbook's, as other programs give it
 
     @property
     def _sums(self) -> ScoreSums:
@@ -58,7 +59,9 @@ class Hac(Sandwich):
                 "Give fewer lags than times, or leave --lags out."
             )
         middle = self._bartlett(total, times, window) * rows / spare
-        unseen = confined.span([confined.directions(self, self._sums, middle)]) if self.time else None
+        unseen = (
+            confined.span([confined.directions(self, self._sums, middle)]) if self.time and not self.is_named else None
+        )
         return self._around(middle, kind="hac", test_df=min(df, spare), lags=window - 1, confined=unseen)
 
     def _bartlett(self, total: Tallies, times: int, window: int) -> Array:

@@ -16,5 +16,12 @@ def sandwich_of(kind: str, design: Design, solution: Solution, predictor: Predic
     if kind in POWERS:
         return Heteroscedastic(design.data, solution, predictor, kind)
     if kind == "hac":
-        return Hac(design.data, solution, predictor, design.dependence.time, design.options.lags)
+        return Hac(
+            design.data,
+            solution,
+            predictor,
+            design.dependence.time,
+            design.options.lags,
+            design.options.errors is not None,
+        )
     return Clustered(design.data, solution, predictor, design.dependence.groups, kind)
