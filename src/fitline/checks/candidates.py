@@ -62,6 +62,7 @@ class Candidates:
         products = (term for term in case.solution.basis.terms.products if len(term) > 1)
         self.in_products = {variables[each].column for term in products for each in term}
         self.taken: list[Candidate] = []
+        self._shapes: dict[tuple[str, bool], dict[str, Array]] = {}  # kept from one look to the next
         self.crowded: dict[str, None] = {}  # codes of too many levels to fit without shrinking
         # How many were open to the search: its p-values are multiplied by this.
         passed_over = len(plain) - len(looked_at)
@@ -120,19 +121,25 @@ class Candidates:
 
     def _curves(self, axis: NumberAxis, trial: Trial) -> Iterator[Candidate]:
         """The simplest that might do, and splines, which run straight beyond the data where a high power would not."""
+        name, is_likely = axis.name, screening.of_curve(trial, axis) > _LIKELY
+        if (name, is_likely) not in self._shapes:
+            self._shapes[name, is_likely] = self._shapes_of(axis, with_splines=is_likely)
+        for value, vectors in self._shapes[name, is_likely].items():
+            yield Candidate("curve", (name,), "add", value, vectors)
+        for cut in screening.likely_cut(trial, axis, stages.STEP_EVIDENCE) if is_likely else ():
+            step = blocks.step(axis, cut).values(trial.rows)
+            yield Candidate("step", (name,), "add", f"{name}>{repr(cut).removesuffix('.0')}", step)
+
+    def _shapes_of(self, axis: NumberAxis, with_splines: bool) -> dict[str, Array]:
         name, values, case = axis.name, axis.values, self.case
         found = {f"{name}^2": self._standardised(axis) ** 2}
         if case.is_positive(case.encoding.places[name]):
             found[f"log({name})"] = np.log(values)[None]
-        is_likely = screening.of_curve(trial, axis) > _LIKELY
-        for terms in (DEFAULT_TERMS, 2 * DEFAULT_TERMS) if is_likely and case.options.intercept else ():
+        for terms in (DEFAULT_TERMS, 2 * DEFAULT_TERMS) if with_splines and case.options.intercept else ():
             if len(axis.distinct) > terms + 1:
                 spline = Spline(terms, arguments=(axis.expression,)).with_knots(Distribution.of(values))
                 found[spline.name] = spline.compute(values).T
-        yield from (Candidate("curve", (name,), "add", value, vectors) for value, vectors in found.items())
-        for cut in screening.likely_cut(trial, axis, stages.STEP_EVIDENCE) if is_likely else ():
-            step = blocks.step(axis, cut).values(trial.rows)
-            yield Candidate("step", (name,), "add", f"{name}>{repr(cut).removesuffix('.0')}", step)
+        return found
 
     def _codes(self, category: LevelAxis, trial: Trial) -> Iterator[Candidate]:
         name = category.expression.sources()[0]

@@ -15,7 +15,8 @@ from fitline.support.errors import listed, quoted
 
 NAME = "linearity"
 _MOST_STEPS = 4
-_BATCH = 128  # vectors that share a pass over a wide model's terms
+# Vectors that share a pass over the model's terms: those that stay in the cache, and more where a pass is long.
+_BATCH, _WIDE_BATCH = 12, 128
 # To join the advice, a term must remove this share of held-out error, and this share of what the earlier ones did.
 _STEP_GAIN, _FURTHER_GAIN = 0.01, 0.2
 
@@ -39,7 +40,7 @@ def check(case: Case) -> Finding:
     steps: list[_Step] = []
     strongest = None
     while len(steps) < _MOST_STEPS and refit.rss > 1e-6 * case.refit.rss:
-        parts = _with_new_parts(refit, search.of(refit.residuals), _BATCH if case.is_wide else 1)
+        parts = _with_new_parts(refit, search.of(refit.residuals), _WIDE_BATCH if case.is_wide else _BATCH)
         tried = [step for each, new in parts if (step := _try(refit, each, new, search.tests))]
         strongest = strongest or min(tried, key=lambda step: step.p, default=None)
         needed = max(_STEP_GAIN * error, _FURTHER_GAIN * (before - error))

@@ -48,7 +48,8 @@ class Task:
         if targets is not None and len(targets) < self.targets:
             is_run = targets[-1] - targets[0] == len(targets) - 1
             table = table.of_targets(slice(targets[0], targets[-1] + 1) if is_run else targets)
-        read, complete = partial(load, self.labels), type(table.X) is np.ndarray and table.weights is None
+        read = partial(load, self.labels)
+        complete = (type(table.X) is np.ndarray or is_sparse(table.X)) and table.weights is None
         if earlier:
             return Batch(table, read, self.labels, complete=complete, earlier=earlier)
         return self.dataset(table, read, self.labels, vet=_vet, complete=complete)

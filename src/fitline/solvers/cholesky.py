@@ -8,6 +8,8 @@ from fitline.support.devices import Array
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 
+_PANEL = 96  # rows or columns of a triangle in one product; BLAS slows on fewer
+
 
 def whitener_of(gram: Array) -> Array:
     """The upper triangular W with W' gram W = I. Raises `LinAlgError` unless `gram` is positive definite."""
@@ -22,8 +24,19 @@ def _inverse(upper: Array) -> Array:
     inverse = np.zeros(upper.shape)
     inverse[:half, :half] = top = _inverse(upper[:half, :half])
     inverse[half:, half:] = bottom = _inverse(upper[half:, half:])
-    inverse[:half, half:] = -(top @ upper[:half, half:]) @ bottom
+    inverse[:half, half:] = _times_upper(-_upper_times(top, upper[:half, half:]), bottom)
     return inverse
+
+
+def _upper_times(upper: Array, matrix: Array) -> Array:
+    """By panels, which leave out most of the zeros."""
+    starts = range(0, len(upper), _PANEL)
+    return np.concatenate([upper[start : start + _PANEL, start:] @ matrix[start:] for start in starts])
+
+
+def _times_upper(matrix: Array, upper: Array) -> Array:
+    ends = range(_PANEL, len(upper) + _PANEL, _PANEL)
+    return np.concatenate([matrix[:, :end] @ upper[:end, end - _PANEL : end] for end in ends], axis=1)
 
 
 def solve(basis: Basis, summary: Summary, candidates: Array) -> Solution | None:

@@ -81,7 +81,9 @@ def is_wide(data: Dataset, terms: Terms) -> bool:
     if len(terms) <= (limits.SUMMARY_TERMS if data.table.distant or isinstance(data, Batch) else 100):
         return False
     sparse = terms.stay_sparse(data.preview.values)
-    return len(terms) > min(SPARSE_SUMMARY_TERMS if sparse else limits.SUMMARY_TERMS, data.training_rows())
+    # Counting the rows takes a pass, unless none can be dropped.
+    rows = (data.complete and not data.split and data.table.resident_rows) or data.training_rows()
+    return len(terms) > min(SPARSE_SUMMARY_TERMS if sparse else limits.SUMMARY_TERMS, rows)
 
 
 def fit_held(
