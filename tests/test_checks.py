@@ -228,7 +228,7 @@ def test_a_wide_model_is_checked_as_a_narrow_one_is(monkeypatch, sampled):
     X[:, 300] = X[:, 301] + 0.05 * random.normal(size=len(X))
     y += np.abs(X[:, 405] - X[:, 405].mean()) * 3 + 2 * random.normal(size=len(X)) * (X[:, 7] > X[:, 7].mean())
     if sampled:
-        monkeypatch.setattr("fitline.pipeline.assessing.sample_size", lambda _: sampled)
+        monkeypatch.setattr("fitline.pipeline.assessing._sampled_rows", lambda _: sampled)
     monkeypatch.setattr("fitline.checks.overfit._MOST_RIDGE_TERMS", 400)
     model = fitline.fit(X, y)
     found, sample = {each.name: each for each in model.result.checks}, model._fitted.sample.rows

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitline.checks import run as checks
-from fitline.checks.case import Case
+from fitline.checks.case import FEW_TERMS, Case
 from fitline.checks.large_categories import large_columns, terms_of
 from fitline.inference import residuals
 from fitline.inference.averaging import AVERAGES, Averaging
@@ -39,6 +39,7 @@ from fitline.terms.splits import PART_NAMES
 from fitline.validation import leave_one_out
 
 _LEVEL_ROWS = 8
+_WHOLE = 2  # times the sample's size; drawing a sample holds it twice, so that many rows take no more memory
 _WIDER = 1.1  # held-out RMSE over that in training, from which a classical 90% interval holds under 87%
 
 
@@ -50,6 +51,13 @@ def sample_size(terms: int) -> int:
 def checked_rows(basis: Basis) -> int:
     """The levels of a large category are not expanded, so they do not count."""
     return sample_size(len(basis.terms) - int(terms_of(basis, large_columns(basis)).sum()))
+
+
+def _sampled_rows(solution: Solution) -> int:
+    """A wide fit serves its own checks if they see every row, which costs less than to refit half of them or more."""
+    rows, size = solution.summary.rows, checked_rows(solution.basis)
+    is_wide = solution.rank > FEW_TERMS and solution.inference == "classical" and not large_columns(solution.basis)
+    return rows if is_wide and size < rows <= _WHOLE * size else size
 
 
 def _sampler(predictor: Predictor, rows: int, size: int, seed: int) -> residuals.Sampler:
@@ -130,7 +138,7 @@ def _own(pieces: list[Scored]) -> Scored:
 def _watchers(fit: _Fit, data: Dataset, predictor: Predictor, smearing: Smearing | None) -> dict[str, Watcher]:
     design, solution, seed = fit.design, fit.solution, fit.design.options.seed
     watchers = residuals.error_watchers(data, predictor, _unscored(solution, predictor) if data.split else None)
-    watchers["sample"] = _sampler(predictor, solution.summary.rows, checked_rows(solution.basis), seed)
+    watchers["sample"] = _sampler(predictor, solution.summary.rows, _sampled_rows(solution), seed)
     watchers["held out"] = calibrating.watcher(solution, seed)
     watchers["ranges"] = lambda _, fitted: Ranges.of(fitted.rows)
     watchers |= standard_errors.watchers(design, fit.sandwich) | dependence.watchers(design, solution)
