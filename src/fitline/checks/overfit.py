@@ -25,6 +25,7 @@ from fitline.validation.scoring import score_least_squares
 
 NAME = "overfit"
 _RATIO = 1.25  # of the two RMSEs
+_RATIO_WITHOUT_WORST = 1.2  # a little less, or a gap that only just counts would be put down to a few rows
 _WORST_SHARE = 0.01  # of the rows, and at least one, that may be outliers
 _MOST_RIDGE_TERMS = 1000  # past these, choosing a penalty by folds takes tens of times as long as the fit
 _ROWS_TO_BEAT_MEAN = 60  # on fewer, a useful model too often does worse than the mean by chance
@@ -121,7 +122,7 @@ def _is_wide_without_worst(case: Case, part: str) -> bool:
     ratio = float(kept.mean() / max(trained.mean(), 1e-300))
     # The parts of a split are different rows, so chance alone can leave a gap between them.
     is_chance = part in PART_NAMES and fdtrc(len(squares), len(case.sample), ratio) >= LEVEL
-    return ratio >= _RATIO**2 and not is_chance
+    return ratio >= _RATIO_WITHOUT_WORST**2 and not is_chance
 
 
 def _advice(case: Case, fallback: str) -> tuple[str, Fix]:

@@ -1,5 +1,6 @@
 """Summaries of many fits at once. Each is a row: the upper triangle of its cross-products, row by row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, reduce
 from operator import add
@@ -123,6 +124,16 @@ class GroupSums:
         present, lengths = np.unique(places, return_counts=True)
         sums[present] += of_runs(working[:, np.argsort(places, kind="stable")], lengths)
         self.rows[present] += lengths
+
+    def add_columns(self, places: Array, columns: Sequence[Array], origin: Array) -> None:
+        """As `add_rows`, from unweighted plain terms and the target. It needs the compiled loops, and a table."""
+        from fitline.summary.compiled import batched
+
+        assert self.span is not None
+        sums = self._table(origin, len(pairs_of(len(origin) + 1)[0]))
+        batched.add_columns_by_group(
+            places - self.span.start if self.span.start else places, columns, origin, sums, self.rows
+        )
 
     def is_finite(self) -> bool:
         held = [working for _, working in self.waiting] if self.sums is None else [self.sums]

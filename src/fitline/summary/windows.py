@@ -97,6 +97,7 @@ class Sliding:
             )
         frame = (pivot, extended, line)
         if (key := (start, end, *frame)) not in self._long:
-            cut = int(pivots_of(np.array(start), np.array(end)))
+            bits = (start ^ (end - 1)).bit_length() - 1
+            cut = (end - 1) >> bits << bits
             self._long[key] = self._of_range(start, cut, *frame) + self._of_range(cut, end, *frame)
         return self._long[key]

@@ -10,7 +10,7 @@ import numpy as np
 
 from fitline.support.devices import AnyArray, Array, as_real, beside, namespace, to_host, where_true
 from fitline.support.errors import RowError, SurpriseError, quoted
-from fitline.tables.sources.arrays import stacked
+from fitline.tables.sources.arrays import Columns, stacked
 from fitline.tables.table import Block, Kind, Reader, Text
 from fitline.terms.keys import KeyColumn
 from fitline.terms.kinds.expression import Expression, evaluate
@@ -171,6 +171,13 @@ class Encoding:
             rows.target = self._logarithms(rows)
         rows.values = self.variables_of(rows)
         return rows
+
+    def unstacked(self, block: Block) -> Rows | None:
+        """As `rows` with no screen, but with the columns left apart, which spares a copy. None if that cannot be."""
+        if not self.plain or self.weights or self.log_target or not self.names or block.matrix(self.names) is not None:
+            return None
+        *columns, target = (as_real(to_host(block.column(name))) for name in (*self.names, self.target))
+        return Rows(Columns(columns), target[:, None], None, range(block.rows), screened=False)
 
     def variables_of(self, rows: Rows) -> AnyArray:
         """The variables of rows whose values are still the columns, with categories as codes."""

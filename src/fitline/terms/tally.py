@@ -52,8 +52,15 @@ class Lookup:
     keys: Array  # distinct, and in order
 
     def places(self, keys: Array) -> Array:
-        """-1 for a key that is not among them. Both have the same type."""
+        """-1 for a key that is not among them. Both have the same type. The result may be `keys` itself."""
         if self._is_compact:
+            if (
+                keys.dtype.kind == "i"
+                and self._is_run
+                and len(keys)
+                and self.keys[0] <= keys.min() <= keys.max() <= self.keys[-1]
+            ):
+                return np.asarray(keys - self.keys[0]) if self.keys[0] else keys
             before = self.keys[0] - 1
             with np.errstate(invalid="ignore"):
                 slots = (keys - before).astype(np.intp, copy=False)
@@ -76,6 +83,10 @@ class Lookup:
         least, greatest = self.keys[0].item(), self.keys[-1].item()
         is_short = greatest - least < 2**self._bits and max(-least, greatest) < 2**52
         return is_short and (self.keys.dtype.kind == "i" or bool((self.keys == np.rint(self.keys)).all()))
+
+    @property
+    def _is_run(self) -> bool:
+        return bool(self.keys[-1] - self.keys[0] == len(self.keys) - 1)
 
     @cached_property
     def _by_distance(self) -> Array:

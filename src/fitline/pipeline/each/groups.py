@@ -18,16 +18,17 @@ from fitline.summary.rounding import Rounding
 from fitline.support import limits
 from fitline.support.devices import Array
 from fitline.support.extended import Real
+from fitline.tables.sources.arrays import Columns, realised
 from fitline.tables.table import Reader
 from fitline.terms.dataset import Counts, Dataset, Load, resident
 from fitline.terms.encoding import Encoding, Unseen
 from fitline.terms.groups import Groups, missing_key
 from fitline.terms.origins import BatchBasis, points_of
-from fitline.terms.rows import NotFiniteError, Rows, dense, joined
+from fitline.terms.rows import Coded, NotFiniteError, Rows, dense, joined
 from fitline.terms.tally import coded
 
 _GROUP = "group"  # the key that rows carry
-_BLOCK_CELLS = 2**17
+_BLOCK_CELLS = 2**18
 _HELD_CELLS = 2**24  # up to so many, the rows of the groups that are summed again are kept, which spares reading them
 
 
@@ -49,7 +50,8 @@ def _load(
     encoding: Encoding, reader: Reader, unseen: Unseen, groups: Groups, payload: Any, screen: bool
 ) -> tuple[int, Rows]:
     block = reader(payload, tuple(dict.fromkeys((*encoding.needed, *groups.names))))
-    rows, places = encoding.rows(block, screen=screen, unseen=unseen).on_host(), groups.places(block)
+    rows, places = None if screen else encoding.unstacked(block), groups.places(block)
+    rows = encoding.rows(block, screen=screen, unseen=unseen).on_host() if rows is None else rows
     places = places if len(rows) == block.rows else places[rows.places]
     if places.min(initial=0) < 0:
         if not screen:  # a row that is dropped anyway needs no key
@@ -62,6 +64,10 @@ def _load(
 def _places(rows: Rows) -> Array:
     assert rows.keys is not None
     return rows.keys[_GROUP]
+
+
+def _matrix(rows: Rows) -> Array:
+    return np.asarray(realised(rows.values) if isinstance(rows.values, Columns) else dense(rows.values))
 
 
 @dataclass(frozen=True)
@@ -85,9 +91,14 @@ class _Summariser:
 
     def __call__(self, rows: Rows) -> GroupSums:
         sums = GroupSums.for_places(self.groups, self.compiled, _places(rows))
-        with np.errstate(all="ignore"):
-            for block in rows.blocks(max(_BLOCK_CELLS // (self.basis.size + 1), LONGEST_SUM)):
-                sums.add_rows(_places(block), self._working(block))
+        is_plain = self.basis.terms.plain and rows.weights is None and not isinstance(rows.values, Coded)
+        if is_plain and self.compiled and self.origins.shape[1] == 1 and sums.span and not self.extended:
+            columns = rows.values.columns if isinstance(rows.values, Columns) else rows.values.T
+            sums.add_columns(_places(rows), [*columns, rows.target[:, 0]], self.origins[:, 0])
+        else:
+            with np.errstate(all="ignore"):
+                for block in rows.blocks(max(_BLOCK_CELLS // (self.basis.size + 1), LONGEST_SUM)):
+                    sums.add_rows(_places(block), self._working(block))
         if not rows.screened and not sums.is_finite():
             raise NotFiniteError
         return sums
@@ -95,7 +106,7 @@ class _Summariser:
     def _working(self, rows: Rows) -> Real:
         origins = self.origins if self.origins.shape[1] == 1 else self.origins.take(_places(rows), axis=1)
         lines = None if self.lines is None else self.lines.take(_places(rows), axis=1)
-        variables, target = dense(rows.values).T, rows.target[:, 0]
+        variables, target = _matrix(rows).T, rows.target[:, 0]
         return self.basis.working(variables, target, origins, rows.weights, extended=self.extended, lines=lines)
 
 

@@ -16,7 +16,7 @@ from fitline.support.devices import Array
 from fitline.support.extended import Extended
 from fitline.terms.ordered import OrderedRows
 
-_CELLS = 2**18  # in the summaries of the windows that a worker takes at a time
+_CELLS = 2**21  # about twice those in the summaries that a worker takes at a time
 
 
 def fit_windows(plan: Plan) -> ManyFits:
@@ -32,7 +32,7 @@ def fit_windows(plan: Plan) -> ManyFits:
             _fit_some(rows, sliding, ends, figures, predictions)
         return 0, None
 
-    length = min(max(2 * _CELLS // width**2, 256), 2**15)
+    length = min(max(_CELLS // width**2, 256), 2**15)
     parts = (Part(slice(start, min(start + length, count)), share=length / count) for start in range(0, count, length))
     Threads()(parts, step, lambda *_: None).unwrap()
     used = sliding.points.shape[1]

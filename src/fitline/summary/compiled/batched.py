@@ -1,12 +1,15 @@
 """The summaries of many fits."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fitline.summary.compiled.machinery import index, prefetch, reordered, run, strict
 from fitline.support.devices import Array
 
 _TILE = 128
-_AHEAD = 16  # rows by which the fetching of a group's sums runs ahead
+_BLOCK_CELLS = 2**16
+_AHEAD = 32  # rows by which the fetching of a group's sums runs ahead
 _SHORTEST_RUN, _LONGEST_RUN = 16, 512  # of one group's rows: that repays dot products, and that stays in the cache
 _NARROW = 4  # so few products are added sooner than their rows are sorted
 
@@ -98,7 +101,8 @@ def _add_sorted(groups: Array, working: Array, sums: Array, rows: Array) -> None
             start += count
 
 
-def _by_group(groups: Array, working: Array, sums: Array, rows: Array) -> None:
+@strict
+def _add_by_group(groups: Array, working: Array, sums: Array, rows: Array) -> None:
     runs = 1
     for column in range(1, len(groups)):
         runs += groups[index(column)] != groups[index(column - 1)]
@@ -110,9 +114,30 @@ def _by_group(groups: Array, working: Array, sums: Array, rows: Array) -> None:
         _add_singly(groups, working, sums, rows)
 
 
+def _by_group(groups: Array, working: Array, sums: Array, rows: Array) -> None:
+    _add_by_group(groups, working, sums, rows)
+
+
 def add_by_group(groups: Array, working: Array, sums: Array, rows: Array) -> None:
     """Add each column's products to the summary of its group, and count it."""
     run(_by_group, (groups,), (working, sums, rows))
+
+
+def _columns_by_group(columns: tuple[Array, ...], groups: Array, origin: Array, sums: Array, rows: Array) -> None:
+    length = max(_BLOCK_CELLS // (len(origin) + 1), 1024) // 16 * 16 + 8  # so that rows fall in different cache sets
+    working = np.ones((len(origin) + 1, length))
+    for start in range(0, len(groups), length):
+        own = groups[start : start + length]
+        for place in range(len(origin)):
+            column, shift = columns[place], origin[place]
+            for row in range(len(own)):
+                working[place + 1, row] = column[index(start + row)] - shift
+        _add_by_group(own, working, sums, rows)
+
+
+def add_columns_by_group(groups: Array, columns: Sequence[Array], origin: Array, sums: Array, rows: Array) -> None:
+    """Likewise for plain terms and a target that share an origin. It is one call, so no thread waits on Python."""
+    run(_columns_by_group, (groups, origin), (sums, rows), columns)
 
 
 def _running(lengths: Array, restarts: Array, working: Array, sums: Array) -> None:

@@ -1,7 +1,7 @@
 """Compiling loops with numba, and calling them."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -66,7 +66,7 @@ def _dispatcher(function: Callable[..., None]) -> Any:
 
 
 @cache
-def _entry(function: Callable[..., None], layout: tuple[tuple[str, int, str, bool], ...]) -> Any:
+def _entry(function: Callable[..., None], layout: tuple[tuple[str, int, str, bool], ...], columns: int) -> Any:
     """Machine code for arrays of these types, from the disk's cache or compiled now."""
     from numba import from_dtype
     from numba.core import event
@@ -83,18 +83,27 @@ def _entry(function: Callable[..., None], layout: tuple[tuple[str, int, str, boo
             pass
 
     signature = tuple(types.Array(from_dtype(np.dtype(kind)), *rest) for kind, *rest in layout)
+    if columns:
+        signature = (types.UniTuple(types.Array(types.float64, 1, "A", readonly=True), columns), *signature)
     with _compiling, event.install_listener("numba:compile", Notice()):
         return _dispatcher(function).compile(signature)
 
 
-def run(function: Callable[..., None], inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
-    """Inputs are typed as read-only with any strides, so one compilation serves every memory order."""
+def run(
+    function: Callable[..., None], inputs: tuple[Array, ...], outputs: tuple[Array, ...], columns: Sequence[Array] = ()
+) -> None:
+    """Inputs are typed as read-only with any strides, so one compilation serves every memory order.
+
+    Any `columns` come first, as one tuple of float64. It is padded with the last, so that few lengths are compiled.
+    """
     layout = [(array.dtype.str, array.ndim, "A" if array.ndim == 2 else "C", True) for array in inputs]
     layout += [(array.dtype.str, array.ndim, "C", False) for array in outputs]
     packed = [
         each if each.flags.aligned and (each.ndim == 2 or each.flags.c_contiguous) else each.copy() for each in inputs
     ]
-    _entry(function, tuple(layout))(*packed, *outputs)
+    padded = tuple(np.require(each, np.float64, "A") for each in columns)
+    padded += padded[-1:] * (-len(padded) % 16)
+    _entry(function, tuple(layout), len(padded))(*([padded] if padded else []), *packed, *outputs)
 
 
 @cache
