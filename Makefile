@@ -12,6 +12,8 @@ lint: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Many tests start processes, each of which would compile its libraries anew if no bytecode were kept.
+unexport PYTHONDONTWRITEBYTECODE
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile
 

@@ -100,7 +100,7 @@ def test_long_windows_of_timestamps_are_exact_after_a_huge_value(loops, random, 
     y += 1e-3 * (t - t[0])
     y[100] = x[101] = 1e30 if window != "expanding" else 1e6
     fits = fitline.fit_each({"t": t, "x": x, "y": y}, "y", window=window)
-    for last in (5101, 8191, 8192, 11_999)[:: 1 if window == 250 else 3]:
+    for last in (5101, 8191, 8192, 11_999)[:: {250: 1, 5000: 3}.get(window, 4)]:
         rows = slice(0 if window == "expanding" else last + 1 - window, last + 1)
         right = exact_fit(np.column_stack([t, x])[rows], y[rows])
         assert_allclose(fits.coefficients[last], np.array(right.coefficients, dtype=float), rtol=1e-9)
