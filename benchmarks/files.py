@@ -85,7 +85,7 @@ def main():
         ).write_csv(mixed, float_precision=6)
         del X, y, table
 
-        peers = {"pandas + scikit-learn": (SKLEARN, 2), "polars + polars-ds": (POLARS, 1)}
+        peers = {"pandas + scikit-learn": (SKLEARN, 2), "polars + polars-ds": (POLARS, 2)}
         plain = fit(f"CSV, 3,000,000 × 21, {large.stat().st_size / 1e6:.0f} MB on disk", large, peers)
         fit("the same at a tenth of the rows", tenth, usual)
         fit("CSV with categories and dates, 3,000,000 × 8", mixed, usual)

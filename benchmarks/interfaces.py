@@ -42,6 +42,13 @@ def main():
         lambda: estimates(fitline.fit(X, y, checks=False)),
         "statsmodels with its summary",
         lambda: (found := sm.OLS(y, sm.add_constant(X)).fit(), found.summary())[0].params,
+        2,
+    )
+    race(
+        "the same with its summary printed",
+        lambda: (model := fitline.fit(X, y, checks=False), str(model))[0].result.coefficients[0].estimate,
+        "statsmodels with its summary",
+        lambda: (found := sm.OLS(y, sm.add_constant(X)).fit(), str(found.summary()))[0].params[0],
     )
     X, y = ordinary(1_000_000, 20)
     names = [f"c{place}" for place in range(20)]

@@ -63,7 +63,7 @@ def main():
             y,
             f"StandardScaler, {name}",
             make_pipeline(StandardScaler(), theirs),
-            1,
+            1.5,
             1e-6,
             penalty="lasso",
             alpha=alpha,

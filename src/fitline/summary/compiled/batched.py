@@ -8,7 +8,7 @@ from fitline.summary.compiled.machinery import index, prefetch, reordered, run, 
 from fitline.support.devices import Array
 
 _TILE = 128
-_BLOCK_CELLS = 2**16
+_BLOCK_CELLS, _SHORT_BLOCK = 2**16, 264  # a length of 16k + 8 puts a block's rows in different cache sets
 _AHEAD = 32  # rows by which the fetching of a group's sums runs ahead
 _SHORTEST_RUN, _LONGEST_RUN = 16, 512  # of one group's rows: that repays dot products, and that stays in the cache
 _NARROW = 4  # so few products are added sooner than their rows are sorted
@@ -124,12 +124,16 @@ def add_by_group(groups: Array, working: Array, sums: Array, rows: Array) -> Non
 
 
 def _columns_by_group(columns: tuple[Array, ...], groups: Array, origin: Array, sums: Array, rows: Array) -> None:
-    length = max(_BLOCK_CELLS // (len(origin) + 1), 1024) // 16 * 16 + 8  # so that rows fall in different cache sets
+    # Short blocks let the next one be fetched meanwhile. Sorting needs longer ones, to find runs in them.
+    is_sorted = len(groups) > 0 and groups[0] == groups[min(len(groups) - 1, _SHORTEST_RUN)]
+    length = _SHORT_BLOCK if is_sorted else max(_BLOCK_CELLS // (len(origin) + 1), 1024) // 16 * 16 + 8
     working = np.ones((len(origin) + 1, length))
     for start in range(0, len(groups), length):
         own = groups[start : start + length]
         for place in range(len(origin)):
             column, shift = columns[place], origin[place]
+            for step in range(0, 8 * length if is_sorted else 0, 64):
+                prefetch(np.intp(column.ctypes.data) + (start + length) * column.strides[0] + step)
             for row in range(len(own)):
                 working[place + 1, row] = column[index(start + row)] - shift
         _add_by_group(own, working, sums, rows)
