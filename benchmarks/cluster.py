@@ -31,7 +31,7 @@ def main():
         X, y = persisted(2_000_000)
         ours, plain = fitline.LinearRegression(fit_intercept=False), LinearRegression(fit_intercept=False, C=1e9)
         race(
-            "2,000,000 × 20", lambda: ours.fit(X, y).coef_, "dask lstsq", lambda: da.linalg.lstsq(X, y)[0].compute(), 10
+            "2,000,000 × 20", lambda: ours.fit(X, y).coef_, "dask lstsq", lambda: da.linalg.lstsq(X, y)[0].compute(), 15
         )
         race("2,000,000 × 20", lambda: ours.fit(X, y).coef_, "dask-ml", lambda: plain.fit(X, y).coef_, 10, 1e-2)
         print("\n| rows | time | sent between workers | client's peak memory |\n|---|---|---|---|")
