@@ -52,3 +52,44 @@ def test_evaluate_omits_the_rows_that_predict_notes(rows, tmp_path):
     model.save(tmp_path / "m.json")
     rows.to_csv(tmp_path / "rows.csv", index=False)
     assert run("evaluate", tmp_path / "m.json", tmp_path / "rows.csv").err.startswith("Left out 1 row whose")
+
+
+def renamed(rows):
+    """So that the lone row's levels are the references."""
+    return rows.replace({"g": {"c": "_c"}, "h": {"w": "_w"}})
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "t"}, {"group": "firm"}, {"group": "firm", "absorb": "shift"}])
+def test_the_scores_of_degrees_do_not_depend_on_level_names(rows, options):
+    rows = rows.assign(shift=np.arange(120) % 5)
+    first, second = (fitline.fit(each, FORMULA, degree="auto", **options).result for each in (rows, renamed(rows)))
+    assert first.degrees[0].held_out_rmse == pytest.approx(second.degrees[0].held_out_rmse)
+    assert first.degrees[0].held_out_rmse < 1.3
+
+
+def test_a_degree_is_scored_on_the_other_rows_by_fits_that_keep_it(rows):
+    X = np.column_stack([rows.x, pd.get_dummies(rows.g + rows.h)])
+    errors = []
+    for firm in range(6):
+        is_tested = rows.firm % 6 == firm
+        errors.append((rows.y - X @ np.linalg.lstsq(X[~is_tested], rows.y[~is_tested])[0])[is_tested])
+    result = fitline.fit(rows.assign(firm=rows.firm % 6), FORMULA, degree="auto", group="firm").result
+    assert result.degrees[0].held_out_rmse == pytest.approx(np.sqrt(np.mean(pd.concat(errors).drop(119) ** 2)))
+    assert result.metrics["train"].rows == 120
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_selection_and_its_error_do_not_depend_on_level_names(rows, seed):
+    random = np.random.default_rng(seed)
+    rows = rows.assign(a=random.normal(size=120), b=random.normal(size=120))
+    rows["y"] = rows.x + 0.2 * (rows.a + rows.b) + 0.8 * ((rows.g == "a") & (rows.h == "u")) + random.normal(size=120)
+    first, second = (fitline.fit(each, FORMULA + " + a + b", select=True) for each in (rows, renamed(rows)))
+    assert first.predict(rows) == pytest.approx(second.predict(renamed(rows)))
+    errors = [each.result.metrics["cross_validated"].rmse for each in (first, second)]
+    assert errors[0] == pytest.approx(errors[1])
+
+
+def test_a_choice_is_refused_where_no_row_can_judge_it(random):
+    rows = {"g": np.repeat(list("abcde"), 5), "h": np.tile(list("uvwxz"), 5), "y": random.normal(size=25)}
+    with pytest.raises(fitline.FitlineError, match="cell of crossed categories"):
+        fitline.fit(rows, "y ~ g*h", select=True)

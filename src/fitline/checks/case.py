@@ -32,6 +32,7 @@ from fitline.terms.encoding import Encoding
 from fitline.terms.rows import Coded, columns_of, dense
 from fitline.terms.splits import PART_NAMES
 from fitline.validation import leave_one_out
+from fitline.validation.empty_cells import without_empty_cells
 from fitline.validation.folds import by_folds
 from fitline.validation.later import by_time
 from fitline.validation.new_groups import by_groups
@@ -226,17 +227,21 @@ class Case:
     def folds(self) -> Scheme:
         """The sample under the scheme that judges advice: by time or by group, or else with folds of its own."""
         data = resident(self.sample.rows, self.labels)
-        return self.keyed_scheme or by_folds(data.divided(None, self.options.seed))
+        return self.keyed_scheme or without_empty_cells(
+            by_folds(data.divided(None, self.options.seed)), self.solution.basis
+        )
 
     @cached_property
     def keyed_scheme(self) -> Scheme | None:
         """Of the sample, where the rows depend on each other."""
-        data = resident(self.sample.rows, self.labels)
-        for column in self.dependence.columns[:1]:
-            if self.dependence.time:
-                return by_time(data, column, data.tally(column))
-            return by_groups(data, column, data.tally(column), self.options.seed)
-        return None
+        if not self.dependence.columns:
+            return None
+        data, column = resident(self.sample.rows, self.labels), self.dependence.columns[0]
+        if self.dependence.time:
+            scheme = by_time(data, column, data.tally(column))
+        else:
+            scheme = by_groups(data, column, data.tally(column), self.options.seed)
+        return without_empty_cells(scheme, self.solution.basis)
 
     @cached_property
     def _trial(self) -> KeyedTrial | None:

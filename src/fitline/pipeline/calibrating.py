@@ -18,6 +18,7 @@ from fitline.support.deferred import Deferred
 from fitline.support.devices import Array
 from fitline.terms.design import Design
 from fitline.terms.splits import FOLDS
+from fitline.validation.empty_cells import without_empty_cells
 from fitline.validation.scoring import held_out_errors
 
 # With so many rows for each coefficient, training residuals are within about 5% of held-out ones.
@@ -54,7 +55,10 @@ def by_choice(design: Design, choice: Choice) -> list[HeldOut]:
     """From the folds that chose the model, if any did. This takes a pass."""
     if choice.scores is None:
         return list(choice.residuals)
-    return held_out_errors(scheme_for(design, design.options), choice.scores, log_target=False)[1]
+    scheme = scheme_for(design, design.options)
+    if not design.options.penalty:
+        scheme = without_empty_cells(scheme, choice.scores.basis)
+    return held_out_errors(scheme, choice.scores, log_target=False)[1]
 
 
 def without_pass(design: Design, choice: Choice, solution: Solution, sample: Scored | None) -> list[HeldOut]:

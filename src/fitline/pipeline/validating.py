@@ -11,7 +11,7 @@ from fitline.solvers.solution import Solution
 from fitline.support import limits
 from fitline.terms.design import Design
 from fitline.terms.splits import FOLDS
-from fitline.validation.empty_cells import EmptyCells
+from fitline.validation.empty_cells import without_empty_cells
 from fitline.validation.rounds import Summaries
 from fitline.validation.scheme import Scheme
 from fitline.validation.scoring import Scores, held_out_errors, score, score_huber, score_least_squares
@@ -32,8 +32,8 @@ def validated(design: Design, choice: Choice, solution: Solution, metric: str) -
     scheme = scheme_of(design, metric, design.options.seed)
     scores = scores or _scores(scheme, choice, solution)
     is_shrunk = solution.penalty or design.options.auto  # which decides what the rows do not
-    empty = None if is_shrunk else EmptyCells.of(scheme, solution.basis)
-    return Validated(*held_out_errors(scheme, scores, design.options.log_target, empty))
+    scheme = scheme if is_shrunk else without_empty_cells(scheme, scores.basis)
+    return Validated(*held_out_errors(scheme, scores, design.options.log_target))
 
 
 def _can_score(solution: Solution, metric: str) -> bool:

@@ -23,6 +23,7 @@ from fitline.terms.basis import Basis
 from fitline.terms.design import Design
 from fitline.terms.splits import FOLDS, VALIDATION
 from fitline.terms.terms import LeftOut
+from fitline.validation.empty_cells import without_empty_cells
 from fitline.validation.folds import by_folds
 from fitline.validation.later import by_time
 from fitline.validation.new_groups import by_groups
@@ -119,7 +120,8 @@ def choose(design: Design, options: Options) -> Choice:
             alphas=alphas,
         )
     if scheme and options.select:
-        choice = _selected(choice, design, summaries or Summaries.of(scheme, choice.basis))
+        summaries = summaries or Summaries.of(without_empty_cells(scheme, choice.basis), choice.basis)
+        choice = _selected(choice, design, summaries)
     if scheme and (options.learning_rate or options.batch_size):
         basis, summary = absorb(design.data, solver.basis(choice.basis.terms, preview, options.intercept))
         choice = replace(choice, basis=basis, summary=summary)

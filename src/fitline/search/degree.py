@@ -15,6 +15,7 @@ from fitline.support.devices import Array
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.design import Design
+from fitline.validation.empty_cells import without_empty_cells
 from fitline.validation.rounds import Summaries
 from fitline.validation.scheme import Scheme
 from fitline.validation.scoring import Scores, rounding_floor, score
@@ -54,9 +55,8 @@ def choose_degree(
             summaries = Summaries.of(scheme, raw_basis(terms, preview, intercept))
             scores, train_mse = _penalised_scores(scheme, summaries, masks, penalty, automatic)
         else:
-            summaries = Summaries.of(
-                scheme, Basis.choose(terms, preview, intercept, design.expansion.terms(1).shiftable())
-            )
+            basis = Basis.choose(terms, preview, intercept, design.expansion.terms(1).shiftable())
+            summaries = Summaries.of(without_empty_cells(scheme, basis), basis)
             scores, train_mse = _least_squares_scores(summaries, masks, nested=not design.expansion.added)
         chosen = 1 + scores.simplest(rounding_floor(summaries.total))
         # An odd or even curve gains nothing at every other degree, so look two past the choice where that is cheap.

@@ -1,7 +1,7 @@
 """Where terms cross two categories, a fit says nothing about a mix of their levels that it has no row of."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from fitline.terms.basis import Basis
 from fitline.terms.dataset import Key
 from fitline.terms.levels import AVERAGE
 from fitline.terms.rows import Rows
-from fitline.validation.scheme import Scheme
+from fitline.validation.scheme import ASIDE, Scheme
 
 Mix = tuple[int, ...]  # a segment, and then a level of each crossed category
 
@@ -23,29 +23,30 @@ def crosses_levels(basis: Basis) -> Array:
     return np.asarray(np.append(basis.layout.codes >= 0, False)[basis.terms.factors].sum(axis=1) > 1)
 
 
-@dataclass(frozen=True)
-class EmptyCells:
-    """Those that a round tests and does not train on. A level that it lacks altogether is scored as the average one."""
+def without_empty_cells(scheme: Scheme, basis: Basis) -> Scheme:
+    """The scheme with the rows set aside that a round tests in a cell on which it does not train.
 
-    segments: Key
-    cells: dict[tuple[int, ...], set[Mix]]  # by the columns that are crossed
+    A level that the round lacks altogether is scored as the average one. This takes a pass for each set of categories
+    that is crossed, and one more if any cell is empty.
+    """
+    empty: dict[tuple[int, ...], set[Mix]] = {}  # by the columns that are crossed
+    for columns in _crossed_columns(basis):
+        seen = scheme.data.reduce(partial(_distinct_cells, scheme.segments, columns), operator.or_)
+        if cells := {cell for each in scheme.rounds for cell in _untrained(seen, each.train, each.test)}:
+            empty[columns] = cells
+    if not empty:
+        return scheme
+    segments = partial(_set_aside, scheme.segments, empty)
+    present = sorted(scheme.data.reduce(len, operator.add, by=segments))
+    rounds = [replace(each, train=tuple(key for key in present if key % ASIDE in each.train)) for each in scheme.rounds]
+    return replace(scheme, segments=segments, rounds=tuple(rounds))
 
-    @staticmethod
-    def of(scheme: Scheme, basis: Basis) -> "EmptyCells":
-        """This takes a pass for each set of categories that is crossed."""
-        found = {}
-        for columns in _crossed_columns(basis):
-            seen = scheme.data.reduce(partial(_distinct_cells, scheme.segments, columns), operator.or_)
-            found[columns] = {cell for each in scheme.rounds for cell in _untrained(seen, each.train, each.test)}
-        return EmptyCells(scheme.segments, found)
 
-    def holds(self, rows: Rows) -> Array:
-        """A mask of the rows."""
-        mask = np.zeros(len(rows), dtype=bool)
-        for columns, empty in self.cells.items():
-            if empty:
-                mask |= np.fromiter((cell in empty for cell in _cells(self.segments, columns, rows)), dtype=bool)
-        return mask
+def _set_aside(segments: Key, empty: dict[tuple[int, ...], set[Mix]], rows: Rows) -> Array:
+    is_aside = np.zeros(len(rows), dtype=bool)
+    for columns, cells in empty.items():
+        is_aside |= np.fromiter((cell in cells for cell in _cells(segments, columns, rows)), dtype=bool)
+    return np.asarray(segments(rows) + ASIDE * is_aside)
 
 
 def _crossed_columns(basis: Basis) -> set[tuple[int, ...]]:

@@ -78,7 +78,8 @@ def _with_own_effects(scheme: Scheme, basis: Basis) -> list[tuple[Summary, list[
             for key in each.test
         }
         tests = data.reduce(partial(_tested, scheme.segments, steps), _merged, by=scheme.segments)
-        found += [(train, [tests[key] for key in each.test]) for each, (_, train) in zip(together, fits, strict=True)]
+        for each, (_, train) in zip(together, fits, strict=True):
+            found.append((train, [tests[key] for key in each.test if key in tests]))
     return found
 
 

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from fitline.terms.dataset import Dataset, Key
+from fitline.terms.splits import FOLDS, PART_NAMES
+
+# Past every ordinary segment. It is added to the segment of a row that may train, but whose prediction is arbitrary.
+ASIDE = len(PART_NAMES) * FOLDS
 
 
 @dataclass(frozen=True)

@@ -16,15 +16,14 @@ from fitline.solvers.huber import Huber
 from fitline.solvers.least_squares import LeastSquares, solve_roughly
 from fitline.summary.summary import Summary
 from fitline.support.devices import AnyArray, Array, beside, namespace, to_host
+from fitline.support.errors import FitlineError
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset, Key, resident
 from fitline.terms.rows import Rows, weights_of
-from fitline.terms.splits import FOLDS, PART_NAMES
-from fitline.validation.empty_cells import EmptyCells
 from fitline.validation.lone_rows import errors_of_absorbed
 from fitline.validation.rounds import Summaries, held_rounds, with_own_effects
-from fitline.validation.scheme import Round, Scheme
+from fitline.validation.scheme import ASIDE, Round, Scheme
 from fitline.validation.unseen_levels import averaged
 
 S = TypeVar("S", Summary, Rows)
@@ -73,6 +72,11 @@ def score(basis: Basis, rounds: Iterable[tuple[S, Sequence[S]]], fit: Callable[[
             errors, weight = _squared_errors(basis, test, coefficients[-1])
             squared.append(errors)
             weights.append(weight)
+    if not weights:
+        raise FitlineError(
+            "No held-out row can judge a choice, as each is in a cell of crossed categories that has no training row. "
+            "Leave out the product of those categories."
+        )
     return Scores(basis, np.array(squared), np.array(weights), np.array(coefficients))
 
 
@@ -116,13 +120,11 @@ def held_out_metrics(scheme: Scheme, scores: Scores, log_target: bool) -> Metric
     return held_out_errors(scheme, scores, log_target)[0]
 
 
-def held_out_errors(
-    scheme: Scheme, scores: Scores, log_target: bool, empty: EmptyCells | None = None
-) -> tuple[Metrics, list[HeldOut]]:
+def held_out_errors(scheme: Scheme, scores: Scores, log_target: bool) -> tuple[Metrics, list[HeldOut]]:
     """The first candidate's errors in the target's own units, and a bounded sample of its residuals.
 
     This takes a pass, and one more each for a log target and for absorbed effects that a round fits anew.
-    Rows in the `empty` cells are left out.
+    Rows that the scheme sets aside count as left out.
     """
     total, done, share = _Tested(Errors(), []), 0, CALIBRATION_ROWS / scheme.data.training_rows()
     for data, rounds in scheme.passes():
@@ -130,7 +132,7 @@ def held_out_errors(
         if log_target:
             sums = data.reduce(partial(_of_each, [each.exponentials for each in models]), _added)
             models = [replace(each, smearing=np.divide(*own)) for each, own in zip(models, sums, strict=True)]
-        tested = data.reduce(partial(_of_each, [partial(each.errors, share, empty) for each in models]), _added)
+        tested = data.reduce(partial(_of_each, [partial(each.errors, share) for each in models]), _added)
         total, done = sum(tested, total), done + len(rounds)
     return replace(total.errors.metrics(), method=scheme.name), total.sample
 
@@ -164,13 +166,16 @@ class _Models:
             sums += [to_host(xp.sum(exponentials, axis=1)), to_host(xp.sum(weights, axis=1))]
         return sums
 
-    def errors(self, share: float, empty: EmptyCells | None, rows: Rows) -> _Tested:
+    def errors(self, share: float, rows: Rows) -> _Tested:
         """`share` of the rows join the sample."""
-        tests = _membership(self.tests)
-        rounds = np.where(tests.any(axis=0), tests.argmax(axis=0), -1).take(self.segments(rows))
+        tests, segments = (
+            _membership([(*own, *(ASIDE + key for key in own)) for own in self.tests]),
+            self.segments(rows),
+        )
+        rounds = np.where(tests.any(axis=0), tests.argmax(axis=0), -1).take(segments)
         if rounds.min(initial=0) < 0:
             tested = np.flatnonzero(rounds >= 0)
-            rows, rounds = rows.take(tested), rounds[tested]
+            rows, rounds, segments = rows.take(tested), rounds[tested], segments[tested]
         errors, absorbed = self._own_residuals(rows, rounds), self.equation.basis.absorbed
         if absorbed and self.has_seen_tests:
             # The levels' effects come from all the folds. This takes a row's own part in them back out.
@@ -179,7 +184,7 @@ class _Models:
             if len(lone := np.flatnonzero(leverage >= SELF_FITTED)):
                 as_new = errors_of_absorbed(self.equation, rows.take(lone), absorbed.weights[0].sum())
                 errors[lone] = as_new[np.arange(len(lone)), rounds[lone]]
-        errors = blanked(errors, empty.holds(rows)) if empty else errors
+        errors = blanked(errors, segments >= ASIDE)
         smearing = None if self.smearing is None else beside(errors, self.smearing[rounds])
         sampled = thinned(rows, share)
         return _Tested(Errors.of(rows, errors, smearing), [HeldOut.of(rows, errors, sampled)])
@@ -223,7 +228,7 @@ def _models(scheme: Scheme, data: Dataset, rounds: list[Round], basis: Basis, co
 
 def _membership(chosen: list[tuple[int, ...]]) -> Array:
     """Rounds × segments. The last column is for the rows that are in no segment."""
-    member = np.zeros((len(chosen), len(PART_NAMES) * FOLDS + 1), dtype=bool)
+    member = np.zeros((len(chosen), 2 * ASIDE + 1), dtype=bool)
     for own, segments in zip(member, chosen, strict=True):
         own[list(segments)] = True
     return member
