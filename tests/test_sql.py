@@ -142,10 +142,24 @@ def test_other_column_types_give_the_same(database):
     agrees(database, model, rows.assign(d=NEW.d.dt.strftime("%Y-%m-%dT%H:%M:%S.%fZ")), {"n": "VARCHAR"})
 
 
+@pytest.mark.parametrize("written", ["%Y-%m-%d %H:%M:%S.%f%z", "%Y-%m-%dT%H:%M%z", "iso"])
+def test_zoned_times_are_read_as_predict_reads_them(database, written):
+    def zoned(frame, zone):
+        times = (pd.Timestamp("2024", tz="UTC") + (frame.d - frame.d.min()) / 200).dt.tz_convert(zone)
+        return times.map(pd.Timestamp.isoformat) if written == "iso" else times.dt.strftime(written)
+
+    training = TRAINING.assign(d=zoned(TRAINING, "America/St_Johns"))
+    model = fitline.fit(training, "y ~ d + month(d) + weekday(d) + hour(d)", checks=False)
+    agrees(database, model, training[:40])
+    elsewhere = TRAINING.assign(d=zoned(TRAINING, "Asia/Kathmandu"))[:5]
+    assert database(elsewhere, model.to_sql(), None) == [None] * 5
+    agrees(database, fitline.fit(training, "y ~ d", checks=False), elsewhere)
+
+
 def test_what_cannot_be_computed_is_null(database):
     model = fitline.fit(TRAINING, "y ~ log(a) + sqrt(half) + I(1/n) + I((b + 20)**0.5) + d", checks=False)
     good = {"a": "1", "half": 1.0, "n": 1, "b": 1.0, "d": "2020-01-01 10:00:00"}
-    faults = [{"a": "0"}, {"a": "NaN"}, {"half": -1.0}, {"n": 0}, {"b": -30.0}, {"d": "2020-01-01 10:00:00+02"}]
+    faults = [{"a": "0"}, {"a": "NaN"}, {"half": -1.0}, {"n": 0}, {"b": -30.0}, {"d": "2020-01-01 10:00:00+02:00:07"}]
     rows = pd.DataFrame([good | fault for fault in [{}, *faults]])
     found = database(rows, model.to_sql(), {"a": "DOUBLE PRECISION"})
     assert [each is None for each in found] == [False] + [True] * len(faults)

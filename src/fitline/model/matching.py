@@ -86,7 +86,7 @@ class Matched:
             )
             if reader.problems:
                 raise all_faults(reader.problems)
-            return job(deriving(reader, derived, self.spellings))
+            return job(deriving(reader, derived, self.spellings, encoding.clocks))
 
         with limited(self.threads):
             return surveying_if_surprised(attempt)

@@ -68,6 +68,7 @@ def written_encoding(encoding: Encoding) -> dict[str, Any]:
         "columns": plain(encoding.columns),
         "derived": {name: to_json(each) for name, each in encoding.derived.items()},
         "source_kinds": dict(encoding.source_kinds),
+        "clocks": plain(dict(encoding.clocks)),
         "variables": [
             each._asdict() | {"expression": each.expression and to_json(each.expression)} for each in encoding.variables
         ],
@@ -90,6 +91,7 @@ def read_encoding(saved: dict[str, Any], absorbed: Sequence[int]) -> Encoding:
         tuple(columns[place].name for place in absorbed),
         {name: from_json(each) for name, each in saved["derived"].items()},
         saved["source_kinds"],
+        built(dict[str, tuple[int, ...]], saved.get("clocks", {})),
     )
 
 

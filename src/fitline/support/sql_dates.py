@@ -1,8 +1,9 @@
 """Dates in SQL. The databases share no date function, but each writes a date as `2024-01-31 13:45:00.5+00`."""
 
+from collections.abc import Sequence
+
 from fitline.support import sql
 
-_UTC = ("+00:00", "+00", "Z")
 _MARCH_OF_YEAR_0 = 719_469  # days from the last of February in the year 0 to 1970-01-01
 
 
@@ -23,19 +24,31 @@ def whole_days(text: str) -> str:
 
 
 def days(text: str) -> str:
-    """Since 1970-01-01, with the time as a fraction."""
-    seconds = f"SUBSTR({text}, 18)"
-    for zone in _UTC:
-        seconds = f"REPLACE({seconds}, '{zone}', '')"
-    seconds = sql.as_float(f"'0' || {seconds}")
-    return f"({whole_days(text)} + ({hour(text)} * 3600 + {_field(text, 15)} * 60 + {seconds}) / 86400)"
+    """Since 1970-01-01 in UTC, with the time as a fraction."""
+    seconds = sql.as_float(f"'0' || SUBSTR(SUBSTR({text}, 1, LENGTH({text}) - LENGTH({_zone(text)})), 18)")
+    time = f"{hour(text)} * 3600 + {_field(text, 15)} * 60 + {seconds} - {_offset(text)}"
+    return f"({whole_days(text)} + ({time}) / 86400)"
 
 
-def is_readable(text: str) -> str:
-    """Whether it is missing, or else starts with its year and has no zone but UTC."""
-    zone = f"LTRIM(SUBSTR({text}, 17), ':.0123456789')"
-    zones = ", ".join(map(sql.string, ("", *_UTC)))
-    return f"({text} IS NULL OR {text} LIKE '____-__-__%' AND {zone} IN ({zones}))"
+def is_readable(text: str, offsets: Sequence[int]) -> str:
+    """Whether it is missing, or else in ISO's order. If `offsets` are given, a zone must be at one of them."""
+    zone = _zone(text)
+    is_known = f"RTRIM({zone}, ':0123456789') IN ('Z', '+', '-') AND LENGTH({zone}) IN (1, 3, 5, 6)"
+    if offsets:
+        is_known = sql.provided(is_known, f"{_offset(text)} IN ({', '.join(map(str, offsets))})")
+    return f"({text} IS NULL OR {text} LIKE '____-__-__%' AND ({zone} = '' OR {is_known}))"
+
+
+def _zone(text: str) -> str:
+    """What follows the time."""
+    return f"LTRIM(SUBSTR({text}, 17), ':.0123456789')"
+
+
+def _offset(text: str) -> str:
+    """The seconds by which the clock is ahead of UTC."""
+    zone = f"REPLACE({_zone(text)}, ':', '')"
+    sign = sql.case([("'+'", "1"), ("'-'", "-1")], "0", of=f"SUBSTR({zone}, 1, 1)")
+    return f"({sign} * ({_field(zone, 2)} * 3600 + {_field(zone, 4)} * 60))"
 
 
 def _field(text: str, start: int) -> str:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -58,13 +58,16 @@ class CellReader(Reader):
 
     def __call__(self, payload: Any, names: Sequence[str]) -> Block:
         if self.kept:
-            return Block(self.kept.rows, {name: self.kept.columns[name] for name in names})
+            return self.kept.only(names)
         return self.block(self.loader, payload, names)
 
     def block(self, loader: _CellLoader, payload: Any, names: Sequence[str]) -> Block:
         rows, cells = loader(payload, names)
         readings = self.readings[loader.file_of(payload)]
-        return Block(rows, {name: self._column(name, readings[name], each) for name, each in cells.items()})
+        columns = {name: self._column(name, readings[name], each) for name, each in cells.items()}
+        dates = {name: each for name, each in cells.items() if readings[name].kind == "date"}
+        zoned = {name: each for name, each in dates.items() if isinstance(each, Strings) or _time_zone(each.source)}
+        return Block(rows, columns, {name: cache(each.utc_offsets) for name, each in zoned.items()})
 
     def _column(self, name: str, reading: Reading, cells: Values | Strings) -> Any:
         kind, markers = reading.kind, self.loader.markers

@@ -2,8 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, Literal
 
 import numpy as np
@@ -13,8 +14,11 @@ from fitline.passes.outcome import Merge, Outcome, Part, Runner, Step, T
 from fitline.passes.threads import Threads
 from fitline.support.errors import FitlineError
 
-# A date is a number of days since 1970-01-01. Booleans are text, with the labels "False" and "True".
+# A date is a number of days since 1970-01-01 in UTC. Booleans are text, with the labels "False" and "True".
 Kind = Literal["number", "date", "text", "empty"]
+# For each column of dates that may have a zone, a function that gives the seconds by which each row's clock is ahead
+# of UTC, or NaN where it has no zone. Only a part of a date needs them, so they are worked out on demand.
+UtcOffsets = Mapping[str, Callable[[], NDArray[np.float64]]]
 # A label that is a fraction with zeros at its end. The group is the same number without them.
 PADDED = re.compile(r"(-?(?:0|[1-9][0-9]*)\.[0-9]*[1-9])0+")
 
@@ -41,9 +45,16 @@ class Text:
 class Block:
     """The rows of one part. A column is `Text`, or an array of numbers in which NaN is a missing value."""
 
-    def __init__(self, rows: int, columns: Mapping[str, Any]) -> None:
+    utc_offsets: UtcOffsets = MappingProxyType({})
+
+    def __init__(self, rows: int, columns: Mapping[str, Any], utc_offsets: UtcOffsets | None = None) -> None:
         self.rows = rows
         self.columns = columns
+        self.utc_offsets = utc_offsets or {}
+
+    def only(self, names: Sequence[str]) -> "Block":
+        offsets = {name: self.utc_offsets[name] for name in names if name in self.utc_offsets}
+        return Block(self.rows, {name: self.columns[name] for name in names}, offsets)
 
     def column(self, name: str) -> Any:
         return self.columns[name]

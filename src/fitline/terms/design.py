@@ -13,6 +13,7 @@ from fitline.support.errors import FitlineError, counted, quoted, tallied
 from fitline.tables.table import Kind, Reader, Table
 from fitline.terms.categories import Categories
 from fitline.terms.census import Census
+from fitline.terms.clocks import learn_clocks
 from fitline.terms.dataset import Counts, Dataset, Key
 from fitline.terms.dependence import Dependence, named_keys, require_enough, suspected_keys
 from fitline.terms.derived import deriving
@@ -34,6 +35,7 @@ from fitline.terms.terms import LeftOut, Variable, polynomial_size
 
 @dataclass(frozen=True)
 class Design:
+    table: Table
     request: Request
     options: Options  # with what a formula says
     data: Dataset
@@ -79,9 +81,9 @@ class Design:
         census = self.encoded(unfilled).reduce(take, operator.add)
         return [self.encoded(census.of_folds(self.encoding, each)) for each in trains]
 
-    def encoded(self, encoding: Encoding) -> Dataset:
+    def encoded(self, encoding: Encoding, dates: tuple[str, ...] = ()) -> Dataset:
         """The same rows under another encoding."""
-        return replace(self.data, load=partial(encoding.load, self.reader, "average", keys=self.keys))
+        return replace(self.data, load=partial(encoding.load, self.reader, "average", keys=self.keys, dates=dates))
 
 
 def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Design:
@@ -123,10 +125,12 @@ def learn(table: Table, options: Options, *, survey: bool, folds: bool) -> Desig
     )
     variables = draft.variables if are_inputs and not draft.categories else expansion.variables
     absorbed = tuple(each.name for each in request.absorbed)
-    encoding = replace(draft, columns=columns, variables=variables, absorbed=absorbed)
+    clocks = learn_clocks(table, own, draft.derived.values())
+    encoding = replace(draft, columns=columns, variables=variables, absorbed=absorbed, clocks=clocks)
     # After a census, a label that is no level can only be one without a training row.
     unseen = "average" if data.counts.read else unseen
     return Design(
+        table,
         request,
         options,
         replace(data, load=partial(encoding.load, reader, unseen, keys=keys), labels=encoding.labels),

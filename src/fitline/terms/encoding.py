@@ -12,6 +12,7 @@ from fitline.support.devices import AnyArray, Array, as_real, beside, namespace,
 from fitline.support.errors import RowError, SurpriseError, quoted
 from fitline.tables.sources.arrays import Columns, stacked
 from fitline.tables.table import Block, Kind, Reader, Text
+from fitline.terms.clocks import Clocks, clock_key, on_clock
 from fitline.terms.keys import KeyColumn
 from fitline.terms.kinds.expression import Expression, evaluate
 from fitline.terms.levels import AVERAGE, UNSEEN, LevelCodes
@@ -51,6 +52,7 @@ class Encoding:
     # Those of the columns, the target and the weights that the reader computes, and the kinds of what they come from.
     derived: Mapping[str, Expression] = field(default_factory=dict)
     source_kinds: Mapping[str, Kind] = field(default_factory=dict)
+    clocks: Clocks = field(default_factory=dict)  # the offsets from UTC that a date whose parts are taken may have
     # Columns that no term uses, as after selection. They are not read; a constant stands in for each.
     idle: frozenset[str] = frozenset()
 
@@ -96,14 +98,21 @@ class Encoding:
         return replace(self, columns=tuple(columns))
 
     def load(
-        self, reader: Reader, unseen: Unseen, payload: Any, screen: bool, keys: tuple[KeyColumn, ...] = ()
+        self,
+        reader: Reader,
+        unseen: Unseen,
+        payload: Any,
+        screen: bool,
+        keys: tuple[KeyColumn, ...] = (),
+        dates: tuple[str, ...] = (),
     ) -> tuple[int, Rows]:
-        """With its first two arguments given, a dataset's `Load`."""
+        """With its first two arguments given, a dataset's `Load`. The rows carry the clocks of `dates` as keys too."""
         further = (each.name for each in keys if each.name not in self.needed)
         block = reader(payload, (*self.needed, *further))
         rows = self.rows(block, screen=screen, unseen=unseen)
-        if keys:
-            rows.keys = {each.name: each.of(block, rows, self.target) for each in keys}
+        if keys or dates:
+            clocks = {clock_key(name): on_clock(block, name)[rows.places] for name in dates}
+            rows.keys = {each.name: each.of(block, rows, self.target) for each in keys} | clocks
         return block.rows, rows
 
     @cached_property

@@ -25,7 +25,7 @@ class Cells:
         """What a row must meet to have a prediction, beside having known levels."""
         needed = self.encoding.needed_for(target=False)
         dates = [name for name in self.encoding.sources(needed) if self.kinds[name] == "date"]
-        found = [sql_dates.is_readable(self._date(name)) for name in dates]
+        found = [sql_dates.is_readable(self._date(name), self.encoding.clocks.get(name, ())) for name in dates]
         for column in map(self._column, needed):
             if column.kind != "text" and column.fill is None:
                 found.append(self._is_present(column.name))

@@ -10,6 +10,7 @@ from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
 from fitline.search.auto.blocks import LISTED_LEVELS, Block
 from fitline.search.auto.candidate import Candidate
 from fitline.support.devices import Array
+from fitline.terms.clocks import learn_clocks
 from fitline.terms.derived import deriving
 from fitline.terms.design import Design
 from fitline.terms.encoding import Column
@@ -51,6 +52,7 @@ def assemble(design: Design, winner: Candidate) -> tuple[Design, Terms, Array]:
         log_target=winner.log_target,
         derived={**encoding.derived, **derived},
         source_kinds={**encoding.source_kinds, **kinds},
+        clocks={**encoding.clocks, **learn_clocks(design.table, design.reader, derived.values())},
     )
     design = replace(
         design,

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -14,6 +14,7 @@ from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis, date_parts
 from fitline.search.auto.blocks import Block
 from fitline.support.devices import Array
 from fitline.tables.table import Text
+from fitline.terms.clocks import clock_key
 from fitline.terms.design import Design
 from fitline.terms.encoding import Encoding
 from fitline.terms.kinds.expression import ColumnName, Expression
@@ -67,7 +68,8 @@ def draw(design: Design) -> Sample:
     unfilled = replace(encoding, columns=columns, variables=tuple(map(Variable, encoding.names)))
     size = np.clip(_MOST_CELLS // max(len(columns), 1), _LEAST_ROWS, _MOST_ROWS)
     step = partial(_some, Sampler(data.training_rows() / size, design.options.seed))
-    pieces, least = zip(*design.encoded(unfilled).reduce(step, operator.add), strict=True)
+    dates = tuple(each.name for each in columns if each.kind == "date")
+    pieces, least = zip(*design.encoded(unfilled, dates).reduce(step, operator.add), strict=True)
     rows = joined(pieces)
     cells = np.asarray(columns_of(rows.values), dtype=np.float64)
     filled = np.where(np.isnan(cells), np.array([each.fill for each in encoding.columns], dtype=np.float64), cells)
@@ -75,7 +77,8 @@ def draw(design: Design) -> Sample:
     own_units = np.exp(target) if encoding.log_target else target
 
     single = [expansion.factors[place] for place in (*expansion.numbers, *expansion.groups)]
-    axes = axes_of(encoding, [each for each in single if each.width == 1], cells, filled, design.dependence.time)
+    factors = [each for each in single if each.width == 1]
+    axes = axes_of(encoding, factors, cells, filled, design.dependence.time, rows.keys)
     sample = Sample(rows, own_units, tuple(axes), least=math.exp(min(least)) if encoding.log_target else min(least))
     splines = [place for place, each in enumerate(encoding.variables) if each.expression and each.expression.width > 1]
     asked = {each.name for each in single}
@@ -92,10 +95,15 @@ def _some(sampler: Sampler, rows: Rows) -> list[tuple[Rows, float]]:
 
 
 def axes_of(
-    encoding: Encoding, factors: Sequence[Expression], cells: Array, filled: Array, time: str | None
+    encoding: Encoding,
+    factors: Sequence[Expression],
+    cells: Array,
+    filled: Array,
+    time: str | None,
+    keys: Mapping[str, Array] | None = None,
 ) -> Iterator[Axis]:
-    """Those that vary: the factors, and what their dates and missing values give."""
-    every = (axis for factor in factors for axis in _of_factor(encoding, factor, cells, filled, time))
+    """Those that vary: the factors, and what their dates and missing values give. `keys` may hold the dates' clocks."""
+    every = (axis for factor in factors for axis in _of_factor(encoding, factor, cells, filled, time, keys or {}))
     varying = {axis.name: axis for axis in every if axis.size > (1 if isinstance(axis, LevelAxis) else 0)}
     times = [axis.values for axis in varying.values() if isinstance(axis, NumberAxis) and axis.is_time]
     for axis in varying.values():
@@ -105,7 +113,9 @@ def axes_of(
             yield axis
 
 
-def _of_factor(encoding: Encoding, factor: Expression, cells: Array, filled: Array, time: str | None) -> Iterator[Axis]:
+def _of_factor(
+    encoding: Encoding, factor: Expression, cells: Array, filled: Array, time: str | None, keys: Mapping[str, Array]
+) -> Iterator[Axis]:
     place = encoding.places.get(factor.name) if factor.reads_cells else None
     if place is None:
         values = np.asarray(encoding.evaluate(factor, filled, range(len(filled))), dtype=np.float64)
@@ -119,6 +129,6 @@ def _of_factor(encoding: Encoding, factor: Expression, cells: Array, filled: Arr
     axis = NumberAxis(factor, np.ascontiguousarray(filled[:, place]), is_time, own if is_column else None)
     yield axis.as_levels if is_named_like_identifier(column.name) and axis.codes is not None else axis
     if column.kind == "date":
-        yield from date_parts(factor, own)
+        yield from date_parts(factor, keys.get(clock_key(column.name), own))
     if is_column and np.isnan(own).any():
         yield NumberAxis(Missing(arguments=(factor,)), np.isnan(own).astype(np.float64))

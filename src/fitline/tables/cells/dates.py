@@ -8,12 +8,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fitline.tables.cells.buffers import Floats, Mask, cast_all, chosen, from_strings, matching, to_mask, to_numpy
+from fitline.support.errors import FitlineError, quoted
+from fitline.tables.cells.buffers import (
+    Floats,
+    Mask,
+    cast_all,
+    chosen,
+    from_numpy,
+    from_strings,
+    matching,
+    to_mask,
+    to_numpy,
+)
 
 ORDERS = ("dmy", "mdy")
 _PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_CLOCK = (
+    "(?:t|,? +)(?P<hour>[0-9]{1,2})(?::?(?P<minute>[0-9]{2})"
+    "(?::?(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]{1,6})[0-9]*)?)?)?"
+    "(?:[ \u202f]?(?P<half>[ap])m)?"
+)
+_UTC = "(?:z|utc|gmt)"
+_OFFSET = "(?:(?P<sign>[-+])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)"
 _FIELDS = {
+    "zoned_time": f"{_CLOCK} ?(?:{_UTC}|{_UTC}?{_OFFSET})",
     "Y": "(?P<year>[0-9]{4})",
     "y": "(?P<year>[0-9]{4}|[0-9]{2})",
     "yy": "(?P<year>[0-9]{2})",
@@ -24,12 +43,7 @@ _FIELDS = {
     "name": f"(?P<name>{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?[.]?",
     "weekday": "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?",
     "nth": "(?:st|nd|rd|th|[.])?",
-    "time": (
-        "(?:(?:t|,? +)(?P<hour>[0-9]{1,2})(?::?(?P<minute>[0-9]{2})"
-        "(?::?(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]{1,6})[0-9]*)?)?)?"
-        "(?:[ \u202f]?(?P<half>[ap])m)?"
-        " ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?)?"
-    ),
+    "time": f"(?:{_CLOCK} ?{_UTC}?{_OFFSET}?)?",
 }
 _IN_ANY_ORDER = (
     "{Y}[-/.] ?{M}[-/.] ?{D}[.]?{time}",
@@ -60,8 +74,8 @@ def _any_of(*forms: str) -> str:
 # What has the form of a date, whether or not the calendar has that day.
 DATE = _any_of(*_BY_ORDER["dmy"], _BY_ORDER["ymd"][0], *_IN_ANY_ORDER)
 YEAR_AT_EITHER_END = _any_of(*_BY_ORDER["ymd"])
-
-
+_WITH_TIME = (form for form in (*_BY_ORDER["dmy"], *_BY_ORDER["ymd"], *_IN_ANY_ORDER) if "{time}" in form)
+_ZONED = _any_of(*(form.replace("{time}", "{zoned_time}") for form in _WITH_TIME))
 _RUN = 16_384  # dates whose arithmetic stays in the cache
 
 
@@ -92,20 +106,58 @@ def read_dates(cells: Any, order: str) -> tuple[Floats, Mask]:
             break
         fits = waiting & matching(cells, f"(?i:{form})")
         if fits.any():
-            found = pc.extract_regex(pc.ascii_lower(chosen(cells, fits)), f"^(?i:{form})$")
-            values[fits] = _days({field.name: found.field(field.name) for field in found.type})
+            values[fits] = _days(_groups(chosen(cells, fits), f"^(?i:{form})$"))
             waiting &= ~fits
     return values, ~np.isnan(values)
+
+
+def read_offsets(cells: Any) -> Floats:
+    """The seconds by which each date's clock is ahead of UTC; NaN where it is written with no zone."""
+    offsets, is_zoned = np.full(len(cells), np.nan), matching(cells, _ZONED)
+    if is_zoned.any():
+        offsets[is_zoned] = 60 * _zone_minutes(_groups(chosen(cells, is_zoned), f"(?:{_OFFSET}|{_UTC})$"))
+    return offsets
+
+
+def offsets_of_stamps(stamps: Any) -> Floats:
+    """The same for Arrow timestamps that have a zone."""
+    try:
+        clock = pc.local_timestamp(stamps)
+    except pa.ArrowInvalid:
+        raise FitlineError(
+            f"The time zone {quoted(stamps.type.tz)} is not in this system's database of zones. Install tzdata, or "
+            "give the column as local times with no zone."
+        ) from None
+    return np.rint((to_days(clock) - to_days(stamps)) * _PER_DAY["s"])
+
+
+def offsets_in_a_year(zone: str) -> set[int]:
+    """Under the zone's rules of one fixed year, so that a model does not depend on when it is fitted."""
+    months = np.arange("2025-01", "2026-01", dtype="datetime64[M]").astype("datetime64[s]")
+    return set(map(int, offsets_of_stamps(from_numpy(months.view(np.int64)).view(pa.timestamp("s", zone)))))
+
+
+def _groups(cells: Any, pattern: str) -> dict[str, Any]:
+    """What each named group matches in the cells, in lower case."""
+    found = pc.extract_regex(pc.ascii_lower(cells), pattern)
+    return {field.name: found.field(field.name) for field in found.type}
+
+
+def _integers(digits: Any, absent: int = 0) -> NDArray[np.int64]:
+    values = to_numpy(pc.utf8_lpad(digits, 1, "0").cast(pa.int64()))
+    return np.where(to_numpy(pc.binary_length(digits)) > 0, values, absent)
+
+
+def _zone_minutes(fields: dict[str, Any]) -> NDArray[np.int64]:
+    minutes = _integers(fields["zone_hour"]) * 60 + _integers(fields["zone_minute"])
+    return np.where(matching(fields["sign"], "-"), -minutes, minutes)
 
 
 def _days(fields: dict[str, Any]) -> Floats:
     """The days that a form's fields spell; NaN where the calendar or the clock has no such moment."""
 
     def number(name: str, absent: int = 0) -> NDArray[np.int64]:
-        if name not in fields:
-            return np.full(len(fields["year"]), absent)
-        digits = to_numpy(pc.utf8_lpad(fields[name], 1, "0").cast(pa.int64()))
-        return np.where(to_numpy(pc.binary_length(fields[name])) > 0, digits, absent)
+        return _integers(fields[name], absent) if name in fields else np.full(len(fields["year"]), absent)
 
     def position(name: str, words: tuple[str, ...]) -> NDArray[np.int64]:
         if name not in fields:
@@ -129,7 +181,7 @@ def _days(fields: dict[str, Any]) -> Floats:
     hour, minute, second, half = number("hour"), number("minute"), number("second"), position("half", ("a", "p"))
     valid &= (hour <= np.where(half, 12, 24)) & (minute < 60) & (second <= 60)
     hour = np.where(half, hour % 12 + 12 * (half - 1), hour)
-    zone = (number("zone_hour") * 60 + number("zone_minute")) * np.where(position("sign", ("-",)), -1, 1)
+    zone = _zone_minutes(fields) if "sign" in fields else 0
     microseconds = ((hour * 60 + minute - zone) * 60 + second) * 10**6 + number("fraction")
     carry, rest = np.divmod(microseconds, _PER_DAY["us"])
     return np.where(valid, start + day - 1 + carry + rest / _PER_DAY["us"], np.nan)

@@ -26,7 +26,7 @@ from fitline.tables.cells.buffers import (
     to_strings,
     whole,
 )
-from fitline.tables.cells.dates import DATE, ORDERS, read_dates, to_days
+from fitline.tables.cells.dates import DATE, ORDERS, offsets_of_stamps, read_dates, read_offsets, to_days
 from fitline.tables.cells.numerals import LOOKALIKES, MARKS, NUMBER, all_retyped, read_numbers, retyped, shortest
 from fitline.tables.table import PADDED, Kind, Text
 
@@ -102,6 +102,9 @@ class Values:
     values: NDArray[Any]
     source: Any
 
+    def utc_offsets(self) -> Floats:
+        return offsets_of_stamps(self.source)
+
 
 class Strings:
     """A column of strings, held as its distinct cells so that each is read once."""
@@ -136,6 +139,9 @@ class Strings:
         if way not in self._read:
             self._read[way] = (read_numbers if way in MARKS else read_dates)(self.retyped, way)
         return self._read[way]
+
+    def utc_offsets(self) -> Floats:
+        return self.spread(read_offsets(self.retyped))
 
     def count(self, which: Mask) -> int:
         """How many rows hold one of these distinct cells."""

@@ -118,7 +118,7 @@ class _CodedOnce(Reader):
         if columns and not others:
             return Block(len(columns[names[0]].codes), columns)
         block = self.reader(payload, others)
-        return Block(block.rows, {**block.columns, **columns})
+        return Block(block.rows, {**block.columns, **columns}, block.utc_offsets)
 
 
 class FrameTable(ArrowTable):

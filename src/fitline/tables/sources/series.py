@@ -51,10 +51,11 @@ def cells(column: Any) -> Any:
         array = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
         return pa.array(map(_as_text, column), pa.large_string())
-    # Among dates Arrow takes a number for a count of microseconds, and may cut the time off a date.
+    # Among dates Arrow takes a number for a count of microseconds, may cut the time off a date, and keeps one zone.
     if pa.types.is_temporal(array.type) and getattr(dtype, "kind", "O") == "O":
         strays = (Real, datetime.datetime) if pa.types.is_date(array.type) else Real
-        if any(isinstance(cell, strays) and cell == cell for cell in column):
+        zones = {str(cell.tzinfo) for cell in column if isinstance(cell, datetime.datetime) and cell == cell}
+        if len(zones) > 1 or any(isinstance(cell, strays) and cell == cell for cell in column):
             return pa.array(map(_as_text, column), pa.large_string())
     return array
 

@@ -30,6 +30,7 @@ class DatePart(Expression):
         return f"{self.part}({self.arguments[0].name})"
 
     def compute(self, *arguments: Any) -> Any:
+        """From days as their own clock shows them."""
         present = np.isfinite(arguments[0])
         milliseconds = np.rint(np.where(present, arguments[0], 0.0) * (24 * _HOUR)).astype(np.int64)
         days, hours = np.divmod(milliseconds // _HOUR, 24)
