@@ -11,7 +11,16 @@ from fitline.solvers import accuracy, cholesky, elimination
 from fitline.solvers.solution import Solution
 from fitline.summary.summary import Precision, Summary
 from fitline.support.devices import Array, column_dots
-from fitline.support.extended import Extended, rounded, scaled_product, two_sum, unit_scales
+from fitline.support.extended import (
+    Extended,
+    each_part,
+    rounded,
+    scaled_product,
+    short_product,
+    shortened,
+    two_sum,
+    unit_scales,
+)
 from fitline.terms.basis import Basis
 
 LEAST_TERMS = 100  # below this, extended elimination is quick enough
@@ -22,25 +31,28 @@ _ROUNDS, _ROWS = 3, 128
 
 
 def polished(rough: Solution) -> Solution | None:
-    """One step of Newton's method, which squares the error. None unless that is sure to leave next to nothing."""
+    """Solve again in the basis that the rough solution makes orthonormal. None unless that is sure to be near enough.
+
+    Any basis near that one will do, so its vectors are cut short, which makes their products cheap to take exactly.
+    """
     if rough.null is not None or not accuracy.is_within(rough, Precision.DOUBLE, _NEARLY_RIGHT):
         return None
-    summary, whitener = rough.summary, rounded(rough.whitener)
-    size, targets = summary.size, summary.targets
-    # Whitened terms, residuals and targets, whose cross-products show what is amiss.
-    vectors = np.zeros((size + targets, size + 2 * targets))
-    vectors[:size, :size], vectors[:size, size : size + targets] = whitener, -rough.coefficients
-    vectors[size:, size:] = np.tile(np.eye(targets), 2)
-    products = scaled_product(vectors.T, summary.times(vectors), 1 / unit_scales(summary.norms))
-    excess = rounded(products[:size, :size] - np.eye(size))
-    turn = np.triu(excess) - np.diag(excess.diagonal() / 2)  # which keeps the whitener triangular
-    left, projections = products.high[:size, size : size + targets], products[:size, size + targets :]
+    summary, size = rough.summary, rough.summary.size
+    # The whitened terms and the residual, on terms of about unit norm.
+    vectors, units = np.eye(size + 1), unit_scales(summary.norms)[:, None]
+    vectors[:size, :size], vectors[:size, size:] = rough.whitener, -rough.coefficients
+    short = shortened(vectors / units)
+    halfway = short_product(short, each_part(summary.gram, lambda part: part * units * units.T))
+    products = short_product(short, halfway.T).high
+    vectors = short * units
+    mending = cholesky.whitener_of(products[:size, :size])
+    whitener, steps = vectors[:size, :size], mending.T @ products[:size, size:]
     return replace(
         rough,
-        coefficients=Extended(*two_sum(rough.coefficients, whitener @ left)),
-        rss=products.high.diagonal()[size : size + targets] - np.vecdot(left.T, left.T),
-        whitener=Extended(*two_sum(whitener, -whitener @ turn)),
-        projections=projections - turn.T @ projections.high,
+        coefficients=Extended(*two_sum(-vectors[:size, size:], whitener @ (mending @ steps))),
+        rss=products[size, size:] - np.vecdot(steps.T, steps.T),
+        whitener=Extended(*two_sum(whitener, whitener @ (mending - np.eye(size)))),
+        projections=mending.T @ halfway.high[:size, size:] / units[size],
     )
 
 

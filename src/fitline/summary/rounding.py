@@ -52,7 +52,8 @@ class Rounding:
     def _telling_bits(self) -> Array:
         """For each variable, how many bits a further value must exceed to change its verdict."""
         fine_single, fine_double = self.least[0] < _COARSE * 2.0**_SHORT, self.least[2] < _COARSE * 2.0**_MEDIUM
-        return np.select([fine_double, self.greatest[1] > 0, fine_single], [np.inf, _MEDIUM, _SINGLE], _SHORT)
+        unless_double = np.where(self.greatest[1] > 0, _MEDIUM, np.where(fine_single, _SINGLE, _SHORT))
+        return np.where(fine_double, np.inf, unless_double)
 
     @np.errstate(all="ignore")
     def errors(self) -> Array:

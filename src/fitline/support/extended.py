@@ -143,6 +143,14 @@ class Extended:
         return Extended.of(other).__matmul__(self)
 
 
+def difference(left: AnyArray, right: AnyArray) -> Extended:
+    """Exact, in half the steps that subtracting from an `Extended` takes."""
+    if isinstance(left, np.ndarray) and left.dtype.itemsize > 8:
+        return Extended.of(left).__sub__(right)
+    xp = namespace(left)
+    return Extended(*two_sum(xp.asarray(left, dtype=xp.float64), -right))
+
+
 def _pair(value: Real) -> tuple[Any, Any]:
     return (value.high, value.low) if isinstance(value, Extended) else (value, 0.0)
 
@@ -170,6 +178,17 @@ def scaled_product(left: Real, right: Real, units: Array) -> Real:
         return left @ right
     scales = beside(rounded(right), unit_scales(units))
     return (left * (1 / scales)) @ (right * scales[:, None])
+
+
+def shortened(matrix: Array) -> Array:
+    """The leading slice of each column."""
+    return np.asarray(leading(matrix, np.sqrt(np.vecdot(matrix.T, matrix.T))))
+
+
+def short_product(short: Array, right: Extended) -> Extended:
+    """`short.T @ right` for a `shortened` matrix. Each entry is right to about 2^-78 of the norms of its factors."""
+    first = shortened(right.high)
+    return Extended(*two_sum(short.T @ first, short.T @ (right.high - first + right.low)))
 
 
 def roots(values: AnyArray, extended: bool) -> Real:

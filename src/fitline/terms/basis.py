@@ -4,13 +4,14 @@ A working term is a product of shifted variables, less an offset. Coefficients a
 (constant, terms); a summary then has its targets.
 """
 
+import operator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from fitline.support.devices import AnyArray, Array, beside, is_sparse, namespace
-from fitline.support.extended import Extended, Real, like, rounded
+from fitline.support.extended import Extended, Real, difference, like, rounded
 from fitline.terms.absorbed import Absorbed
 from fitline.terms.rows import Coded, Layout, Rows, dense
 from fitline.terms.slots import Slot, Slotted, find_slots, scaled
@@ -137,16 +138,16 @@ class Basis:
         by_rows = self.terms.plain and not extended and (xp is not np or (shape[0] > 24 and values.flags.c_contiguous))
         out = xp.empty(shape[::-1] if by_rows else shape, dtype=xp.float64, device=values.device)
         out = out.T if by_rows else out
-        lift = Extended.of if extended else lambda array: array
+        less = difference if extended else operator.sub
         if extended:
             out = Extended(out, xp.empty_like(out))
         out[0] = 1.0
         if not self.terms.plain:
-            out[1:end] = self.terms.multiply(lift(values.T) - shifts)
+            out[1:end] = self.terms.multiply(less(values.T, shifts))
             if self.offsets.any():
                 out[1:end] -= beside(values, self.offsets)[:, None]
         elif extended:
-            out[1:end] = lift(values.T) - shifts
+            out[1:end] = less(values.T, shifts)
         elif by_rows:
             xp.subtract(values, shifts.T, out=out[1:end].T)
         else:
@@ -154,7 +155,7 @@ class Basis:
         if target is not None and by_rows and xp is np:
             np.subtract(target, self.target_shifts, out=out[end:].T)
         elif target is not None:
-            out[end:] = lift(target.T) - beside(values, self.target_shifts[:, None])
+            out[end:] = less(target.T, beside(values, self.target_shifts[:, None]))
         if self.absorbed:
             out[1:] -= self.absorbed.of_rows(coded, slice(shape[0] - 1), extended=extended)
         return out
