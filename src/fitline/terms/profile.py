@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -48,7 +49,11 @@ class Profile:
     def varies(self, name: str) -> bool:
         if name in self.labels:
             return self.labels[name].distinct > 1
-        return name in self.ranges and self.ranges[name][0] < self.ranges[name][1]
+        return name in self.varying_numbers
+
+    @cached_property
+    def varying_numbers(self) -> frozenset[str]:
+        return frozenset(name for name, (low, high) in self.ranges.items() if low < high)
 
     def sketch(self, name: str) -> Array:
         if name in self.sketches:

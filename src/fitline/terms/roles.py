@@ -53,7 +53,14 @@ def is_settled(request: Request, profile: Profile, categories: Iterable[str]) ->
             return profile.distinct(name) == profile.present[name] or not _mostly_distinct(name, profile)
         return has_shown_its_levels(name)
 
-    return all(map(settled, request.candidates)) and all(map(has_shown_its_levels, categories))
+    doubtful = _doubtful(request.candidates, request, profile)
+    return all(map(settled, doubtful)) and all(map(has_shown_its_levels, categories))
+
+
+def _doubtful(names: Iterable[str], request: Request, profile: Profile) -> list[str]:
+    """All but the numbers that vary and are not named like an identifier, which are sure to be features."""
+    sure = profile.varying_numbers - request.suspects
+    return [name for name in names if name not in sure]
 
 
 def refuse_unreadable(request: Request, reader: Reader) -> None:
@@ -81,10 +88,11 @@ def assign(request: Request, table: Table, reader: Reader, profile: Profile, *, 
     if request.target is None and target in request.insisted:
         raise FitlineError(f"{quoted(target)} is the last column, and so the target. Name another with --target.")
 
-    pool = [name for name in request.candidates if name != target and request.open_to_all]
-    reasons = {name: _reason(name, request, reader, profile, whole) for name in pool}
-    features = tuple(name for name, reason in reasons.items() if not reason)
-    checked = (target, *(name for name in features if not _will_do_as_levels(name, request, reader, profile)))
+    pool = [name for name in request.candidates if name != target] if request.open_to_all else []
+    reasons = {name: _reason(name, request, reader, profile, whole) for name in _doubtful(pool, request, profile)}
+    features = tuple(name for name in pool if not reasons.get(name))
+    unread = [name for name in features if name in reader.problems]
+    checked = (target, *(name for name in unread if not _will_do_as_levels(name, request, reader, profile)))
     if faults := {name: reader.problems[name] for name in checked if name in reader.problems}:
         raise all_faults(faults)
     for name, role in ((target, "target"), (weights, "weights")):

@@ -202,27 +202,29 @@ class _ArrayReader(Reader):
         self.others = others
         self.kinds = kinds
 
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.features)}
+
     def __call__(self, payload: Any, names: Sequence[str]) -> Block:
         X, *others = (each for each in payload if each is not None)
         vectors = (each if each.ndim == 1 else each[:, 0] for each in others)
-        return _ArrayBlock(self.features, X, dict(zip(self.others, vectors, strict=True)))
+        return _ArrayBlock(self, X, dict(zip(self.others, vectors, strict=True)))
 
 
 class _ArrayBlock(Block):
-    def __init__(self, features: tuple[str, ...], X: Any, others: Mapping[str, AnyArray]) -> None:
+    def __init__(self, reader: _ArrayReader, X: Any, others: Mapping[str, AnyArray]) -> None:
         super().__init__(X.shape[0], others)
-        self.features = features
+        self.reader = reader
         self.X = realised(X)
 
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self.features)}
-
     def column(self, name: str) -> Any:
-        return self.X[:, self._places[name]] if name in self._places else self.columns[name]
+        places = self.reader.places
+        return self.X[:, places[name]] if name in places else self.columns[name]
 
     def matrix(self, names: tuple[str, ...]) -> Any | None:
-        if names == self.features:
+        if names == self.reader.features:
             return self.X
-        known = all(map(self._places.__contains__, reversed(names)))
-        return self.X[:, [self._places[name] for name in names]] if known else None
+        places = self.reader.places
+        known = all(map(places.__contains__, reversed(names)))
+        return self.X[:, [places[name] for name in names]] if known else None
