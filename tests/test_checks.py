@@ -231,7 +231,7 @@ def test_a_wide_model_is_checked_as_a_narrow_one_is(monkeypatch, sampled):
         monkeypatch.setattr("fitline.pipeline.assessing._sampled_rows", lambda _: sampled)
     monkeypatch.setattr("fitline.checks.overfit._MOST_RIDGE_TERMS", 400)
     model = fitline.fit(X, y)
-    found, sample = {each.name: each for each in model.result.checks}, model._fitted.sample.rows
+    found, sample = {each.name: each for each in model.result.checks}, model._fitted.sample.value.rows
     design, target = np.column_stack([np.ones(len(sample)), sample.values]), sample.target[:, 0]
     q = np.linalg.qr(design)[0]
     deleted = (target - q @ (target @ q)) / (1 - (q**2).sum(axis=1))

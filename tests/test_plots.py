@@ -133,7 +133,7 @@ def test_plots_of_the_result_need_no_rows() -> None:
 def test_before_a_fit_the_closest_features_come_first_and_panels_are_bounded() -> None:
     X = np.random.default_rng(0).normal(size=(100, 30))
     fitted = fitline.fit(X, X[:, 17] + 0.1 * X[:, 0] ** 2, checks=False)._fitted
-    figure = plots.scatter_figure(fitted.predictor.encoding, fitted.sample.rows, 5000)
+    figure = plots.scatter_figure(fitted.predictor.encoding, fitted.sample.value.rows, 5000)
     assert figure.axes[0].get_xlabel() == "x18"
     assert len(figure.axes) == 12
     assert "of 30 columns" in words(figure)

@@ -300,3 +300,17 @@ def test_huber_weights_that_sum_to_one_give_no_errors_and_say_why(random):
     model = fitline.fit(*linear_data(random, 50), weights=np.full(50, 0.02), loss="huber")
     assert model.result.coefficients[1].std_error is None
     assert "copies" in model.result.statistics.undefined
+
+
+@pytest.mark.parametrize("checks", [False, True])
+@pytest.mark.parametrize("penalty", ["lasso", "ridge", "elasticnet", None])
+def test_nothing_that_is_read_late_sees_a_change_to_the_callers_arrays(penalty, checks, tmp_path):
+    random = np.random.default_rng(5)
+    X = random.normal(size=(60, 150 if penalty else 5))
+    y = X[:, :3] @ [3, 2, 1] + random.normal(size=60)
+    options = {"penalty": penalty, "alpha": 0.3 if penalty else None, "checks": checks}
+    fitline.fit(X.copy(), y.copy(), **options).save(tmp_path / "untouched.json")
+    model = fitline.fit(X, y, **options)
+    X[:], y[:] = random.normal(size=X.shape), 0
+    model.save(tmp_path / "changed.json")
+    assert (tmp_path / "changed.json").read_text() == (tmp_path / "untouched.json").read_text()

@@ -15,7 +15,7 @@ from fitline.model.records import Inputs, RowCounts, plain
 from fitline.search.alpha import AlphaScore
 from fitline.search.auto.found import Found
 from fitline.search.degree import DegreeScore
-from fitline.support.deferred import DeferredField
+from fitline.support.deferred import Deferred, DeferredField
 from fitline.terms.dependence import Dependence
 from fitline.terms.terms import LeftOut
 
@@ -74,6 +74,6 @@ class Fitted:
     predictor: Predictor
     inputs: Inputs = field(default_factory=Inputs)
     # A bounded sample of the training rows, with every row that a check names. It is for plots, and is never saved.
-    sample: Scored | None = None
+    sample: Deferred[Scored] | None = None
     sampled_from: int = 0  # the number of rows that it stands for
     marked: tuple[int, ...] = ()  # the numbers of the outliers among them, worst first

@@ -16,6 +16,7 @@ from fitline.model.matching import Matched, Scorer, open_new
 from fitline.model.notes import UNDETERMINED, Digest, Note, by_row, on_cells
 from fitline.model.result import Fitted
 from fitline.options import ReadOptions
+from fitline.support.deferred import Deferred
 from fitline.support.devices import AnyArray, beside, is_a, namespace
 from fitline.support.errors import FitlineError, counted, tallied
 from fitline.support.extended import rounded
@@ -103,7 +104,7 @@ class NewRows(Matched):
             named = result.named_rows() if same else ()
             sampler = Sampler(used / size, 0, keep=named)
             pieces = watch(data, self.fitted.predictor, {"sample": sampler}, leverage=True)["sample"]
-            return replace(self.fitted, sample=joined_scores(pieces), sampled_from=used, marked=named)
+            return replace(self.fitted, sample=Deferred.of(joined_scores(pieces)), sampled_from=used, marked=named)
 
         return self.read(job)
 

@@ -32,6 +32,7 @@ from fitline.pipeline.validating import Validated, validated
 from fitline.search import dependence
 from fitline.search.choice import Choice
 from fitline.solvers.solution import Solution
+from fitline.support.deferred import Deferred
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
 from fitline.terms.design import Design
@@ -98,14 +99,19 @@ def _by_sample(fit: _Fit, predictor: Predictor) -> Fitted:
     """With no pass but those that the standard errors or the effects need."""
     design, solution = fit.design, fit.solution
     predictor = standard_errors.in_one_pass(design, predictor, fit.sandwich)
-    sample, watched = None, {}
-    if not design.data.table.distant:
-        sample = Scored.of(predictor, design.data.sample(checked_rows(solution.basis) // 4))
-    extent = Extent.of_fit(design.encoding, solution, sample.rows if sample else None, None)
+    rows = None if design.data.table.distant else design.data.sample(checked_rows(solution.basis) // 4)
+    sample = None if rows is None else Deferred(partial(Scored.of, predictor, rows))
+    extent, watched = Extent.of_fit(design.encoding, solution, rows, None), {}
     if fit.averaging.needs_rows:
         watched = residuals.watch(design.data, predictor, fit.averaging.watchers(), leverage=False)
     fitted = replace(_described(fit, replace(predictor, extent=extent), watched), sample=sample)
-    return calibrating.calibrated(fitted, solution, calibrating.without_pass(design, fit.choice, solution, sample))
+    if not calibrating.has_closed_form(solution):
+        calibration = calibrating.of_residuals(solution, calibrating.by_choice(design, fit.choice))
+    elif sample and rows:
+        calibration = calibrating.of_sample(solution, sample, len(rows))
+    else:
+        calibration = calibrating.of_residuals(solution, fit.choice.residuals)
+    return calibrating.calibrated(fitted, solution, calibration)
 
 
 def _by_residuals(fit: _Fit, predictor: Predictor) -> Fitted:
@@ -124,7 +130,7 @@ def _by_residuals(fit: _Fit, predictor: Predictor) -> Fitted:
 
     keyed = _by_keys(fit) if options.checks else {}
     metrics, held_out = _errors(fit, fitted.predictor, sample, watched, keyed)
-    fitted = replace(fitted, result=fitted.result.amended(metrics=metrics), sample=sample)
+    fitted = replace(fitted, result=fitted.result.amended(metrics=metrics), sample=Deferred.of(sample))
     if options.checks:
         fitted = _checked(fit, fitted, sample, watched | {"held out": held_out}, data.labels)
     return _calibrated(fit, fitted, keyed, held_out)
@@ -194,16 +200,17 @@ def _checked(fit: _Fit, fitted: Fitted, sample: Scored, watched: dict[str, Any],
     named = np.setdiff1d(result.named_rows(), sample.rows.numbers)
     if len(named):
         sample = joined_scores([sample, suspects.take(np.flatnonzero(np.isin(suspects.rows.numbers, named)))])
-    return replace(fitted, result=result, sample=sample, marked=result.named_rows())
+    return replace(fitted, result=result, sample=Deferred.of(sample), marked=result.named_rows())
 
 
 def _calibrated(fit: _Fit, fitted: Fitted, keyed: Mapping[str, Validated], held_out: list[HeldOut]) -> Fitted:
     if not (keyed and _predicts_strangers(fit.design)):
-        return calibrating.calibrated(fitted, fit.solution, held_out)
+        return calibrating.calibrated(fitted, fit.solution, calibrating.of_residuals(fit.solution, held_out))
     leading = next(iter(keyed.values()))
     is_wider = (leading.metrics.rmse or 0.0) > _WIDER * (fitted.result.metrics["train"].rmse or 0.0)
     is_needed = is_wider and not fit.design.dependence.was_found
-    return calibrating.calibrated(fitted, fit.solution, leading.residuals, dependent=True, is_needed=is_needed)
+    calibration = calibrating.of_residuals(fit.solution, leading.residuals, dependent=True)
+    return calibrating.calibrated(fitted, fit.solution, calibration, is_needed=is_needed)
 
 
 def _predicts_strangers(design: Design) -> bool:

@@ -12,6 +12,7 @@ from fitline.inference.held_out import CALIBRATION_ROWS, HeldOut, joined_held_ou
 from fitline.inference.residuals import Sampler, Watcher
 from fitline.inference.scored import SELF_FITTED, Scored
 from fitline.model.result import Fitted
+from fitline.pipeline.describing import later
 from fitline.search.choice import Choice, scheme_for
 from fitline.solvers.solution import Solution
 from fitline.support.deferred import Deferred
@@ -61,29 +62,37 @@ def by_choice(design: Design, choice: Choice) -> list[HeldOut]:
     return held_out_errors(scheme, choice.scores, log_target=False)[1]
 
 
-def without_pass(design: Design, choice: Choice, solution: Solution, sample: Scored | None) -> list[HeldOut]:
-    """For a fit that does not go over its residuals: from its sample, unless the rows are few for the terms."""
-    if not has_closed_form(solution):
-        return by_choice(design, choice)
-    return list(choice.residuals) if sample is None else [_left_out_singly(solution, sample, np.arange(len(sample)))]
+def of_sample(solution: Solution, sample: Deferred[Scored], rows: int) -> Deferred[Calibration] | None:
+    """From a sample of so many training rows, where `has_closed_form`."""
+
+    def held_out() -> HeldOut:
+        return _usable(solution, _left_out_singly(solution, sample.value, np.arange(rows)))
+
+    # No more rows than the rank can fit themselves, so the sample seldom has to be scored to count the others.
+    if rows - solution.rank < LEAST_ROWS and len(held_out()) < LEAST_ROWS:
+        return None
+    return later(solution, lambda: Calibration.of(held_out()))
+
+
+def of_residuals(
+    solution: Solution, pieces: Sequence[HeldOut], *, dependent: bool = False
+) -> Deferred[Calibration] | None:
+    """Whichever scheme held their rows out. None if they are too few."""
+    if not pieces or len(held_out := _usable(solution, joined_held_out(pieces))) < LEAST_ROWS:
+        return None
+    return Deferred(partial(Calibration.of, held_out, dependent=dependent))
+
+
+def _usable(solution: Solution, held_out: HeldOut) -> HeldOut:
+    """A row that fits itself is like one with a new level, whose interval is widened on its own account."""
+    held_out = held_out.take(np.isfinite(held_out.residuals) & (held_out.leverage < SELF_FITTED))
+    return held_out.as_copies() if solution.inference == "huber" else held_out
 
 
 def calibrated(
-    fitted: Fitted, solution: Solution, pieces: Sequence[HeldOut], *, dependent: bool = False, is_needed: bool = False
+    fitted: Fitted, solution: Solution, calibration: Deferred[Calibration] | None, *, is_needed: bool = False
 ) -> Fitted:
-    """The model with intervals from these residuals, whichever scheme held their rows out.
-
-    They are its default if they are needed, as the caller or the checks may say.
-    """
-    calibration = None
-    if pieces:
-        held_out = joined_held_out(pieces)
-        # A row that fits itself is like one with a new level, whose interval is widened on its own account.
-        held_out = held_out.take(np.isfinite(held_out.residuals) & (held_out.leverage < SELF_FITTED))
-        if solution.inference == "huber":
-            held_out = held_out.as_copies()
-        if len(held_out) >= LEAST_ROWS:
-            calibration = Deferred(partial(Calibration.of, held_out, dependent=dependent))
+    """The model with these intervals. They are its default if they are needed, as the caller or the checks may say."""
     warned = {each.name for each in fitted.result.checks if each.status == "warn"}
     is_preferred = is_needed or solution.inference != "classical" or bool(warned & {variance.NAME, normality.NAME})
     predictor = replace(fitted.predictor, calibration=calibration, prefers_calibration=is_preferred)

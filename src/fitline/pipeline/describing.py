@@ -37,15 +37,15 @@ def describe(
     solution: Solution, predictor: Predictor, averaging: Averaging, sums: Sums | None, rows_read: int
 ) -> Fitted:
     """The part of a result that needs no residuals. `sums` are those that `averaging` watches for, if any."""
-    later = partial(_later, solution)
+    deferred = partial(later, solution)
     summary, terms, variables = solution.summary, solution.basis.terms, predictor.encoding.variables
     encoding, total = predictor.encoding, summary.total_squares() + solution.absorbed_squares
     train = Metrics.of(summary.rows, summary.weight, None, float(solution.rss[0]), total)
     table = coefficient_table(solution, [INTERCEPT, *terms.names(variables)], predictor.uncertainty)
-    equation: Printed | Deferred[Printed] = Printed()
+    equation = Deferred(Printed)
     if solution.summarised:
         cross_products = rounded(summary.sums)[: summary.size, : summary.size]
-        equation = later(printed, predictor.equation, encoding, cross_products, (total / summary.weight) ** 0.5)
+        equation = deferred(printed, predictor.equation, encoding, cross_products, (total / summary.weight) ** 0.5)
     result = Result(
         target=predictor.encoding.target,
         degree=terms.factors.shape[1],
@@ -57,8 +57,8 @@ def describe(
         metrics={"train": train},
         history=() if solution.history is None else tuple(solution.history.tolist()),
         validation_history=() if solution.validation_history is None else tuple(solution.validation_history.tolist()),
-        importance=later(importance, solution, variables, predictor.uncertainty),
-        effects=later(effects, averaging, sums, predictor, table, None if solution.penalty else solution.null),
+        importance=deferred(importance, solution.detached(), variables, predictor.uncertainty),
+        effects=deferred(effects, averaging, sums, predictor, table, None if solution.penalty else solution.null),
         equation=equation,
         families=families(terms, variables, solution.kept),
         method=solution.method,
@@ -69,11 +69,11 @@ def describe(
     return Fitted(result, replace(predictor, moments=averaging.moments(sums)))
 
 
-def _later(solution: Solution, make: Callable[..., T], *arguments: Any) -> T | Deferred[T]:
+def later(solution: Solution, make: Callable[..., T], *arguments: Any) -> Deferred[T]:
     """Worked out when it is first read, unless the model would have to keep a large solution until then."""
     terms, rows = len(solution.basis.terms), solution.summary.rows
     is_small = terms * (terms if solution.summarised else rows) <= _KEPT_CELLS
-    return Deferred(partial(make, *arguments)) if is_small else make(*arguments)
+    return Deferred(partial(make, *arguments)) if is_small else Deferred.of(make(*arguments))
 
 
 def _on_categories(design: Design) -> Iterator[str]:

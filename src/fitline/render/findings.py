@@ -98,7 +98,7 @@ def doubts(fitted: Fitted) -> list[str]:
 
 
 def _overlapping(fitted: Fitted) -> list[str]:
-    if fitted.sample is None or len(fitted.sample) < _LEAST_ROWS:
+    if fitted.sample is None or len(fitted.sample.value) < _LEAST_ROWS:
         return []
     held = Held(fitted)
     numbers = [place for place in held.active if held.encoding.columns[place].kind != "text"][:_MOST_COMPARED]

@@ -1,5 +1,6 @@
 """A penalised problem: centred terms, scaled as the penalty sees them, from a summary or from held rows."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
-from fitline.terms.rows import Rows, weights_of
+from fitline.terms.rows import Rows, columns_of, weights_of
 
 _UNEQUAL = 1e6  # the ratio of sums of squares from which terms count as being in very different units
 _MEANS_SHARE = 0.99  # of a term's sum of squares, up to which taking it away later loses at most two digits
@@ -190,6 +191,7 @@ class RowsProblem(Problem):
         self.scales = _scales(np.where(centred > 1e-14 * uncentred, centred, 0.0), self.weight, standardise)
         diagonal = squares - self.weight * self.pending**2
         self.factors = (diagonal > 1e-14 * uncentred) / self.scales
+        self.is_view = not self.sparse and np.may_share_memory(transposed, columns_of(rows.values))
         self.transposed, self.diagonal = transposed, diagonal * self.factors**2
         targets = (rows.target - basis.target_shifts).T
         self.aim_at(targets if len(targets) > 1 else targets[0], basis.intercept)
@@ -200,6 +202,13 @@ class RowsProblem(Problem):
         self.target = np.asarray((target - self.target_centre[..., None]) * self.roots, dtype=np.float64)
         self.correlations, self.total = self.correlate(self.target), np.vecdot(self.target, self.target)
         self._last = np.zeros(self.correlations.shape), self.correlations  # slopes, and their `downhill`
+
+    def keeping(self, places: Array) -> "RowsProblem":
+        """With a copy of these dense terms, and 0 for the others. The caller's array may then change, or be freed."""
+        kept = copy.copy(self)
+        kept.transposed = np.zeros(self.transposed.shape)
+        kept.transposed[places] = self.transposed[places]
+        return kept
 
     def fitted(self, slopes: Array) -> Array:
         slopes = slopes * self.factors

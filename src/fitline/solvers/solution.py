@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fitline.solvers.problem import Penalty, Problem
+from fitline.solvers.problem import Penalty, Problem, RowsProblem
 from fitline.summary.summary import Summary
 from fitline.support.devices import Array
 from fitline.support.extended import Real, rounded
@@ -94,6 +94,12 @@ class Solution:
         """The coefficients in the data's own units."""
         estimates = self.basis.estimates(self.coefficients)
         return estimates if self.zero is None else np.where(self.zero, 0.0, estimates)
+
+    def detached(self) -> "Solution":
+        """Fit to outlive the call, since it views no array of the caller's. Only the terms in use can be read."""
+        if not (isinstance(self.problem, RowsProblem) and self.problem.is_view):
+            return self
+        return replace(self, problem=self.problem.keeping(np.flatnonzero(self.coefficients[1:, 0])))
 
     def of_target(self, target: int) -> "Solution":
         one = slice(target, target + 1)

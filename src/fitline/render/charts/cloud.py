@@ -23,9 +23,9 @@ def sample_of(fitted: Fitted) -> Scored:
             "This plot needs rows, and a model from a file, an estimator or a cluster holds none. "
             'Pass them with rows=, as in model.plot("residuals", rows="data.csv").'
         )
-    if not len(fitted.sample):
+    if not len(fitted.sample.value):
         raise FitlineError("No row has a value in every column that the model uses. Pass others with rows=.")
-    return fitted.sample.on_host()
+    return fitted.sample.value.on_host()
 
 
 def _evenly(places: Array, count: int) -> Array:
