@@ -16,6 +16,7 @@ from support import run
 
 import fitline
 from fitline import FitlineError
+from fitline.render.effects import lines
 from fitline.terms.kinds.function import FUNCTIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
@@ -123,6 +124,65 @@ def test_effects_are_the_models_own_changes(options):
             change(model.predict, T, each.column, each.level), rel=tolerance, abs=1e-9
         )
         assert (each.std_error is None) == ("penalty" in options)
+
+
+def skewed(rows=600):
+    random = np.random.default_rng(1)
+    frame = table(rows=rows).assign(a=random.lognormal(3, 2, rows))
+    return frame.assign(y=frame.y * frame.a**0.4 * (1 + 0.3 * (frame.a > 30)))
+
+
+@pytest.mark.parametrize("log_target", [False, True])
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [
+        ("a + c", {}),
+        ("a*c + a:g", {}),
+        ("log(a) + c", {"weights": "w"}),
+        ("log(a)*g + a:log(a) + I(a/c)", {}),
+        ("spline(a) + spline(c):h | g", {}),
+        ("sqrt(a) + (a>30) + c + (c>2)", {"checks": False}),
+        ("b + c", {"degree": 3, "checks": False}),
+        ("b + c", {"degree": 2, "penalty": "ridge", "alpha": 1.0}),
+        ("a + c + g", {"auto": True}),
+    ],
+)
+def test_the_change_for_a_step_is_what_the_model_does(terms, options, log_target, small_parts):
+    frame = skewed()
+    if options.get("auto"):
+        model = fitline.fit(frame, "y", features="a,c,g", log_target=log_target, **options)
+    else:
+        model = fitline.fit(frame, f"y ~ {terms}", log_target=log_target, **options)
+    weights = frame.w if "weights" in options else None
+    steps = {each.column: each.step for each in model.result.effects if each.step}
+    shown = [each for each in lines(model.result) if each.column in steps]
+    assert shown
+    for line in shown:
+        before = model.predict(frame)
+        after = model.predict(frame.assign(**{line.column: frame[line.column] + steps[line.column]}))
+        expected = np.average(after - before, weights=weights)
+        if model.result.log_target:
+            assert line.in_units == pytest.approx(expected, rel=1e-7)
+            expected = 100 * np.expm1(np.average(np.log(after / before), weights=weights))
+        assert line.estimate == pytest.approx(expected, rel=1e-7)
+
+
+def test_a_steps_interval_is_that_of_its_contrast():
+    frame = skewed()
+    effects = by_name(fitline.fit(frame, "y ~ log(a) + c + c^2", errors="hc1", checks=False))
+    peer = smf.ols("y ~ np.log(a) + c + I(c**2)", frame).fit(cov_type="HC1", use_t=True)
+    a, c = effects["a", None], effects["c", None]
+    contrasts = [0, np.log1p(a.step / frame.a).mean(), 0, 0], [0, 0, c.step, 2 * c.step * frame.c.mean() + c.step**2]
+    for effect, contrast in zip((a, c), contrasts, strict=True):
+        test = peer.t_test(contrast)
+        assert_allclose(effect.change[:4], [test.effect[0], *test.conf_int()[0], test.pvalue], rtol=1e-7)
+
+
+def test_a_step_out_of_a_terms_domain_has_no_change():
+    model = fitline.fit(T, "y ~ log(4 - a) + log(c)", checks=False)
+    assert by_name(model)["a", None].change.estimate is None
+    assert by_name(model)["c", None].change.estimate < 0
+    assert "where a term is undefined" in " ".join(str(model).split())
 
 
 def test_a_plain_models_effects_are_its_coefficients():
@@ -285,7 +345,7 @@ def test_the_summary_leads_with_effects_and_shows_what_matters(random):
     assert re.match(r"  each 100 more area +\+(200|199\.9)", effects[0])
     assert text.index("Average effect") < text.index("\nTerm ")
     assert [line.split()[0] for line in terms[:4]] == ["(intercept)", "area", "x49", "x48"]
-    for lines, label in ((effects, "g (30 levels)"), (terms, "g (29 terms)")):
-        (line,) = [each for each in lines if each.startswith("  g")]
+    for shown, label in ((effects, "g (30 levels)"), (terms, "g (29 terms)")):
+        (line,) = [each for each in shown if each.startswith("  g")]
         assert label in line
         assert "g7" in line

@@ -3,6 +3,7 @@
 Under a log target a change counts by the prediction that it multiplies, so the sums are taken under several weights.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,10 +14,12 @@ from fitline.inference.moments import Moments, parts_of_terms
 from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Watcher
 from fitline.inference.scored import Scored
+from fitline.inference.steps import Move, Moved, binomial_pieces, measured_variances, step_size
 from fitline.support.devices import AnyArray, Array, namespace, to_host
 from fitline.support.extended import rounded
+from fitline.terms.dataset import Dataset
 from fitline.terms.products import Products, combined, summed
-from fitline.terms.rows import Rows, columns_of, weights_of
+from fitline.terms.rows import Rows, columns_of, dense, weights_of
 from fitline.terms.terms import Product
 
 AVERAGES = "averages"
@@ -34,21 +37,35 @@ class Sums:
     of_terms: Array  # the working ones, where one is
     totals: Array
     is_infinite: Array  # for each slope
-    squares: Array  # about its mean, of each number that is not a term on its own
+    moved: dict[str, Moved]  # for each move
 
     def __add__(self, later: "Sums") -> "Sums":
-        return Sums(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(later).values(), strict=True)))
+        return Sums(
+            self.of_products + later.of_products,
+            self.of_terms + later.of_terms,
+            self.totals + later.totals,
+            self.is_infinite | later.is_infinite,
+            {name: each + later.moved[name] for name, each in self.moved.items()},
+        )
 
 
 class Averaging:
-    """`means` and `variances` are those of the terms, and `kept` marks the coefficients that were estimated."""
+    """`means` and `variances` are those of the terms, and `kept` marks the coefficients that were estimated.
 
-    def __init__(self, predictor: Predictor, kept: Array, means: Array, variances: Array) -> None:
+    `data` is read for the spread of any number that is not a term on its own, since its step depends on that.
+    """
+
+    def __init__(
+        self, predictor: Predictor, kept: Array, means: Array, variances: Array, data: Dataset | None = None
+    ) -> None:
         self.encoding, self.equation, self.kept = predictor.encoding, predictor.equation, kept
         self.coefficients = rounded(self.equation.coefficients)[:, 0]
         self.with_errors = self.encoding.log_target and predictor.uncertainty is not None
         self.parts = parts_of_terms(self.encoding, self.equation.basis.terms)
         self.known, self._of_terms = Moments(means), variances
+        self.is_straight = self.encoding.layout is None and self.equation.basis.terms.factors.shape[1] == 1
+        if data is not None and not self.is_straight and self.unmeasured:
+            self.variances.update(measured_variances(data, self.encoding, self.unmeasured))
 
     @cached_property
     def changes(self) -> Changes:
@@ -56,7 +73,8 @@ class Averaging:
 
     @cached_property
     def wanted(self) -> set[Product]:
-        return self.changes.products() | self.parts
+        stepped = {piece.product for pieces in self.binomials.values() for piece in pieces}
+        return self.changes.products() | self.parts | stepped
 
     @cached_property
     def means(self) -> dict[Product, float]:
@@ -64,28 +82,51 @@ class Averaging:
 
     @cached_property
     def variances(self) -> dict[str, float]:
-        """Of the numbers that are terms on their own."""
+        """Of the numbers that are terms on their own, and of those that were measured."""
         terms = zip(self.equation.basis.terms.products, self._of_terms.tolist(), strict=True)
         alone = ((self.encoding.variables[product[0]], each) for product, each in terms if len(product) == 1)
         return {variable.column: each for variable, each in alone if variable.expression is None}
 
-    @cached_property
+    @property
     def unmeasured(self) -> list[str]:
         return [each.name for each in self.changes.numbers if each.name not in self.variances]
+
+    @cached_property
+    def steps(self) -> dict[str, float]:
+        curved, columns = {each.column for each in self.changes.slopes}, self.encoding.columns
+        return {
+            name: step_size(columns[self.encoding.places[name]], self.variances[name], is_curved=name in curved)
+            for name in (each.name for each in self.changes.numbers)
+        }
+
+    @cached_property
+    def moves(self) -> dict[str, Move]:
+        """For the numbers whose step the means of products do not tell."""
+        inside = {name for each in self.encoding.variables if each.expression for name in each.columns}
+        has_ceiling = self.equation.ceiling < math.inf
+        return {
+            each.name: Move.of(self.encoding, self.equation.basis, self.kept, each.name, self.steps[each.name])
+            for each in self.changes.numbers
+            if each.name in inside or has_ceiling or (self.encoding.log_target and not each.is_constant)
+        }
+
+    @cached_property
+    def binomials(self) -> dict[str, list[ChangedTerm]]:
+        """What a step adds to the terms, for every other number."""
+        return {
+            each.name: binomial_pieces(self.encoding, self.equation.basis, each, self.steps[each.name])
+            for each in self.changes.numbers
+            if each.name not in self.moves
+        }
 
     @property
     def needs_rows(self) -> bool:
         if self.encoding.log_target:
             return True
-        is_straight = self.encoding.layout is None and self.equation.basis.terms.factors.shape[1] == 1
-        return not is_straight and (bool(self.unmeasured) or not self.wanted <= self.means.keys())
+        return not self.is_straight and bool(self.unmeasured or self.moves or self.wanted - self.means.keys())
 
     def watchers(self) -> dict[str, Watcher]:
         return {AVERAGES: self._sums} if self.needs_rows else {}
-
-    def variances_of_numbers(self, sums: Sums | None) -> dict[str, float]:
-        measured = (sums.squares / sums.totals[PLAIN]).tolist() if sums else []
-        return self.variances | dict(zip(self.unmeasured, measured, strict=True))
 
     def moments(self, sums: Sums | None) -> Moments:
         lacking = sorted(each for each in self.parts if each not in self.means)
@@ -110,9 +151,7 @@ class Averaging:
         """Those past the first two, with their places. The numbers come first."""
         if not self.encoding.log_target:
             return {}
-        found: list[Weighting] = [
-            each for each in self.changes.numbers if self.with_errors and any(piece.product for piece in each.pieces)
-        ]
+        found: list[Weighting] = [each for each in self.changes.numbers if self.with_errors and not each.is_constant]
         for switch in self.changes.switches:
             if switch.is_additive:
                 found.append(switch)
@@ -153,10 +192,8 @@ class Averaging:
         expanded, is_infinite = self.products.expand(rows)
         weights = weights_of(rows)[None]
         if self.encoding.log_target:
-            factors, slopes = (
-                combined(expanded, self._functions),
-                sum(isinstance(x, Derivative) for x in self.weightings),
-            )
+            factors = combined(expanded, self._functions)
+            slopes = sum(isinstance(each, Derivative) for each in self.weightings)
             predicted = weights * xp.exp(fitted)
             weights = xp.concat(
                 [weights, predicted, predicted * factors[:slopes], predicted * xp.exp(factors[slopes:])]
@@ -165,7 +202,13 @@ class Averaging:
         if self.with_errors:
             of_terms = summed(self.equation.expand(rows.values), weights, len(self.coefficients))
         of_products = summed(expanded, weights if self.with_errors else weights[:2], size)
-        places = (self.encoding.places[name] for name in self.unmeasured)
-        deviations = (columns_of(rows.values)[:, at] - (self.encoding.columns[at].mean or 0.0) for at in places)
-        squares = np.array([float(xp.sum(weights[PLAIN] * each**2)) for each in deviations])
-        return Sums(of_products, of_terms, to_host(xp.sum(weights, axis=1)), is_infinite, squares)
+        return Sums(of_products, of_terms, to_host(xp.sum(weights, axis=1)), is_infinite, self._moved(rows, fitted))
+
+    def _moved(self, rows: Rows, fitted: AnyArray) -> dict[str, Moved]:
+        if not self.moves:
+            return {}
+        xp, ceiling = namespace(fitted), self.equation.ceiling
+        if ceiling < math.inf:
+            fitted = replace(self.equation, ceiling=math.inf).predict(rows)[:, 0]
+        own = replace(rows, values=xp.asarray(dense(columns_of(rows.values)), dtype=xp.float64, copy=True))
+        return {name: move.taken(own, self.coefficients, fitted, ceiling) for name, move in self.moves.items()}

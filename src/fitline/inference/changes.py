@@ -26,6 +26,10 @@ class Derivative:
     name: str
     pieces: list[ChangedTerm]  # of the derivative
 
+    @property
+    def is_constant(self) -> bool:
+        return not any(piece.product for piece in self.pieces)
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Switch:

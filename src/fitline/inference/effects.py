@@ -15,10 +15,18 @@ from fitline.inference.predictor import Predictor
 from fitline.inference.statistics import Coefficient
 from fitline.support.devices import Array
 from fitline.support.extended import rounded
-from fitline.terms.encoding import Column
 
-_DAYS = (1.0, 7.0, 30.0, 365.0)
 _ESTIMABLE = 1e-6  # how much of its addends' size an effect may keep of a dependency among the terms
+
+
+class Change(NamedTuple):
+    """What one step more does to the prediction, on average: in percent under a log target, or else in its units."""
+
+    estimate: float | None  # None where the step takes some row to where a term is undefined
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    in_units: float | None = None  # the estimate, where that is a percentage
 
 
 class Effect(NamedTuple):
@@ -38,47 +46,34 @@ class Effect(NamedTuple):
     percent: float | None = None
     percent_low: float | None = None
     percent_high: float | None = None
+    change: Change | None = None  # for the step, where that is not simply the estimate times it
 
 
 # An estimate's derivative by each coefficient. Past the coefficients, a key stands for the working terms' means under
 # the weighting of that place.
 Gradient = dict[int, float]
 Inferred = tuple[float | None, float | None, float | None, float | None, float | None]  # as in an Effect
+Percentages = tuple[float | None, float | None, float | None]  # likewise
 _UNKNOWN: Inferred = (None, None, None, None, None)
+_NO_PERCENT: Percentages = (None, None, None)
 
 
 def effects(
     averaging: Averaging, sums: Sums | None, predictor: Predictor, table: Sequence[Coefficient], null: Array | None
 ) -> tuple[Effect, ...]:
     """In the order of the columns. `table` lists the estimated coefficients, and `null` the terms' dependencies."""
-    changes, encoding, variances = averaging.changes, predictor.encoding, averaging.variances_of_numbers(sums)
+    changes, encoding = averaging.changes, predictor.encoding
     estimator = _Estimator(averaging, sums, predictor, table, null)
     infinite = {each.column for each in compress(changes.slopes, sums.is_infinite if sums else ())}
-    curved = {each.column for each in changes.slopes}
     found = []
     for number in changes.numbers:
         column = encoding.columns[encoding.places[number.name]]
-        own, percent = (_UNKNOWN, ()) if number.name in infinite else estimator.of_number(number)
-        step = _step(column, variances[number.name], is_curved=number.name in curved)
-        unit = "day" if column.kind == "date" else None
-        found.append(Effect(number.name, None, *own, None, step, unit, *percent))
+        own, percent = (_UNKNOWN, _NO_PERCENT) if number.name in infinite else estimator.of_number(number)
+        step, unit = averaging.steps[number.name], "day" if column.kind == "date" else None
+        found.append(Effect(number.name, None, *own, None, step, unit, *percent, estimator.of_step(number)))
     for switch in changes.switches:
         found += estimator.of_switch(switch)
     return tuple(sorted(found, key=lambda each: encoding.places.get(each.column, len(encoding.columns))))
-
-
-def _step(column: Column, variance: float, *, is_curved: bool) -> float:
-    """The power of ten, or for a date the period, nearest to the SD. A column of 0 and 1 moves by 1.
-
-    A curve's slope holds only nearby, so its step stays below the SD.
-    """
-    mean = column.mean or 0.0
-    if not 0 < variance < math.inf or math.isclose(variance, mean * (1 - mean), rel_tol=1e-6):
-        return 1.0
-    if column.kind == "date" and variance > 0.1:
-        return min(_DAYS, key=lambda days: abs(math.log(days**2 / variance)))
-    exponent = math.log10(variance) / 2
-    return float(f"1e{math.floor(exponent - 0.2) if is_curved else round(exponent)}")
 
 
 class _Estimator:
@@ -109,13 +104,13 @@ class _Estimator:
                 means[list(own), place] -= list(own.values())
         return np.asarray(means)
 
-    def of_number(self, number: Derivative) -> tuple[Inferred, Sequence[float | None]]:
+    def of_number(self, number: Derivative) -> tuple[Inferred, Percentages]:
         if self._is_coefficient(number.pieces):
             fitted = self._coefficient(number.pieces[0].place)
         else:
             fitted = self._linear(self._gradient(number.pieces, PLAIN))
         if not self.is_log:
-            return fitted, ()
+            return fitted, _NO_PERCENT
         gradient = self._gradient(number.pieces, PREDICTED)
         value, size = self._value(gradient), len(self.coefficients)
         if number in self.averaging.weightings:
@@ -123,6 +118,27 @@ class _Estimator:
         else:
             gradient[size + PREDICTED] = fitted[0] or 0.0
         return self._in_own_units(value, gradient, fitted), _percentages(fitted)
+
+    def of_step(self, number: Derivative) -> Change | None:
+        averaging, sums = self.averaging, self.sums
+        if move := averaging.moves.get(number.name):
+            assert sums is not None
+            moved, weight = sums.moved[number.name], float(sums.totals[PLAIN])
+            if not math.isfinite(moved.fitted):
+                return Change(None)
+            gradient = dict(zip(move.places, (moved.terms / weight).tolist(), strict=True))
+            fitted, exponential = self._linear(gradient, moved.fitted / weight), moved.exponentials / weight
+        else:
+            pieces = averaging.binomials[number.name]
+            if not self.is_log and len(pieces) == len(number.pieces):
+                return None  # no term holds a power of it
+            fitted = self._linear(self._gradient(pieces, PLAIN))
+            with np.errstate(over="ignore"):
+                exponential = averaging.mean((), sums, PREDICTED) * np.expm1(fitted[0] or 0.0) if self.is_log else 0.0
+        estimate, _, low, high, p = fitted
+        if self.is_log:
+            estimate, low, high = _percentages(fitted)
+        return Change(estimate, low, high, p, defined(exponential * self.predictor.smearing) if self.is_log else None)
 
     def of_switch(self, switch: Switch) -> Iterator[Effect]:
         (reference, base), *others = switch.levels.items()
@@ -140,7 +156,7 @@ class _Estimator:
             if mean_at_reference and fitted[0] is not None and (mean := self._mean_at(switch, level)):
                 change = _less(mean[1], mean_at_reference[1])
                 own = self._in_own_units(mean[0] - mean_at_reference[0], change, fitted)
-            percent = _percentages(fitted) if self.is_log else ()
+            percent = _percentages(fitted) if self.is_log else _NO_PERCENT
             yield Effect(switch.name, level, *own, reference, None, None, *percent)
 
     def _mean_at(self, switch: Switch, level: str) -> tuple[float, Gradient] | None:
@@ -180,8 +196,8 @@ class _Estimator:
     def _value(self, gradient: Gradient) -> float:
         return sum(self.coefficients[place] * each for place, each in gradient.items())
 
-    def _linear(self, gradient: Gradient) -> Inferred:
-        value = self._value(gradient)
+    def _linear(self, gradient: Gradient, value: float | None = None) -> Inferred:
+        value = self._value(gradient) if value is None else value
         if self.uncertainty and self.uncertainty.is_unknown(self._whitened(gradient))[0]:
             return defined(value), None, None, None, None
         return self._inferred(value, gradient, 1.0)
@@ -211,7 +227,10 @@ def _less(gradient: Gradient, other: Gradient) -> Gradient:
     return {key: gradient.get(key, 0.0) - other.get(key, 0.0) for key in {**gradient, **other}}
 
 
-def _percentages(logarithms: Inferred) -> list[float | None]:
+def _percentages(logarithms: Inferred) -> Percentages:
+    def percentage(logarithm: float | None) -> float | None:
+        with np.errstate(over="ignore"):
+            return None if logarithm is None else defined(100 * np.expm1(logarithm))
+
     estimate, _, low, high, _ = logarithms
-    with np.errstate(over="ignore"):
-        return [None if each is None else defined(100 * np.expm1(each)) for each in (estimate, low, high)]
+    return percentage(estimate), percentage(low), percentage(high)

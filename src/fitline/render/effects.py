@@ -24,7 +24,7 @@ class Line(NamedTuple):
     low: float | None = None
     high: float | None = None
     p: float | None = None
-    in_own_units: float | None = None  # the estimate, where that is a percentage
+    in_units: float | None = None  # the estimate, where that is a percentage
     span: tuple[Effect, Effect] | None = None  # of a large category: its lowest and highest level, with no figures
 
 
@@ -78,6 +78,8 @@ def _line(result: Result, effect: Effect) -> Line:
         label = f"{effect.column}, against not"
     else:
         label = f"{effect.column}={effect.level}, against {effect.reference}"
+    if effect.change:
+        return Line(effect.column, label, *effect.change)
     own = [None if each is None else each * step for each in (effect.estimate, effect.low, effect.high)]
     if not result.log_target:
         return Line(effect.column, label, own[0], own[1], own[2], effect.p)
@@ -107,8 +109,10 @@ def span_text(result: Result, span: tuple[Effect, Effect]) -> str:
 
 def caption(result: Result) -> str:
     text = f"The change in {result.target}, averaged over the fitted rows, with the other columns held as they are."
-    if any((each.percent or 0) * (each.estimate or 0) < 0 for each in result.effects):
+    if any((each.estimate or 0) * (each.in_units or 0) < 0 for each in lines(result)):
         text += " A percentage counts all rows alike, and units count large ones more, so the two can differ in sign."
-    if any(size(result, each) is None for each in result.effects):
+    if any(each.change and each.change.estimate is None for each in result.effects):
+        text += " A number has a dash where its step would take some rows to where a term is undefined."
+    if any(size(result, each) is None for each in result.effects if not each.change):
         text += " A dash is an effect that the rows do not decide, as where some mix of levels never occurs."
     return text

@@ -58,7 +58,7 @@ def _average_effects(result: Result) -> list[str]:
         "change": [signed(each.estimate) for each in shown],
         "95% interval": ["-" if x.low is None else f"{signed(x.low)} to {signed(x.high)}" for x in shown],
         "p": [p_value(each.p) for each in shown],
-        "in units": [effects.signed(each.in_own_units) for each in shown],
+        "in units": [effects.signed(each.in_units) for each in shown],
     }
     columns = {title: cells for title, cells in columns.items() if title == "change" or set(cells) != {"-"}}
     rows = list(zip([each.label for each in shown], *columns.values(), strict=True))
