@@ -117,7 +117,7 @@ def test_a_row_has_an_interval_exactly_where_the_fitted_rows_span_it(random, tmp
 def test_a_filled_value_is_no_impossible_mix(random):
     X, y = related(random)
     rows = [[102.5, np.nan, 100, 100], [102.5, X[:, 1].mean(), 100, 100]]
-    assert [bool(each) for each in fitline.fit(X, y).notes(np.array(rows), missing="impute")] == [False, True]
+    assert ["mix" in each for each in fitline.fit(X, y).notes(np.array(rows), missing="impute")] == [False, True]
 
 
 def test_dates_and_expressions_are_named_in_their_own_terms(random):
@@ -140,3 +140,27 @@ def test_extremes_are_numpys(random, shape):
 
     matrix = random.normal(size=shape)
     assert np.array_equal(list(vars(extremes(matrix)).values()), [matrix.min(axis=0), matrix.max(axis=0)])
+
+
+FILLED = 'The prediction takes the training mean: "age" is missing.'
+
+
+@pytest.mark.parametrize(
+    ("fitting", "predicting"), [({"auto": True}, {}), ({"missing": "impute"}, {}), ({}, {"missing": "impute"})]
+)
+def test_a_filled_number_has_a_note_and_no_warning(fitting, predicting, tmp_path):
+    houses = pd.read_csv(HOUSES).dropna()
+    model = reloaded(fitline.fit(houses, "price", **fitting), tmp_path)
+    rows = pd.DataFrame([HOUSE, HOUSE | {"age": np.nan}, HOUSE | {"age": houses.age.mean()}])
+    assert model.notes(rows, **predicting) == ["", FILLED, ""]
+    with warnings.catch_warnings(action="error"):
+        predictions = model.predict(rows, **predicting)
+    assert predictions[1] == pytest.approx(predictions[2])
+
+
+def test_a_gap_has_no_note_where_the_model_has_a_term_for_it():
+    houses = pd.read_csv(HOUSES).dropna()
+    houses["age"] = houses.age.mask(houses.index % 7 == 0)
+    row = HOUSE | {"age": np.nan}
+    assert fitline.fit(houses, "price", missing="impute").notes(row) == [FILLED]
+    assert fitline.fit(houses, "price", add="missing(age)").notes(row) == [""]

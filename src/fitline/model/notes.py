@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.support.devices import Array, to_host
+from fitline.support.devices import Array, namespace, where_true
 from fitline.support.errors import FitlineWarning, counted, listed, quoted
 from fitline.tables.table import Block, Text
 from fitline.terms.encoding import Column, Encoding
+from fitline.terms.kinds.missing import Missing
 from fitline.terms.levels import AVERAGE, UNSEEN, LevelCodes
 from fitline.terms.rows import Rows
 
 EMPTY, AVERAGED = "The prediction is empty", "The prediction is that of the average level"
+FILLED = "The prediction takes the training mean"
 UNDETERMINED = "The prediction is arbitrary and has no interval"
 _NAMED_ROWS, _NAMED_CAUSES = 5, 10
 
@@ -39,14 +41,29 @@ class Note:
 
 def on_cells(encoding: Encoding, block: Block, rows: Rows, optional: frozenset[str]) -> Iterator[Note]:
     """Missing values, and levels that the model was not fitted on. `rows` are those of the block that it can use."""
-    for place, column in enumerate(encoding.columns) if encoding.categories or len(rows) < block.rows else ():
+    if encoding.plain and len(rows) == block.rows:
+        return
+    marked = _marked(encoding)
+    for place, column in enumerate(encoding.columns):
         if column.name in encoding.idle or column.name in optional:
             continue
         if column.kind == "text":
             yield from _on_levels(column, encoding.categories[place], block.column(column.name))
-        elif rows.missing and column.name in rows.missing:
-            missing = np.flatnonzero(np.isnan(to_host(block.column(column.name))))
-            yield Note(Cause(EMPTY, f"{quoted(column.name)} is missing", True), missing)
+        elif column.fill is None and rows.missing and column.name in rows.missing:
+            yield _on_missing_numbers(EMPTY, column.name, block)
+        elif column.fill is not None and not marked.issuperset(encoding.sources((column.name,))):
+            yield _on_missing_numbers(FILLED, column.name, block)
+
+
+def _marked(encoding: Encoding) -> set[str]:
+    """The columns with a term `missing(a)`, by which the model has learned what a gap in them means."""
+    used = (each for name, each in encoding.derived.items() if name not in encoding.idle)
+    return {each.arguments[0].name for each in used if isinstance(each, Missing)}
+
+
+def _on_missing_numbers(outcome: str, name: str, block: Block) -> Note:
+    values = block.column(name)
+    return Note(Cause(outcome, f"{quoted(name)} is missing", True), where_true(namespace(values).isnan(values)))
 
 
 def _on_levels(column: Column, levels: LevelCodes, text: Text) -> Iterator[Note]:
