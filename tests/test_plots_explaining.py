@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from numpy.testing import assert_allclose
 from plotted import drawn, every, panel_of, words
 from sklearn.linear_model import Ridge
@@ -175,3 +176,17 @@ def test_a_learning_curve_says_what_it_lacks() -> None:
     old = fitline.load(Path(__file__).parent / "fixtures" / "format-1-houses.json")
     with pytest.raises(fitline.FitlineError, match="rows="):
         old.plot("learning")
+
+
+@pytest.mark.parametrize("kind", ["contours", "fit"])
+@pytest.mark.parametrize(("scale", "shift"), [(1e9, 0.0), (1e-7, 0.0), (10.0, 1.7e9)])
+def test_what_ticks_have_in_common_covers_no_key_or_label(kind: str, scale: float, shift: float) -> None:
+    columns = {"a" * 90: A, "b" * 90: B, "y": A * B + NOISE}
+    model = fitline.fit({name: shift + scale * each for name, each in columns.items()}, "y", degree=2, checks=False)
+    figure = model.plot(kind)
+    FigureCanvasAgg(figure).draw()
+    for axes in figure.axes:
+        for offset in (axes.xaxis.offsetText, axes.yaxis.offsetText):
+            assert offset.get_text()
+            others = (*figure.texts, axes.xaxis.label, axes.yaxis.label)
+            assert not any(offset.get_window_extent().overlaps(each.get_window_extent()) for each in others)

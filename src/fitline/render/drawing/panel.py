@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_rgb, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -53,11 +54,11 @@ def draw_panel(figure: Figure, panel: Panel, area: Area) -> None:
     _set_ranges(axes, panel)
     left = _vertical_ticks(axes, panel, area, lettering) + _GAP + (_LINE + _GAP / 2 if panel.y.label else 0)
     width = area.width - left - 2 * _GAP
-    bottom = _horizontal_ticks(axes, panel, width, lettering) + _GAP + _LINE
+    bottom = _horizontal_ticks(axes, panel, width, lettering) + _offset_height(axes.xaxis) + _GAP + _LINE
     key = key_of(panel.surface) if panel.surface else panel.key
     height = area.height - bottom - _LINE
     if key:
-        height -= _draw_key(figure, key, area, lettering)
+        height -= _draw_key(figure, key, area, lettering) + _offset_height(axes.yaxis)
     across, up = figure.get_size_inches()
     axes.set_position(((area.left + left) / across, (area.bottom + bottom) / up, width / across, height / up))
 
@@ -72,6 +73,11 @@ def draw_panel(figure: Figure, panel: Panel, area: Area) -> None:
     for layer in panel.layers:
         if len(layer.x):
             _draw_layer(axes, layer, crowding)
+
+
+def _offset_height(axis: Axis) -> float:
+    """What the ticks have in common, such as 1e9 or a year, is written once, on a line of its own."""
+    return _KEY_LINE if axis.get_major_formatter().get_offset() else 0.0
 
 
 def _draw_key(figure: Figure, key: Legend, area: Area, lettering: Lettering) -> float:
