@@ -1,5 +1,7 @@
 """A row in a cell of two crossed categories that the fitted rows leave empty counts in no error."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,6 +89,12 @@ def test_a_selection_and_its_error_do_not_depend_on_level_names(rows, seed):
     assert first.predict(rows) == pytest.approx(second.predict(renamed(rows)))
     errors = [each.result.metrics["cross_validated"].rmse for each in (first, second)]
     assert errors[0] == pytest.approx(errors[1])
+
+
+def test_compare_omits_it_for_every_model(rows, tmp_path):
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    ranking = json.loads(run("compare", tmp_path / "rows.csv", "--features", "x,g,h,g*h", "--json").out)
+    assert {each["rows"] for each in ranking["models"]} == {119}
 
 
 def test_a_choice_is_refused_where_no_row_can_judge_it(random):

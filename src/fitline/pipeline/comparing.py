@@ -17,6 +17,7 @@ from fitline.terms.basis import Basis
 from fitline.terms.dependence import Dependence
 from fitline.terms.design import Design, learn
 from fitline.terms.terms import Terms
+from fitline.validation.empty_cells import without_empty_cells
 from fitline.validation.scheme import Scheme
 from fitline.validation.scoring import held_out_metrics, score_huber, score_least_squares
 
@@ -50,9 +51,10 @@ def compare(table: Table, options: Options) -> Ranking:
 
 def _compare(design: Design, options: Options) -> Ranking:
     design = looked_at(design)
-    scheme = scheme_for(design, options)
+    line = Basis.choose(design.expansion.terms(1), design.data.preview, intercept=True)
+    scheme = without_empty_cells(scheme_for(design, options), line)  # for every model, so that all have the same rows
     # With more terms than a fold has rows, only the penalised fits are defined.
-    determined = len(design.expansion.terms(1)) + 2 < scheme.training_rows
+    determined = len(line.terms) + 2 < scheme.training_rows
     degree = choose(design, replace(options, degree="auto")).degree if determined else 1
 
     def entry(name: str, words: tuple[str, ...], chose_degree: bool, **changes: Any) -> Contender:
