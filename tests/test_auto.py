@@ -164,6 +164,29 @@ def test_far_outside_the_data_curves_are_level_and_a_log_target_is_bounded(rando
     assert not auto(X, np.append(y[1:], 0.0)).result.log_target
 
 
+@pytest.mark.parametrize(("rows", "noise"), [(150, 0), (3000, 0), (3000, 0.01), (100_000, 0)])
+def test_an_exponential_law_holds_to_the_ends_of_the_data_and_is_bounded_far_beyond(random, rows, noise):
+    X = np.column_stack([random.normal(size=rows), random.uniform(0, 3, rows), random.normal(size=rows)])
+    means = np.exp(X @ [0.7, -0.5, 0])
+    model = auto(X, means * random.lognormal(0, noise, rows))
+    assert_allclose(model.predict(X), means, rtol=max(noise, 1e-5))
+    far = model.predict(1e9 * np.array([[1, -1, 0], [-1, 1, 0]]))
+    assert far.min() > means.min() / 100 and far.max() < 3.1 * means.max()
+
+
+def test_a_line_of_a_log_target_stays_level_over_a_tail_that_does_not_follow_it(random):
+    x = np.append(random.normal(size=995), [20, 40, 60, 80, 100])
+    means = np.exp(x.clip(max=3))
+    assert_allclose(auto({"x": x, "y": means}, log_target=True).predict({"x": x[-5:]}), means[-5:], rtol=0.25)
+
+
+@pytest.mark.parametrize(("power", "later"), [(1, [60, 80]), (2, [58, 58])])
+def test_later_years_run_straight_or_level_with_no_time_named(random, power, later):
+    years = random.integers(1990, 2020, 600)
+    model = auto({"year": years, "y": 58 * ((years - 1990) / 29) ** power + random.normal(size=600)})
+    assert_allclose(model.predict({"year": [2020, 2030]}), later, atol=1)
+
+
 def test_a_log_target_predicts_the_mean_where_the_noise_is_uneven(random):
     is_noisy, x = random.random(8000) < 0.5, random.normal(size=8000)
     y = np.exp(x + random.normal(0, np.where(is_noisy, 0.6, 0.1)))

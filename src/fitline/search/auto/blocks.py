@@ -59,8 +59,9 @@ def given(values: Array) -> Block:
     return Block("given", (), 1 / np.where(spreads > 0, spreads, np.inf), fixed=values)
 
 
-def line(axis: NumberAxis, *, without_tails: bool = False) -> Block:
-    limits = axis.bounds(without_tails=without_tails)
+def line(axis: NumberAxis, limits: tuple[float, float] | None = None) -> Block:
+    """Level beyond the limits, which by default hold every row."""
+    limits = limits or axis.bounds(without_tails=False)
     values = axis.values.clip(*limits)[None]
     return Block("line", (axis,), 1 / values.std(axis=1), fixed=values, limits=limits)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.search.auto import blocks, stages, weak_pairs
-from fitline.search.auto.axes import Axis, LevelAxis
+from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
 from fitline.search.auto.candidate import Candidate, Fold
 from fitline.search.auto.restraint import restrain
 from fitline.search.auto.sample import Sample
@@ -39,10 +39,8 @@ class Search:
         return best.finished()
 
     def _additive(self, rows: Array, log_target: bool, folds: Sequence[Fold]) -> Candidate:
-        candidate = Candidate.of(self.sample, rows, log_target)
+        candidate = self._with_lines(rows, log_target)
         trial, axes = candidate.trial, self.sample.axes
-        self._with_groups(candidate)
-        stages.add_lines(trial, candidate.lines(), axes)
         self.tick()
         if not self.lines_only and stages.add_shapes(trial, axes):
             trial.tune(2)
@@ -51,6 +49,17 @@ class Search:
         if useless := self._restrain(candidate, folds):
             return replace(candidate, sample=replace(self.sample, axes=tuple(e for e in axes if e not in useless)))
         return candidate
+
+    def _with_lines(self, rows: Array, log_target: bool) -> Candidate:
+        """Lines that run on through their tails leave smaller errors, among which others may be seen to do so."""
+        limits: dict[NumberAxis, tuple[float, float]] = {}
+        while True:
+            candidate = replace(Candidate.of(self.sample, rows, log_target), limits=limits)
+            self._with_groups(candidate)
+            stages.add_lines(candidate.trial, candidate.lines(), self.sample.axes)
+            if not (log_target and (longer := candidate.longer_lines())):
+                return candidate
+            limits = limits | longer
 
     def _with_pairs(self, candidate: Candidate, folds: Sequence[Fold]) -> None:
         trial, axes = candidate.trial, candidate.sample.axes

@@ -1,20 +1,22 @@
 """A trial on one scale of the target, and its errors on rows that it was not fitted on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fitline.search.auto import blocks
 from fitline.search.auto.axes import NumberAxis
 from fitline.search.auto.blocks import Block
-from fitline.search.auto.sample import Sample
+from fitline.search.auto.sample import HEADROOM, Sample
 from fitline.search.auto.trial import Trial
 from fitline.solvers.log_link import LogLink, working_target
 from fitline.support.devices import Array
 
 Fold = tuple[Array, Array]  # the places in the sample of the rows that train, and of those that test
 _SETTLING = 1e-7  # for each row: a penalty that only settles terms which depend on others
+_FOLLOWED = 0.1  # the share of the tails' squared errors that a line may leave if it is to run on through them
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,8 @@ class Candidate:
     # Of a finished fit of the logarithm: the step that reweighted the trial, and the trial as it was before.
     link: LogLink | None = None
     pilot: Trial | None = None
+    # Under a log target a line is level over its column's tails, unless it has limits here.
+    limits: Mapping[NumberAxis, tuple[float, float]] = field(default_factory=dict)
 
     @staticmethod
     def of(sample: Sample, rows: Array, log_target: bool) -> "Candidate":
@@ -41,7 +45,29 @@ class Candidate:
 
     def lines(self) -> list[Block]:
         numbers = (axis for axis in self.sample.axes if isinstance(axis, NumberAxis))
-        return [blocks.line(axis, without_tails=self.log_target) for axis in numbers]
+        return [
+            blocks.line(axis, self.limits.get(axis, axis.bounds(without_tails=self.log_target))) for axis in numbers
+        ]
+
+    def longer_lines(self) -> dict[NumberAxis, tuple[float, float]]:
+        """New limits for the lines that stop short of tails whose rows plainly follow them.
+
+        They reach a little past the sample, since the table's own ends may: until the prediction has changed by the
+        headroom, or for half the column's range.
+        """
+        trial, found = self.trial, {}
+        errors = trial.residuals + trial.observed - trial.target
+        for place, block in enumerate(trial.blocks):
+            if block.kind != "line" or not isinstance(axis := block.axes[0], NumberAxis):
+                continue
+            slope, values = float(trial.coefficients[trial.starts[place]] * block.scales[0]), axis.values[trial.rows]
+            missed = slope * (values - values.clip(block.limits[0], block.limits[1])) * trial.roots
+            tails = np.flatnonzero(missed)
+            if np.sum((errors - missed)[tails] ** 2) < _FOLLOWED * np.sum(errors[tails] ** 2):
+                low, high = axis.bounds(without_tails=False)
+                margin = min(math.log(HEADROOM) / abs(slope), (high - low) / 2)
+                found[axis] = (low - margin, high + margin)
+        return found
 
     def on(self, rows: Array) -> "Candidate":
         """The same blocks and penalties, fitted to other rows."""

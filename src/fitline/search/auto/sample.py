@@ -27,7 +27,7 @@ from fitline.terms.terms import Product, Terms, Variable
 # So many rows show any effect worth a line of the summary. A wide table gets fewer, to bound the memory.
 _MOST_ROWS, _MOST_CELLS, _LEAST_ROWS = 16_000, 10_000_000, 4000
 _CLOCK = 0.999  # a correlation with a time, from which a number such as a row counter is that time
-_HEADROOM = 3.0  # times the greatest target
+HEADROOM = 3.0  # times the greatest target
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Sample:
     @cached_property
     def ceiling(self) -> float:
         """Of a log target's predictions. Effects multiply, so a mix of values that no row had could go far beyond."""
-        return _HEADROOM * float(self.target[self.training].max())
+        return HEADROOM * float(self.target[self.training].max())
 
     @cached_property
     def weights(self) -> Array:
