@@ -63,10 +63,8 @@ def check(case: Case) -> Finding:
 
 
 def _of_walk(case: Case) -> Finding:
-    time = case.dependence.time
-    keys = (
-        case.sample.rows.keys[time] if time and case.sample.rows.keys else case.sample.rows.numbers.astype(np.float64)
-    )
+    time, rows = case.dependence.time, case.sample.rows
+    keys = rows.keys[time] if time and rows.keys else rows.numbers.astype(np.float64)
     numeric = [place for place in case.used_columns if case.encoding.columns[place].kind == "number"]
     seen = Tally.of(keys, [case.sample.weighted, *case.columns[numeric]])
     residuals, *columns = seen.sums.T / seen.counts
@@ -99,12 +97,8 @@ def _of_found(case: Case) -> Finding:
         cause = f"The target differs between {groups}, and there are terms enough to fit each"
     usual = next((case.metrics[each] for each in ("cross_validated", "test") if each in case.metrics), None)
     cost = ""
-    if (
-        usual
-        and usual.rmse
-        and name in case.metrics
-        and (ratio := (case.metrics[name].rmse or 0.0) / usual.rmse) >= _WORSE
-    ):
+    keyed = case.metrics.get(name)
+    if usual and usual.rmse and keyed and (ratio := (keyed.rmse or 0.0) / usual.rmse) >= _WORSE:
         cost = f" RMSE{case.judged_on} is {ratio:.1f} times that on rows held out at random."
     fix: Fix = {"time": found.time} if found.time else {}
     fix |= {"group": list(found.groups)} if found.groups else {}
@@ -146,32 +140,24 @@ def _of_neighbours(case: Case) -> Finding:
         return Finding(NAME, "ok", _allowed_for(case, correlation), evidence=found)
     if p >= LEVEL or abs(correlation) < _CORRELATION:
         return Finding(NAME, "ok", _not_shown(case, correlation, p), evidence=found)
+    cause = f"Neighbouring rows' errors are correlated ({correlation:.2f})"
     if case.options.errors == "hac":
-        message = (
-            f"Neighbouring rows' errors are correlated ({correlation:.2f}), which the HAC standard errors allow for."
-        )
-        return Finding(
-            NAME, "ok", f"{message} The error on unseen rows does not: for that, use --time.", evidence=found
-        )
+        allowed = "which the HAC standard errors allow for. The error on unseen rows does not: for that, use --time."
+        return Finding(NAME, "ok", f"{cause}, {allowed}", evidence=found)
+    cost, advice = _cost_and_advice(case, correlation)
+    return Finding(NAME, "warn", f"{cause}{cost}.", advice, evidence=found)
+
+
+def _cost_and_advice(case: Case, correlation: float) -> tuple[str, str]:
     if case.predictor.uncertainty is None:
-        effect = ", so the error on unseen rows may be too hopeful" if correlation > 0 else ""
-        advice = "If the rows are in order of time or of group, name that column in --time or --group."
-        return Finding(
-            NAME,
-            "warn",
-            f"Neighbouring rows' errors are correlated ({correlation:.2f}){effect}.",
-            advice,
-            evidence=found,
-        )
+        cost = ", so the error on unseen rows may be too hopeful" if correlation > 0 else ""
+        return cost, "If the rows are in order of time or of group, name that column in --time or --group."
     factor = np.sqrt((1 + abs(correlation)) / max(1 - abs(correlation), 1e-4))
-    return Finding(
-        NAME,
-        "warn",
-        f"Neighbouring rows' errors are correlated ({correlation:.2f}), so standard errors may be up to {factor:.1f} "
-        f"times too {'small, and the error on unseen rows too hopeful' if correlation > 0 else 'large'}.",
+    way = "small, and the error on unseen rows too hopeful" if correlation > 0 else "large"
+    return (
+        f", so standard errors may be up to {factor:.1f} times too {way}",
         "If the rows are in order of time, name a column that says when in --time, or use --errors hac. If they are "
         "in order of group, name that column in --group.",
-        evidence=found,
     )
 
 

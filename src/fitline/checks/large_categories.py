@@ -29,9 +29,9 @@ def large_columns(basis: Basis) -> list[int]:
 
 def terms_of(basis: Basis, columns: list[int]) -> Array:
     """A mask of the terms that hold any of these categories."""
-    held = (
-        np.zeros(basis.terms.variables, dtype=bool) if basis.layout is None else np.isin(basis.layout.sources, columns)
-    )
+    if basis.layout is None:
+        return np.zeros(len(basis.terms), dtype=bool)
+    held = np.isin(basis.layout.sources, columns)
     return np.asarray(np.append(held, False)[basis.terms.factors].any(axis=1))
 
 

@@ -82,9 +82,8 @@ def _fewest(overlap: Overlap) -> tuple[list[str], float]:
     while len(names) > 1 and unexplained < _AMONG_OTHERS:
         costs = sweep.costs([overlap.groups[name] for name in names])
         # A small but real part of an exact sum stays: without it the rest are far less exact.
-        if unexplained + costs.min() > (
-            _AMONG_OTHERS if len(names) > _FEW else min(100 * unexplained + 1e-12, _AMONG_OTHERS)
-        ):
+        most = _AMONG_OTHERS if len(names) > _FEW else min(100 * unexplained + 1e-12, _AMONG_OTHERS)
+        if unexplained + costs.min() > most:
             break
         unexplained += float(costs.min())
         sweep.remove(overlap.groups[names.pop(int(costs.argmin()))])

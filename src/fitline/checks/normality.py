@@ -26,11 +26,8 @@ def check(case: Case) -> Finding:
     scaled = scaled[~np.isnan(scaled)]
     scaled = (scaled - scaled.mean()) / scaled.std()
     squares = scaled * scaled
-    skew, kurtosis, rows = (
-        float(squares @ scaled) / len(scaled),
-        float(squares @ squares) / len(scaled) - 3,
-        len(scaled),
-    )
+    rows = len(scaled)
+    skew, kurtosis = float(squares @ scaled) / rows, float(squares @ squares) / rows - 3
     z_skew, z_tails = _z_of_skew(skew, rows), _z_of_kurtosis(kurtosis, rows)
     p_skew, p_tails = 4 * ndtr(-abs(z_skew)), 2 * ndtr(-z_tails)
     skewed, heavy = p_skew < LEVEL and abs(skew) >= _SKEW, p_tails < LEVEL and kurtosis >= _KURTOSIS

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
-from fitline.checks.case import WORTHWHILE, Case, gain
+from fitline.checks.case import WORTHWHILE, Case
 from fitline.checks.finding import LEVEL, Finding, Fix, evidence
+from fitline.checks.phrases import gain
 from fitline.inference.scored import SELF_FITTED, Scored, joined_scores
 from fitline.solvers.solution import Solution
 from fitline.support.devices import AnyArray, Array, namespace, where_true
@@ -35,14 +36,14 @@ class Scale:
         rank = 1 if solution.inference == "none" else solution.rank
         return Scale(float(solution.rss[0]), solution.summary.rows, rank, solution.basis.absorbed)
 
-    def shares(self, scored: Scored) -> tuple[AnyArray, AnyArray]:
+    def distances(self, scored: Scored) -> tuple[AnyArray, AnyArray]:
         """Each row's squared standardised residual, and its Cook's distance. Both are 0 if it fits itself."""
         xp = namespace(scored.residuals)
         slack = xp.where(scored.leverage < SELF_FITTED, 1 - scored.leverage, xp.inf)
         squares = scored.weighted**2 / slack * (max(self.rows - self.rank, 1) / (self.rss or np.inf))
         return squares, squares * scored.leverage / slack / max(self.rank, 1)
 
-    def pull(self, scored: Scored) -> AnyArray:
+    def leverage(self, scored: Scored) -> AnyArray:
         """Each row's leverage, but 0 where absorbed levels fit it by themselves, since it then moves no slope."""
         if self.absorbed is None:
             return scored.leverage
@@ -50,8 +51,8 @@ class Scale:
         return np.where(self.absorbed.with_leverage(scored.rows, of_constant) > _LONE, 0.0, scored.leverage)
 
     def suspects(self, _: Scored, fitted: Scored) -> "Suspects":
-        squares, cooks = self.shares(fitted)
-        odd = (squares > (4 if self.rows < 20_000 else 16)) | (cooks > 0.5) | (self.pull(fitted) > _LONE)
+        squares, cooks = self.distances(fitted)
+        odd = (squares > (4 if self.rows < 20_000 else 16)) | (cooks > 0.5) | (self.leverage(fitted) > _LONE)
         return Suspects(self, fitted.take(where_true(odd)).on_host()).trimmed()
 
 
@@ -66,8 +67,8 @@ class Suspects:
         return Suspects(self.scale, joined_scores([self.scored, other.scored])).trimmed()
 
     def trimmed(self) -> "Suspects":
-        squares, cooks = self.scale.shares(self.scored)
-        severity = np.maximum(squares, 50 * np.maximum(cooks, self.scale.pull(self.scored) > _LONE))
+        squares, cooks = self.scale.distances(self.scored)
+        severity = np.maximum(squares, 50 * np.maximum(cooks, self.scale.leverage(self.scored) > _LONE))
         return Suspects(self.scale, self.scored.take(np.argsort(-severity, kind="stable")[:MOST_ROWS]))
 
     def far(self) -> tuple[Array, float, float]:
@@ -75,7 +76,7 @@ class Suspects:
 
         Each is studentised without the worse ones, so that several outliers cannot hide each other.
         """
-        squares, scale = self.scale.shares(self.scored)[0], self.scale
+        squares, scale = self.scale.distances(self.scored)[0], self.scale
         order = np.argsort(-squares, kind="stable")[: max(min(scale.rows // 10, (scale.rows - scale.rank) // 4), 1)]
         df = scale.rows - scale.rank - np.arange(1, len(order) + 1)
         others = np.maximum(scale.rows - scale.rank - np.cumsum(squares[order]), 1e-12) / df
@@ -92,14 +93,14 @@ def check(case: Case) -> Finding:
     suspects: Suspects = case.watched[NAME]
     scored, scale = suspects.scored, suspects.scale
     far, t, p = suspects.far()
-    squares, cooks = scale.shares(scored)
+    squares, cooks = scale.distances(scored)
     df = scale.rows - scale.rank
     unlikely = 2 * stdtr(df - 1, -np.sqrt(squares * (df - 1) / np.maximum(df - squares, 1e-12))) < LEVEL / 2
     influential = (cooks > 1) & unlikely & (case.options.loss != "huber")
-    lone = scale.pull(scored) > (_LONE if scale.rows > 4 * scale.rank else SELF_FITTED)
+    lone = scale.leverage(scored) > (_LONE if scale.rows > 4 * scale.rank else SELF_FITTED)
     if not len(scored):
-        t = float(np.sqrt(scale.shares(case.sample)[0].max()))
-    greatest = max(cooks.max(initial=0.0), scale.shares(case.sample)[1].max())  # a penalised fit has no leverage
+        t = float(np.sqrt(scale.distances(case.sample)[0].max()))
+    greatest = max(cooks.max(initial=0.0), scale.distances(case.sample)[1].max())  # a penalised fit has no leverage
     found = evidence(
         "largest studentised residual, with Bonferroni's p",
         t,
@@ -143,15 +144,19 @@ def _huber_trial(case: Case) -> tuple[str, Fix]:
     if case.options.loss == "huber":
         return " --loss huber already limits their effect.", {}
     rank = case.solution.rank
-    if not case.allows(loss="huber") or len(case.sample) < max(FOLDS, 1.3 * rank + 3) or rank > 200 or case.levels:
+    if (
+        not case.allows(loss="huber")
+        or len(case.sample) < max(FOLDS, 1.3 * rank + 3)
+        or rank > 200
+        or case.refits.levels
+    ):
         return "", {}
     try:
-        before = case.held_out(score_least_squares(case.folds, case.solution.basis)).mae
-        after = case.held_out(score_huber(case.folds, case.solution.basis)).mae
+        before = case.refits.held_out(score_least_squares(case.refits.folds, case.solution.basis)).mae
+        after = case.refits.held_out(score_huber(case.refits.folds, case.solution.basis)).mae
     except FitlineError:
         return "", {}
     if before and after and after < (1 - WORTHWHILE / 2) * before:
-        return f" If the data are right, use --loss huber: {gain(before, after, 'MAE' + case.judged_on)}.", {
-            "loss": "huber"
-        }
+        measure = "MAE" + case.judged_on
+        return f" If the data are right, use --loss huber: {gain(before, after, measure)}.", {"loss": "huber"}
     return " (--loss huber was tried: held-out error was not clearly better.)", {}

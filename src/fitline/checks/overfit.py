@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 from scipy.special import fdtrc
 
-from fitline.checks.case import WORTHWHILE, Case, gain
+from fitline.checks.case import WORTHWHILE, Case
 from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
+from fitline.checks.phrases import gain
 from fitline.inference.held_out import CALIBRATION_ROWS, HeldOut, joined_held_out, thinned
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
@@ -78,20 +79,20 @@ def check(case: Case) -> Finding:
     times = "over 100" if ratio > 1e4 else f"{ratio**0.5:.1f}"
     figures = f"RMSE {held.rmse:.4g} against {train.rmse:.4g}"
     gap = f"The error on {_HELD_OUT[part]} is {times} times that in training ({figures})"
-    is_wide = min(ratio, tested) >= _RATIO**2
-    is_overfit = is_wide and p < LEVEL and _is_wide_without_worst(case, part)
+    has_gap = min(ratio, tested) >= _RATIO**2
+    is_overfit = has_gap and p < LEVEL and _has_gap_without_worst(case, part)
     is_useless = is_worse_than_mean(held, case.predictor) and is_worse_than_mean(as_fitted, case.predictor)
     useless = f"On {_HELD_OUT[part]} the model does worse than the mean alone: its R² there is below 0."
     also = f" {useless}" if is_useless else ""
     if is_overfit:
         message = f"{gap}: the model has learned noise, and R² flatters it." + also
-    elif is_wide and p < LEVEL:
+    elif has_gap and p < LEVEL:
         message = f"{gap}, but it rests on a few rows, so it is not put down to overfitting.{also}"
         return Finding(NAME, "ok", message, evidence=found)
     elif is_useless and held.rows >= _ROWS_TO_BEAT_MEAN:
         message = useless
         found = evidence(f"R² on {_HELD_OUT[part]}", held.r2 or 0.0, None)
-    elif is_wide:
+    elif has_gap:
         return Finding(NAME, "ok", f"{gap}, but so few rows can show that by chance.{also}", evidence=found)
     else:
         message = f"The error on {_HELD_OUT[part]} is not clearly worse than in training.{also}"
@@ -108,10 +109,10 @@ def is_worse_than_mean(held: Metrics, predictor: Predictor) -> bool:
     return has_effects and held.r2 is not None and held.r2 < 0
 
 
-def _is_wide_without_worst(case: Case, part: str) -> bool:
+def _has_gap_without_worst(case: Case, part: str) -> bool:
     """Whether the gap stays once each side loses its worst few rows. That of an outlier does not."""
     if case.metrics[part].method == "leave-one-out":
-        squares = case.held_out_residuals**2 * weights_of(case.sample.rows)
+        squares = case.refits.held_out_residuals**2 * weights_of(case.sample.rows)
     else:
         held_out = joined_held_out(case.watched.get(f"{part} sample") or case.watched["held out"])
         squares = held_out.residuals**2 * held_out.weights
@@ -127,28 +128,30 @@ def _is_wide_without_worst(case: Case, part: str) -> bool:
 
 def _advice(case: Case, fallback: str) -> tuple[str, Fix]:
     """Each fix and the model itself are scored on the same rows and folds."""
-    if case.options.penalty or case.options.auto or len(case.sample) < FOLDS or not case.can_refit:
+    if case.options.penalty or case.options.auto or len(case.sample) < FOLDS or not case.refits.are_possible:
         return fallback, {}
     errors: dict[tuple[str, int | str], float] = {}  # by an option and its value
     basis, ridge = case.solution.basis, ("penalty", "ridge")
     degrees = np.append(0, (basis.terms.factors >= 0).sum(axis=1))
     is_polynomial = case.options.degree != 1 and not case.options.add
-    by_folds = case.allows(penalty="ridge") and not case.levels
+    by_folds = case.allows(penalty="ridge") and not case.refits.levels
     if by_folds and len(basis.terms) > _MOST_RIDGE_TERMS:
         by_folds, fallback = False, f"{fallback} --penalty ridge may help; with so many terms it was not tried."
 
     def error(degree: int) -> float:
         if not by_folds:
-            return case.refit_on(degrees <= degree).held_out_rmse()
+            return case.refits.on(degrees <= degree).held_out_rmse
         smaller = basis.subset((degrees <= degree)[1:])
-        return case.held_out(score_least_squares(case.folds, smaller)).rmse or np.inf
+        return case.refits.held_out(score_least_squares(case.refits.folds, smaller)).rmse or np.inf
 
-    for degree in range(1, degrees[case.small_terms].max(initial=0) if is_polynomial else 0):
+    for degree in range(1, degrees[case.refits.small_terms].max(initial=0) if is_polynomial else 0):
         errors["degree", degree] = error(degree)
     if by_folds:
-        raw = raw_basis(basis.terms, case.folds.data.preview, basis.intercept)
-        scores = choose_alpha(case.folds, raw, summaries_unless_wide(case.folds, raw), Penalty(0.0), automatic=True)[1]
-        errors[ridge] = case.held_out(scores).rmse or np.inf
+        raw = raw_basis(basis.terms, case.refits.folds.data.preview, basis.intercept)
+        scores = choose_alpha(
+            case.refits.folds, raw, summaries_unless_wide(case.refits.folds, raw), Penalty(0.0), automatic=True
+        )[1]
+        errors[ridge] = case.refits.held_out(scores).rmse or np.inf
     before, measure = error(degrees.max()), "RMSE" + (case.judged_on or (f" over {FOLDS} folds" if by_folds else ""))
     better = sorted((each for each in errors if errors[each] < (1 - WORTHWHILE) * before), key=errors.__getitem__)
     if not better:

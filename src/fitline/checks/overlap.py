@@ -27,12 +27,12 @@ class Overlap(ABC):
         owners = {variable: name for name, own in case.linear_terms.items() for variable in own}
         products = case.solution.basis.terms.products
         is_linear = np.array([True, *(len(each) == 1 and each[0] in owners for each in products)])
-        if span := case.span_on(is_linear):
+        if span := case.refits.span_on(is_linear):
             places = 1 + np.flatnonzero(span.whitener[1:].any(axis=1))
             return _OfSpan(case, span, places, [owners[products[place - 1][0]] for place in places])
-        vectors = np.vstack([case.variables(list(owners)), *case.large_effects.values(), case.target])
+        vectors = np.vstack([case.variables(list(owners)), *case.refits.large_effects.values(), case.target])
         varying = np.flatnonzero(_standardise(vectors, weights_of(case.sample.rows))[:-1])
-        names = [*owners.values(), *case.large_effects]
+        names = [*owners.values(), *case.refits.large_effects]
         return _OfVectors(vectors[varying], [names[place] for place in varying], vectors[-1])
 
     @property
@@ -92,8 +92,8 @@ class _OfSpan(Overlap):
         target = case.target[None].copy()
         _standardise(target, weights_of(case.sample.rows))
         super().__init__(owners, target[0])
-        self.span, self.places, self.sums = span, places, rounded(case.sample_summary.sums)
-        self.norms = np.sqrt(case.sample_summary.centred_squares()[places])
+        self.span, self.places, self.sums = span, places, rounded(case.refits.summary.sums)
+        self.norms = np.sqrt(case.refits.summary.centred_squares()[places])
 
     @cached_property
     def whitener(self) -> Array:

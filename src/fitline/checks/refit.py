@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.checks.keyed_trial import KeyedTrial
+from fitline.checks.keyed_folds import KeyedFolds
 from fitline.checks.large_categories import Levels
 from fitline.checks.span import Span
 from fitline.inference.metrics import in_own_units
@@ -49,8 +49,8 @@ class Refit:
     log_target: bool
     levels: Levels | None  # of a category that is fitted too, without a vector for each
     fallback: Array  # the model's own held-out errors, in the target's units, for rows that fit themselves here
-    trial: KeyedTrial | None
-    vectors: Array  # as they were given, for the trial
+    keyed: KeyedFolds | None
+    vectors: Array  # as they were given, for the keyed folds
 
     @staticmethod
     def of(
@@ -59,7 +59,7 @@ class Refit:
         log_target: bool,
         levels: Levels | None,
         fallback: Array,
-        trial: KeyedTrial | None,
+        keyed: KeyedFolds | None,
         shift: float | None = None,
         is_own: bool = False,
     ) -> "Refit":
@@ -82,7 +82,7 @@ class Refit:
             # The other large categories have a leverage too, which only the whole fit knows.
             leverage = np.maximum(leverage + levels.leverage, sample.leverage)
         residuals = start if is_own else start - (span @ start) @ span
-        return Refit(span, residuals, leverage, roots, sample.rows, log_target, levels, fallback, trial, given)
+        return Refit(span, residuals, leverage, roots, sample.rows, log_target, levels, fallback, keyed, given)
 
     @property
     def df(self) -> int:
@@ -105,7 +105,7 @@ class Refit:
         residuals = self.residuals - (new @ self.residuals) @ new
         leverage = self.leverage + np.einsum("ij,ij->j", new, new)
         larger = replace(self, orthonormal=_joined(self.orthonormal, new), residuals=residuals, leverage=leverage)
-        return replace(larger, vectors=np.vstack([self.vectors, vectors])) if self.trial else larger
+        return replace(larger, vectors=np.vstack([self.vectors, vectors])) if self.keyed else larger
 
     def on_logarithms(self) -> "Refit":
         rows = replace(self.rows, target=np.log(self.rows.target.astype(np.float64)))
@@ -113,10 +113,11 @@ class Refit:
         residuals = scaled - (self.orthonormal @ scaled) @ self.orthonormal
         return replace(self, residuals=residuals, rows=rows, log_target=True)
 
+    @cached_property
     def held_out_rmse(self) -> float:
         """In the target's own units. Every refit is scored on the same rows, so that any two can be compared."""
-        if self.trial:
-            return self.trial.rmse(
+        if self.keyed:
+            return self.keyed.rmse(
                 self.vectors if self.levels else np.asarray(self.orthonormal / self.roots), self.rows, self.log_target
             )
         fitted = Scored(self.rows, self.residuals / self.roots, self.leverage)

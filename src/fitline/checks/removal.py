@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from fitline.checks.case import Case, typed
+from fitline.checks.case import Case
 from fitline.checks.finding import Fix
+from fitline.checks.phrases import typed
 from fitline.support.errors import listed, quoted
 from fitline.tables.names import Names
 from fitline.terms.grammar import parse_terms

@@ -12,7 +12,7 @@ _FARTHEST = 1e6  # in interquartile ranges; float32 then has room for any sum of
 
 def likely_curved(case: Case, places: list[int], residuals: Array, most: int) -> list[int]:
     """Of the columns at these places. The residuals are scaled by the roots of the weights."""
-    roots = (case.refit.roots / case.refit.roots.max()).astype(np.float32)
+    roots = (case.refits.whole.roots / case.refits.whole.roots.max()).astype(np.float32)
     scaled = (residuals / np.linalg.norm(residuals)).astype(np.float32)
     looks = np.concatenate([_bends(block, roots, scaled) for _, block in case.column_blocks(places)])
     return [places[each] for each in np.argsort(-looks, kind="stable")[:most]]
@@ -25,9 +25,9 @@ def _bends(columns: Array, roots: Array, residuals: Array) -> Array:
     """
     some = np.sort(columns[:, :: max(columns.shape[1] // _QUARTILE_ROWS, 1)], axis=1)
     low, middle, high = (some[:, some.shape[1] * quarter // 4, None] for quarter in (1, 2, 3))
-    spread = (
-        np.where(high > low, high - low, np.ptp(columns, axis=1, keepdims=True)) if (high <= low).any() else high - low
-    )
+    spread = high - low
+    if not spread.all():
+        spread = np.where(spread > 0, spread, np.ptp(columns, axis=1, keepdims=True))
     line = ((columns - middle) * (1 / np.where(spread > 0, spread, 1.0))).astype(np.float32).clip(-_FARTHEST, _FARTHEST)
     first = line / np.sqrt(1 + line * line)
     line -= line.mean(axis=1, keepdims=True)

@@ -62,11 +62,8 @@ def check(case: Case) -> Finding:
 
     worst = min(faults, key=lambda each: (each.p, -each.statistic))
     more = {"breusch_pagan": overall[0], "breusch_pagan_p": overall[1]} if overall else {}
-    misleading = (
-        "classical intervals"
-        if case.options.kind_of_errors != "classical"
-        else "standard errors and classical intervals"
-    )
+    is_classical = case.options.kind_of_errors == "classical"
+    misleading = "standard errors and classical intervals" if is_classical else "classical intervals"
     advice, fix = _advice(case)
     of_columns = sorted((each for each in faults if each.column), key=lambda each: -each.statistic)
     return Finding(
@@ -122,12 +119,16 @@ def _by_level(case: Case, place: int, sizes: Array) -> _Trend:
 
 def _breusch_pagan(case: Case) -> tuple[float, float] | None:
     """Koenker's form, as in R's bptest. Under --auto the terms are too many for it to have any power."""
-    if case.options.auto or not (case.can_refit and case.options.intercept) or case.sample.rows.weights is not None:
+    if (
+        case.options.auto
+        or not (case.refits.are_possible and case.options.intercept)
+        or case.sample.rows.weights is not None
+    ):
         return None
     squares = case.sample.residuals**2
     squares -= squares.mean()
-    statistic = len(squares) * np.sum((case.refit.orthonormal @ squares) ** 2) / (squares @ squares)
-    return float(statistic), float(chdtrc(max(len(case.refit.orthonormal) - 1, 1), statistic))
+    statistic = len(squares) * np.sum((case.refits.whole.orthonormal @ squares) ** 2) / (squares @ squares)
+    return float(statistic), float(chdtrc(max(len(case.refits.whole.orthonormal) - 1, 1), statistic))
 
 
 def _subject(trend: _Trend) -> str:
@@ -156,22 +157,27 @@ def _advice(case: Case) -> tuple[str, Fix]:
         which = f" of {dependence.as_options()}" if dependence.was_found else ""
         covered = f"The standard errors{which} allow for this too."
         return (f"{on_logs} {covered}", {"log_target": True}) if share else (f"{covered} {on_logs}".strip(), {})
-    if case.options.kind_of_errors == "classical" and case.allows(robust_errors=True) and case.can_refit:
-        refit = case.refit
-        # Each row's effect on each coefficient.
-        if isinstance(refit.orthonormal, Span):
-            combinations = refit.orthonormal.whitener[case.small_terms]
-        else:
-            scaled = case.expanded * refit.roots / np.linalg.norm(case.expanded, axis=1)[:, None]
-            combinations = np.linalg.pinv(scaled @ refit.orthonormal.T).T
-        effects = combinations[int(case.options.intercept) :] @ refit.orthonormal
-        effects **= 2
-        inflated = (refit.residuals / np.maximum(1 - refit.leverage, 1e-4)) ** 2
-        changes = np.abs(np.sqrt(effects @ inflated / (effects.sum(axis=1) * refit.rss / refit.df)) - 1)
-        robust = f"Use --robust-errors: it corrects the standard errors by up to {np.nanmax(changes, initial=0.0):.0%}."
+    if case.options.kind_of_errors == "classical" and case.allows(robust_errors=True) and case.refits.are_possible:
+        robust = f"Use --robust-errors: it corrects the standard errors by up to {_robust_change(case):.0%}."
     fix = {"robust_errors": True} if robust else {}
     if share:
         return f"{on_logs} {robust}".strip(), {"log_target": True} | fix
     weights = "Check that the weights are" if case.encoding.weights else "If you know it, give as --weights"
     first = robust or f"{weights} each row's precision."
     return f"{first} {on_logs}".strip(), fix
+
+
+def _robust_change(case: Case) -> float:
+    """The greatest share by which HC3 changes a standard error on the sample."""
+    refit = case.refits.whole
+    # Each row's effect on each coefficient.
+    if isinstance(refit.orthonormal, Span):
+        combinations = refit.orthonormal.whitener[case.refits.small_terms]
+    else:
+        scaled = case.refits.expanded * refit.roots / np.linalg.norm(case.refits.expanded, axis=1)[:, None]
+        combinations = np.linalg.pinv(scaled @ refit.orthonormal.T).T
+    effects = combinations[int(case.options.intercept) :] @ refit.orthonormal
+    effects **= 2
+    inflated = (refit.residuals / np.maximum(1 - refit.leverage, 1e-4)) ** 2
+    changes = np.abs(np.sqrt(effects @ inflated / (effects.sum(axis=1) * refit.rss / refit.df)) - 1)
+    return float(np.nanmax(changes, initial=0.0))

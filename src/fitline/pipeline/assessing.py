@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fitline.checks import run as checks
-from fitline.checks.case import FEW_TERMS, Case
+from fitline.checks.case import Case
 from fitline.checks.large_categories import large_columns, terms_of
+from fitline.checks.refits import FEW_TERMS
 from fitline.inference import residuals
 from fitline.inference.averaging import AVERAGES, Averaging
 from fitline.inference.covariances.heteroscedastic import Heteroscedastic

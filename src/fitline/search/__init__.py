@@ -1,1 +1,1 @@
-"""The choice of degree, penalty and columns."""
+"""The choice of solver, degree, penalty and columns, and the look for dependent rows."""

@@ -9,8 +9,7 @@ from fitline.inference.metrics import Errors
 from fitline.inference.predictor import Predictor
 from fitline.passes import blas
 from fitline.solvers.equation import Equation
-from fitline.solvers.huber import Huber
-from fitline.solvers.least_squares import LeastSquares, solve_roughly
+from fitline.solvers.least_squares import solve_roughly
 from fitline.solvers.penalised import Penalised
 from fitline.solvers.shrunk import Shrunk
 from fitline.summary.absorbing import absorbed_within
@@ -21,6 +20,7 @@ from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset, resident
 from fitline.terms.rows import Rows, weights_of
+from fitline.validation.scoring import ROUGH_HUBER
 from fitline.validation.unseen_levels import averaged
 
 _FOLDS = 5
@@ -84,7 +84,7 @@ def _refitted(predictor: Predictor, train: Rows, is_huber: bool) -> Equation:
     elif predictor.ridges is not None:
         solution = Shrunk(predictor.ridges).solve(data, basis, summary)
     elif is_huber:
-        solution = Huber(LeastSquares(tolerance=1e-5), tolerance=1e-2).solve(data, basis, summary)
+        solution = ROUGH_HUBER.solve(data, basis, summary)
     else:
         solution = solve_roughly(basis, summary)
     return Equation(

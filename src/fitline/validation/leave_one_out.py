@@ -68,13 +68,13 @@ def smearing_factors(fitted: Scored, whitened: AnyArray) -> AnyArray:
         values = exponentials(fitted)
         smearing = Smearing(weights.sum(), values.sum(), whitened @ values)
         return _factors_by_series(fitted, smearing, smearing.gradient @ whitened)
-    others = fitted.residuals + (whitened * (weights * _pull(fitted)[0])).T @ whitened
+    others = fitted.residuals + (whitened * (weights * _deleted_and_slack(fitted)[0])).T @ whitened
     np.fill_diagonal(others, -np.inf)
     with np.errstate(all="ignore"):
         return np.exp(others) @ weights / (weights.sum() - weights)
 
 
-def _pull(fitted: Scored) -> tuple[AnyArray, AnyArray]:
+def _deleted_and_slack(fitted: Scored) -> tuple[AnyArray, AnyArray]:
     """Each row's d and its 1 - h, as they move the other rows: both are 0 for a row of leverage 1."""
     xp, is_lone = namespace(fitted.residuals), fitted.leverage >= SELF_FITTED
     return xp.where(is_lone, 0.0, fitted.residuals / fitted.slack), xp.where(is_lone, 0.0, fitted.slack)
@@ -82,7 +82,7 @@ def _pull(fitted: Scored) -> tuple[AnyArray, AnyArray]:
 
 def _factors_by_series(fitted: Scored, smearing: Smearing, slopes: AnyArray) -> AnyArray:
     """From the mean and the mean square of the other rows' changes. `slopes` holds gradient · z for each row."""
-    weights, own, (deleted, slack) = weights_of(fitted.rows), exponentials(fitted), _pull(fitted)
+    weights, own, (deleted, slack) = weights_of(fitted.rows), exponentials(fitted), _deleted_and_slack(fitted)
     others, weight = smearing.total - own, smearing.weight - weights
     with np.errstate(all="ignore"):
         mean = (weights * slopes - own * fitted.leverage) * deleted / others

@@ -81,6 +81,5 @@ def _without_last_term(predictor: Predictor, rows: Rows) -> tuple[Array, Array]:
     last = order[takes_part.argmax(axis=0)]
     steps = np.where(takes_part.any(axis=0), directions[last, np.arange(len(rows))], np.nan)
     is_crossed = np.append(False, crosses_levels(predictor.equation.basis))[order]
-    return rounded(predictor.equation.coefficients)[last, 0] / steps / weights_of(rows), takes_part[is_crossed].any(
-        axis=0
-    )
+    errors = rounded(predictor.equation.coefficients)[last, 0] / steps / weights_of(rows)
+    return errors, takes_part[is_crossed].any(axis=0)

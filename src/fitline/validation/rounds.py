@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -53,9 +52,8 @@ def _summarised(scheme: Scheme, basis: Basis, precision: Precision) -> Summaries
         segments = summarise(data, basis, precision, by=scheme.segments)
         sums = PartialSums(segments)
         rounds += [(sums.of(each.train), [segments[key] for key in each.test if key in segments]) for each in together]
-        every = sums.of(
-            tuple(sorted(segments if scheme.is_keyed else {key for each in together for key in each.train}))
-        )
+        training = segments if scheme.is_keyed else {key for each in together for key in each.train}
+        every = sums.of(tuple(sorted(training)))
         is_whole = not scheme.is_keyed or every.rows == data.training_rows()  # a row with no key is in no segment
         total = every if data is scheme.data and is_whole else None
     return Summaries(basis, total or summarise(scheme.data, basis, precision), rounds)
@@ -77,7 +75,8 @@ def _with_own_effects(scheme: Scheme, basis: Basis) -> list[tuple[Summary, list[
             for each, (own, _) in zip(together, fits, strict=True)
             for key in each.test
         }
-        tests = data.reduce(partial(_tested, scheme.segments, steps), _merged, by=scheme.segments)
+        merged = data.reduce(partial(_tested, scheme.segments, steps), _merged, by=scheme.segments)
+        tests = {key: summary for key, summary in merged.items() if summary is not None}
         for each, (_, train) in zip(together, fits, strict=True):
             found.append((train, [tests[key] for key in each.test if key in tests]))
     return found
@@ -89,8 +88,8 @@ def _tested(segments: Key, steps: dict[int, Summariser], rows: Rows) -> Summary 
     return step.finished(step(rows)) if step else None
 
 
-def _merged(left: Any, right: Any) -> Any:
-    return left and left + right
+def _merged(left: Summary | None, right: Summary | None) -> Summary | None:
+    return None if left is None or right is None else left + right
 
 
 def held_rounds(scheme: Scheme, terms: Terms, solver: str) -> Iterator[tuple[Rows, list[Rows]]]:

@@ -27,6 +27,7 @@ from fitline.validation.scheme import ASIDE, Round, Scheme
 from fitline.validation.unseen_levels import averaged
 
 S = TypeVar("S", Summary, Rows)
+ROUGH_HUBER = Huber(LeastSquares(tolerance=1e-5), tolerance=1e-2)  # as precise as a comparison needs
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,8 @@ def score_least_squares(scheme: Scheme, basis: Basis, allowed: Array | None = No
 
 
 def score_huber(scheme: Scheme, basis: Basis) -> Scores:
-    solver = Huber(LeastSquares(tolerance=1e-5), tolerance=1e-2)  # as precise as a comparison needs
-
     def fit(train: Rows) -> Array:
-        return np.asarray(rounded(solver.solve(resident(train, scheme.data.labels), basis).coefficients))
+        return np.asarray(rounded(ROUGH_HUBER.solve(resident(train, scheme.data.labels), basis).coefficients))
 
     return score(basis, held_rounds(scheme, basis.terms, "--loss huber"), fit)
 
@@ -168,10 +167,8 @@ class _Models:
 
     def errors(self, share: float, rows: Rows) -> _Tested:
         """`share` of the rows join the sample."""
-        tests, segments = (
-            _membership([(*own, *(ASIDE + key for key in own)) for own in self.tests]),
-            self.segments(rows),
-        )
+        segments = self.segments(rows)
+        tests = _membership([(*own, *(ASIDE + key for key in own)) for own in self.tests])
         rounds = np.where(tests.any(axis=0), tests.argmax(axis=0), -1).take(segments)
         if rounds.min(initial=0) < 0:
             tested = np.flatnonzero(rounds >= 0)

@@ -10,6 +10,7 @@ from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
 from fitline.search.auto.candidate import Candidate, Fold
 from fitline.search.auto.restraint import restrain
 from fitline.search.auto.sample import Sample
+from fitline.search.auto.tuning import tune
 from fitline.support.devices import Array
 
 # Up to so many rows, scales are compared by this power of the squared errors, so that one or two rows do not decide.
@@ -43,7 +44,7 @@ class Search:
         trial, axes = candidate.trial, self.sample.axes
         self.tick()
         if not self.lines_only and stages.add_shapes(trial, axes):
-            trial.tune(2)
+            tune(trial, 2)
         stages.prune(trial)
         self.tick()
         if useless := self._restrain(candidate, folds):
@@ -69,7 +70,7 @@ class Search:
         for _ in stages.add_pairs(trial, axes):
             self.tick()
         self._refine(candidate)
-        trial.tune(2)
+        tune(trial, 2)
         stages.prune(trial, is_last=True)
         stages.discount_pairs(trial)
         weak_pairs.add(trial, axes)
@@ -79,7 +80,7 @@ class Search:
     def _with_groups(self, candidate: Candidate) -> None:
         if self.groups:
             candidate.trial.widen(blocks.levels(self.groups, self.groups.size), 1.0)
-            candidate.trial.tune(3)
+            tune(candidate.trial, 3)
 
     def _restrain(self, candidate: Candidate, folds: Sequence[Fold]) -> set[Axis]:
         if self.groups:

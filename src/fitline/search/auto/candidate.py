@@ -56,7 +56,7 @@ class Candidate:
         headroom, or for half the column's range.
         """
         trial, found = self.trial, {}
-        errors = trial.residuals + trial.observed - trial.target
+        errors = trial.observed_residuals
         for place, block in enumerate(trial.blocks):
             if block.kind != "line" or not isinstance(axis := block.axes[0], NumberAxis):
                 continue

@@ -10,7 +10,7 @@ import numpy as np
 
 from fitline.search.auto.axes import Axis, NumberAxis
 from fitline.search.auto.candidate import Candidate, Fold
-from fitline.search.auto.trial import STRONGEST
+from fitline.search.auto.tuning import STRONGEST
 from fitline.support.devices import Array
 from fitline.terms.kinds.date_part import DatePart
 

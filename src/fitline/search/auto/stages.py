@@ -15,7 +15,9 @@ from fitline.search.auto import blocks, screening
 from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
 from fitline.search.auto.blocks import Block
 from fitline.search.auto.evidence import best_penalty, clear
+from fitline.search.auto.offering import offer
 from fitline.search.auto.trial import Trial
+from fitline.search.auto.tuning import tune
 from fitline.support.devices import Array
 from fitline.terms.kinds.category import Category
 
@@ -104,7 +106,7 @@ def add_lines(trial: Trial, lines: Sequence[Block], axes: Sequence[Axis]) -> Non
 
     Lines that outnumber the rows enter one by one, if any stands out.
     """
-    if len(lines) > trial.df and trial.offer(lines, lambda _, taken: clear(len(lines), len(taken))):
+    if len(lines) > trial.df and offer(trial, lines, lambda _, taken: clear(len(lines), len(taken))):
         lines = ()
     start = trial.snapshot()
     categories = [axis for axis in axes if isinstance(axis, LevelAxis)]
@@ -118,7 +120,7 @@ def add_lines(trial: Trial, lines: Sequence[Block], axes: Sequence[Axis]) -> Non
             trial.widen(blocks.levels(wide, WIDE_LEVELS), penalty)
     if added and trial.wide is start.wide and not _is_clear(start, trial, added):
         trial.restore(start)
-    trial.tune(3)
+    tune(trial, 3)
 
 
 def _is_clear(start: Trial, trial: Trial, added: Sequence[Block]) -> bool:
@@ -134,9 +136,9 @@ def _is_clear(start: Trial, trial: Trial, added: Sequence[Block]) -> bool:
     return False
 
 
-def _offer(trial: Trial, offered: Sequence[Block], needed: Callable[[Block, list[Block]], float]) -> list[Block]:
+def _offer_new(trial: Trial, offered: Sequence[Block], needed: Callable[[Block, list[Block]], float]) -> list[Block]:
     present = {block.key for block in trial.every_block}
-    return trial.offer([block for block in offered if block.key not in present], needed)
+    return offer(trial, [block for block in offered if block.key not in present], needed)
 
 
 def _refinable(trial: Trial, kind: str) -> list[Block]:
@@ -156,7 +158,7 @@ def add_shapes(trial: Trial, axes: Sequence[Axis], lines: Sequence[Block] = ()) 
     offered += [blocks.curve(axis, is_fine=True) for axis in curved if axis in strong and axis.size > 4]
     offered += [blocks.step(axis, cut) for axis in curved for cut in screening.likely_cut(trial, axis)]
     codes = screening.likely_codes(trial, numbers, _CODES / 2)[:_MOST_CODES]
-    taken = _offer(trial, offered + [blocks.levels(axis) for axis in codes if trial.can_list(axis.size)], needed)
+    taken = _offer_new(trial, offered + [blocks.levels(axis) for axis in codes if trial.can_list(axis.size)], needed)
     for axis in (axis for axis in codes if not trial.can_list(axis.size)):
         block, (evidence, penalty) = blocks.levels(axis, WIDE_LEVELS), screening.of_levels(trial, axis.codes)
         if evidence >= needed(block, taken):
@@ -193,9 +195,9 @@ def add_pairs(trial: Trial, axes: Sequence[Axis]) -> Iterator[None]:
             if block.axes not in refined and any(isinstance(axis, NumberAxis) and axis.size > 3 for axis in block.axes):
                 refined.add(block.axes)
                 offered.append(blocks.pair(*block.axes, is_fine=True))
-        if not _offer(trial, offered, partial(_pair_gate, trial, present, len(pool) * (len(pool) - 1) // 2)):
+        if not _offer_new(trial, offered, partial(_pair_gate, trial, present, len(pool) * (len(pool) - 1) // 2)):
             return
-        trial.tune(1)
+        tune(trial, 1)
         prune(trial, rounds=1)
         yield
 

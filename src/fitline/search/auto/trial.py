@@ -3,30 +3,25 @@
 Each block has a ridge penalty of its own. The widest category stays as codes, and is eliminated exactly.
 """
 
-import heapq
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from fitline.search.auto.blocks import LISTED_LEVELS, Block, spans_of
-from fitline.search.auto.evidence import best_penalty, weak_penalty
 from fitline.solvers.cholesky import whitener_of
 from fitline.support.devices import Array
 
-UNSHRUNK = 1e-9  # for each row: a penalty that only settles terms which depend on others
-STRONGEST = 1e6  # for each row
+_UNSHRUNK = 1e-9  # for each row: a penalty that only settles terms which depend on others
 _LEAST_COARSE = 1e-5  # for each row: a penalty that outweighs float32's rounding
 _CLOSE_FIT = 1e-4  # a share of the target's variance
 _LEVERAGE_ROWS = 4000
 _LARGE = 200  # terms
-_BORROWED = 5.0  # the degrees of freedom that a block borrows from the others of its kind
-_OUTLIER = 2.5  # residual SDs
 
 
-class _Offered(NamedTuple):
+class Offered(NamedTuple):
     """Blocks on a trial's rows, with the sums that it needs to weigh them."""
 
     blocks: Sequence[Block]
@@ -51,7 +46,7 @@ class Trial:
         self.gram = self.terms @ self.terms.T
         self.products = np.zeros(1)  # of the terms with the target
         self.wide: Block | None = None
-        self.least = UNSHRUNK * len(rows)  # of a new block's penalty
+        self.least = _UNSHRUNK * len(rows)  # of a new block's penalty
         self.wide_penalty = 1.0
         self.codes: Array = np.zeros(len(rows), dtype=np.intp)  # of the wide category; one past its levels for the rest
         self.level_weights: Array = np.empty(0)
@@ -73,6 +68,11 @@ class Trial:
     def fitted(self) -> Array:
         """On the target's scale."""
         return np.asarray(self.mean + (self.target - self.residuals) / self.roots)
+
+    @property
+    def observed_residuals(self) -> Array:
+        """From the target as it was before its outliers were moved."""
+        return np.asarray(self.residuals + self.observed - self.target)
 
     def reweighted(self, factors: Array, target: Array) -> "Trial":
         """The same blocks and penalties, with each row's weight times its factor, and with another target."""
@@ -110,7 +110,7 @@ class Trial:
         self.starts = np.cumsum([1, *sizes])
         # The rows, less the terms that are not shrunk.
         self.df = max(len(self.rows) - 1 - sum(len(block) for block in self.blocks if block.kind == "given"), 1)
-        self._shares = 1 / (self.level_weights + self.wide_penalty)
+        self.level_shares = 1 / (self.level_weights + self.wide_penalty)
         gram = self.within_levels()
         gram.flat[:: len(gram) + 1] += np.append(0.0, np.repeat(self.penalties, sizes))
         self.whitener = _whitener(gram)
@@ -118,9 +118,9 @@ class Trial:
 
     def _fit(self) -> None:
         totals = self._by_level(self.target[None])[0]
-        products = self.products - self.level_sums @ (totals * self._shares)
+        products = self.products - self.level_sums @ (totals * self.level_shares)
         self.coefficients = self.whitener @ (products @ self.whitener)
-        self.level_effects = (totals - self.coefficients @ self.level_sums) * self._shares
+        self.level_effects = (totals - self.coefficients @ self.level_sums) * self.level_shares
         fitted = self.coefficients.astype(self.terms.dtype) @ self.terms
         self.residuals = self.target - fitted - np.append(self.level_effects, 0.0)[self.codes] * self.roots
         # With the penalties, and never below rounding, so that an exact fit gives no evidence for anything more.
@@ -128,55 +128,13 @@ class Trial:
 
     def within_levels(self) -> Array:
         """What the wide category leaves of the cross-products, as a new matrix."""
-        return self.gram - (self.level_sums * self._shares) @ self.level_sums.T if self.wide else self.gram.copy()
+        return self.gram - (self.level_sums * self.level_shares) @ self.level_sums.T if self.wide else self.gram.copy()
 
     def _by_level(self, vectors: Array) -> Array:
         size = len(self.level_weights)
         if not size:
             return np.empty((len(vectors), 0))
         return np.array([np.bincount(self.codes, each * self.roots, size + 1)[:size] for each in vectors])
-
-    def tune(self, steps: int) -> None:
-        """Fellner-Schall updates (Wood and Fasiolo, 2017), which for a ridge are MacKay's: a block's penalty is the
-        noise's variance times its effective degrees of freedom, over the squares of its coefficients."""
-        count = len(self.rows)
-        self._temper()
-        for _ in range(steps):
-            noise = self.rss / self.df
-            if self.wide:
-                spill = self.whitener.T @ (self.level_sums * self._shares)
-                freedom = len(self.wide) - self.wide_penalty * (self._shares.sum() + np.vdot(spill, spill))
-                penalty = noise * max(freedom, 1e-9) / (self.level_effects @ self.level_effects + 1e-30 * noise)
-                self.wide_penalty = float(np.clip(penalty, 1e-4, STRONGEST * count))
-            if self.blocks:
-                updated = self._updated(noise).clip(np.minimum(self.penalties, self.least), STRONGEST * count)
-                self.penalties = np.where([block.kind == "given" for block in self.blocks], self.penalties, updated)
-            self.solve()
-
-    def _updated(self, noise: float) -> Array:
-        """A few coefficients say little about their own spread, so each block is drawn towards the others of its
-        kind. A weak block then keeps a say, unless the rows show it to be far weaker than they are."""
-        firsts, count = self.starts[:-1], len(self.rows)
-        variances = np.add.reduceat(np.vecdot(self.whitener, self.whitener), firsts)
-        freedoms = np.maximum(np.diff(self.starts) - self.penalties * variances, 1e-9)
-        sizes = np.add.reduceat(self.gram.diagonal(), firsts) / count + 1e-30
-        strengths = np.add.reduceat(self.coefficients**2, firsts) * sizes / noise
-        _, kinds = np.unique([block.kind for block in self.blocks], return_inverse=True)
-        logarithms = np.log(strengths / freedoms + 1 / count)
-        usual = np.exp(np.bincount(kinds, logarithms) / np.bincount(kinds))[kinds]
-        return np.asarray(sizes * (freedoms + _BORROWED) / (strengths + _BORROWED * usual))
-
-    def _temper(self) -> None:
-        """Move the targets of outliers towards the fit, so that no block is chosen for the sake of a few rows.
-
-        A row that was moved is measured against what the other rows predict. Otherwise a block could bend to reach
-        it, a little at each step.
-        """
-        slack = np.ones(len(self.rows))
-        moved = np.flatnonzero(self.target != self.observed)
-        slack[moved] = self._slack(moved)
-        fitted, limits = self.target - self.residuals / slack, _OUTLIER * np.sqrt(self.rss / self.df / slack)
-        self.aim_at(self.observed.clip(fitted - limits, fitted + limits))
 
     def release(self) -> None:
         """Aim at the target as it was observed. Its outliers are further noise, so the penalties grow to match."""
@@ -240,44 +198,11 @@ class Trial:
 
     def add(self, blocks: Sequence[Block], penalties: Sequence[float]) -> None:
         if blocks:
-            self._take(self._offered(blocks), dict(enumerate(penalties)))
+            self.take(self.offered(blocks), dict(enumerate(penalties)))
 
-    def offer(self, blocks: Sequence[Block], needed: Callable[[Block, list[Block]], float]) -> list[Block]:
-        """Add the best-supported block, again and again, while one has the evidence `needed` after those taken."""
-        if not blocks:
-            return []
-        new = self._offered(blocks)
-        left, products = self._beyond(new)
-        chosen = _forward(blocks, spans_of(blocks), left, products, self.rss, self.df, self.least, needed)
-        return self._take(new, chosen)
-
-    def offer_together(self, blocks: Sequence[Block], needed: float, visible: float) -> None:
-        """If they have the evidence `needed` under one penalty, add those that reach `visible` residual SDs."""
-        if not blocks:
-            return
-        new = self._offered(blocks)
-        left, products = self._beyond(new)
-        squares, directions = np.linalg.eigh(left)
-        squares, products = squares.clip(min=0), products @ directions
-        evidence, penalty = weak_penalty(squares, products, self.rss / self.df, len(blocks))
-        if evidence >= needed:
-            coefficients = directions @ (products / (squares + penalty))
-            effects = (coefficients[span] @ new.own[span, span] @ coefficients[span] for span in spans_of(blocks))
-            least = visible**2 * np.sum((self.residuals + self.observed - self.target) ** 2)
-            self._take(new, {place: penalty for place, effect in enumerate(effects) if effect > least})
-
-    def _offered(self, blocks: Sequence[Block]) -> _Offered:
+    def offered(self, blocks: Sequence[Block]) -> Offered:
         terms, centres = self._centred(blocks)
-        return _Offered(blocks, terms, centres, self.terms @ terms.T, terms @ terms.T, self._by_level(terms))
-
-    def _beyond(self, new: _Offered) -> tuple[Array, Array]:
-        """The cross-products of what the model leaves of the new terms, and their products with the residuals."""
-        cross = new.cross - (self.level_sums * self._shares) @ new.level_sums.T if self.wide else new.cross
-        explained = (self.whitener.T @ cross).astype(new.terms.dtype)
-        left = (new.own - explained.T @ explained).astype(np.float64)
-        if self.wide:
-            left -= (new.level_sums * self._shares) @ new.level_sums.T
-        return left, new.terms @ self.residuals.astype(new.terms.dtype)
+        return Offered(blocks, terms, centres, self.terms @ terms.T, terms @ terms.T, self._by_level(terms))
 
     def _centred(self, blocks: Sequence[Block]) -> tuple[Array, Array]:
         terms = np.empty((sum(map(len, blocks)), len(self.rows)), self.terms.dtype)
@@ -289,7 +214,7 @@ class Trial:
             np.multiply(values, self.roots, out=terms[span])
         return terms, centres
 
-    def _take(self, new: _Offered, chosen: Mapping[int, float]) -> list[Block]:
+    def take(self, new: Offered, chosen: Mapping[int, float]) -> list[Block]:
         """Add the blocks at these places, with these penalties."""
         if not chosen:
             return []
@@ -325,13 +250,13 @@ class Trial:
     def left_out(self) -> tuple[Array, Array]:
         """Some of its rows, and what is predicted for each when the others are fitted under the same penalties."""
         some = slice(None, None, -(-len(self.rows) // _LEVERAGE_ROWS))
-        fitted = self.target[some] - self.residuals[some] / self._slack(some)
+        fitted = self.target[some] - self.residuals[some] / self.slack(some)
         return self.rows[some], self.mean + fitted / self.roots[some]
 
-    def _slack(self, some: slice | Array) -> Array:
+    def slack(self, some: slice | Array) -> Array:
         """1 less the leverage of each of these rows."""
         terms, roots = self.terms[:, some], self.roots[some]
-        shares = np.append(self._shares, 0.0)[self.codes[some]]
+        shares = np.append(self.level_shares, 0.0)[self.codes[some]]
         if self.wide:
             terms = terms - self.level_sums.take(self.codes[some], axis=1, mode="clip") * (shares * roots)
         whitened = self.whitener.T.astype(terms.dtype) @ terms
@@ -357,42 +282,3 @@ def _codes(block: Block, rows: Array) -> Array:
     places = np.full(axis.size, len(block))
     places[block.parts[0]] = np.arange(len(block))
     return np.asarray(places[axis.codes[rows]])
-
-
-def _forward(
-    blocks: Sequence[Block],
-    spans: Sequence[slice],
-    gram: Array,
-    products: Array,
-    rss: float,
-    rows: int,
-    least: float,
-    needed: Callable[[Block, list[Block]], float],
-) -> dict[int, float]:
-    """The places of the chosen blocks, with their penalties. `gram` is of what the model leaves of their terms.
-
-    Taking one block seldom helps another, so a block is weighed again only when its last evidence leads, and would
-    be enough.
-    """
-    chosen: dict[int, float] = {}
-    swept, floor = np.empty((0, len(gram))), 1e-9 * rss
-    queue = [(-np.inf, place) for place in range(len(blocks))]
-    while queue:
-        last, place = heapq.heappop(queue)
-        wanted = needed(blocks[place], [blocks[each] for each in chosen])
-        if -last < wanted or wanted == np.inf:
-            continue
-        span = spans[place]
-        squares, directions = np.linalg.eigh(gram[span, span] - swept[:, span].T @ swept[:, span])
-        is_real = squares > least
-        squares, directions = squares[is_real], directions[:, is_real]
-        evidence, penalty = best_penalty(squares, products[span] @ directions, rss, rows)
-        if queue and evidence < -queue[0][0]:
-            heapq.heappush(queue, (-evidence, place))
-        elif len(squares) and evidence >= wanted:
-            chosen[place] = penalty
-            whitener = directions / np.sqrt(squares + penalty)
-            new, shares = whitener.T @ (gram[span] - swept[:, span].T @ swept), products[span] @ whitener
-            swept, products = np.concatenate([swept, new]), products - shares @ new
-            rss = max(rss - float(shares @ shares), floor)
-    return chosen

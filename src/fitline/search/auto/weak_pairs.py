@@ -13,6 +13,7 @@ from fitline.search.auto import blocks, screening, stages
 from fitline.search.auto.axes import Axis
 from fitline.search.auto.blocks import Block
 from fitline.search.auto.evidence import clear
+from fitline.search.auto.offering import offer_together
 from fitline.search.auto.trial import Trial
 
 _FREQUENCY = 3.0  # the highest: finer detail of so weak an effect cannot be learned
@@ -28,7 +29,7 @@ def add(trial: Trial, axes: Sequence[Axis]) -> None:
     if trial.df < stages.ROWS_TO_PAIR:
         return
     needed = -np.inf if len(proven) >= _SEVERAL else _BESIDE_SHAPES if stages.is_bent(trial) else clear(1)
-    trial.offer_together(_likeliest(trial, axes, proven), needed, _VISIBLE)
+    offer_together(trial, _likeliest(trial, axes, proven), needed, _VISIBLE)
 
 
 def _likeliest(trial: Trial, axes: Sequence[Axis], proven: set[frozenset[Axis]]) -> list[Block]:

@@ -21,7 +21,7 @@ _VECTORS_SEEN = 4  # of a candidate with many, about so many stand for all
 
 
 @dataclass(frozen=True)
-class KeyedTrial:
+class KeyedFolds:
     rounds: list[tuple[Array, Array]]  # the places of the rows that train, and of those that test
     segments: list[Array]  # the places of each one's rows
     trains: list[tuple[int, ...]]  # the segments that train in each round
@@ -30,7 +30,7 @@ class KeyedTrial:
     clusters: Array  # of each row: its group, or its window of time. They are about independent of each other
 
     @staticmethod
-    def of(scheme: Scheme, dependence: Dependence, rows: Rows, levels: Levels | None, intercept: bool) -> "KeyedTrial":
+    def of(scheme: Scheme, dependence: Dependence, rows: Rows, levels: Levels | None, intercept: bool) -> "KeyedFolds":
         segments = scheme.segments(rows)
         rounds = [
             (np.flatnonzero(np.isin(segments, each.train)), np.flatnonzero(np.isin(segments, each.test)))
@@ -41,7 +41,7 @@ class KeyedTrial:
         if dependence.time:
             clusters //= math.isqrt(len(distinct))
         places = [np.flatnonzero(segments == each) for each in range(int(segments.max()) + 1)]
-        return KeyedTrial(rounds, places, [each.train for each in scheme.rounds], levels, intercept, clusters)
+        return KeyedFolds(rounds, places, [each.train for each in scheme.rounds], levels, intercept, clusters)
 
     def allowing_for_clusters(self, f: float, larger: Array, new: Array, residuals: Array, df: int) -> float:
         """The p of an F test of the `new` vectors, given the residuals of the `larger` model. Both are orthonormal.

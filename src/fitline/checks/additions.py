@@ -4,10 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from typing import Literal
 
 import numpy as np
 
-from fitline.checks.case import FEW_TERMS, Case
+from fitline.checks.case import Case
+from fitline.checks.refits import FEW_TERMS
 from fitline.checks.shortlist import likely_curved
 from fitline.search.auto import blocks, folds, screening, stages
 from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
@@ -30,12 +33,15 @@ _SEARCHED_ROWS = 2000  # for the figure of --auto, so that a default fit stays q
 
 
 @dataclass(frozen=True)
-class Candidate:
-    kind: str  # "curve", "step", "interaction" or "category"
+class Addition:
+    kind: Literal["curve", "step", "interaction", "category"]
     columns: tuple[str, ...]
-    option: str  # that adds it: "add" or "categorical"
-    value: str
+    value: str  # of its option
     vectors: Array
+
+    @property
+    def option(self) -> str:
+        return "categorical" if self.kind == "category" else "add"
 
     @property
     def description(self) -> str:
@@ -47,7 +53,7 @@ class Candidate:
         return f"the effect of {first} {'has a step' if self.kind == 'step' else 'is curved'}"
 
 
-class Candidates:
+class Additions:
     """Offers the most promising ones for a refit's residuals, and remembers those that were taken."""
 
     def __init__(self, case: Case) -> None:
@@ -61,7 +67,7 @@ class Candidates:
         ]
         products = (term for term in case.solution.basis.terms.products if len(term) > 1)
         self.in_products = {variables[each].column for term in products for each in term}
-        self.taken: list[Candidate] = []
+        self.taken: list[Addition] = []
         self._shapes: dict[tuple[str, bool], dict[str, Array]] = {}  # kept from one look to the next
         self.crowded: dict[str, None] = {}  # codes of too many levels to fit without shrinking
         # How many were open to the search: its p-values are multiplied by this.
@@ -78,7 +84,7 @@ class Candidates:
         # A 0/1 column has no shape to find.
         for own, block in case.column_blocks(codes):
             chosen.update(np.array(own)[np.ptp(block, axis=1) > 1].tolist())
-        chosen.update(likely_curved(case, places, case.refit.residuals, _LIKELY_CURVED))
+        chosen.update(likely_curved(case, places, case.refits.whole.residuals, _LIKELY_CURVED))
         return [name for name, place in zip(names, places, strict=True) if place in chosen]
 
     def _axes(self, names: Sequence[str]) -> Iterator[Axis]:
@@ -93,15 +99,15 @@ class Candidates:
 
     @cached_property
     def _pairs(self) -> screening.Pairs | None:
-        trial = self._trial(self.case.refit.residuals)
+        trial = self._trial(self.case.refits.whole.residuals)
         pool = stages.pairable(trial, self.axes)
         return screening.Pairs(pool, trial) if len(pool) > 1 else None
 
     def _trial(self, residuals: Array) -> Trial:
-        roots = self.case.refit.roots
+        roots = self.case.refits.whole.roots
         return Trial(residuals / roots, roots**2 / np.mean(roots**2), np.arange(len(roots)))
 
-    def of(self, residuals: Array) -> Iterator[Candidate]:
+    def of(self, residuals: Array) -> Iterator[Addition]:
         """The residuals are scaled by the roots of the weights."""
         trial = self._trial(residuals)
         shaped = {each.columns[0] for each in self.taken if each.kind != "interaction"}
@@ -110,25 +116,24 @@ class Candidates:
         numbers = [axis for axis in self.numbers if axis.name not in shaped]
         for axis in screening.likely_curves(trial, numbers, _SHORTLIST):
             yield from self._curves(axis, trial)
-        for category in screening.likely_codes(
-            trial, [axis for axis in numbers if axis.name not in touched], _LIKELY_CODE
-        ):
+        untouched = [axis for axis in numbers if axis.name not in touched]
+        for category in screening.likely_codes(trial, untouched, _LIKELY_CODE):
             yield from self._codes(category, trial)
         ranked = self._pairs.ranked(trial) if self._pairs else ()
-        for _, pair in zip(range(2 * _SHORTLIST), ranked, strict=False):
+        for pair in islice(ranked, 2 * _SHORTLIST):
             if recoded.isdisjoint(axis.name for axis in pair):
                 yield from self._product(sorted(pair, key=lambda axis: isinstance(axis, LevelAxis)))
 
-    def _curves(self, axis: NumberAxis, trial: Trial) -> Iterator[Candidate]:
+    def _curves(self, axis: NumberAxis, trial: Trial) -> Iterator[Addition]:
         """The simplest that might do, and splines, which run straight beyond the data where a high power would not."""
         name, is_likely = axis.name, screening.of_curve(trial, axis) > _LIKELY
         if (name, is_likely) not in self._shapes:
             self._shapes[name, is_likely] = self._shapes_of(axis, with_splines=is_likely)
         for value, vectors in self._shapes[name, is_likely].items():
-            yield Candidate("curve", (name,), "add", value, vectors)
+            yield Addition("curve", (name,), value, vectors)
         for cut in screening.likely_cut(trial, axis, stages.STEP_EVIDENCE) if is_likely else ():
             step = blocks.step(axis, cut).values(trial.rows)
-            yield Candidate("step", (name,), "add", f"{name}>{repr(cut).removesuffix('.0')}", step)
+            yield Addition("step", (name,), f"{name}>{repr(cut).removesuffix('.0')}", step)
 
     def _shapes_of(self, axis: NumberAxis, with_splines: bool) -> dict[str, Array]:
         name, values, case = axis.name, axis.values, self.case
@@ -141,20 +146,20 @@ class Candidates:
                 found[spline.name] = spline.compute(values).T
         return found
 
-    def _codes(self, category: LevelAxis, trial: Trial) -> Iterator[Candidate]:
+    def _codes(self, category: LevelAxis, trial: Trial) -> Iterator[Addition]:
         name = category.expression.sources()[0]
         if category.size <= _MOST_LEVELS:
             vectors = category.take(np.arange(category.size), np.arange(len(category.codes)))
-            yield Candidate("category", (name,), "categorical", name, vectors)
+            yield Addition("category", (name,), name, vectors)
         elif screening.of_levels(trial, category.codes)[0] > stages.STEP_EVIDENCE:
             self.crowded[name] = None
 
-    def _product(self, pair: Sequence[Axis]) -> Iterator[Candidate]:
+    def _product(self, pair: Sequence[Axis]) -> Iterator[Addition]:
         left, right = map(self._standardised, pair)
         if len(left) * len(right) <= _MOST_VECTORS:
             names = tuple(axis.name for axis in pair)
             vectors = (left[:, None] * right).reshape(-1, left.shape[1])
-            yield Candidate("interaction", names, "add", "*".join(names), vectors)
+            yield Addition("interaction", names, "*".join(names), vectors)
 
     def _standardised(self, axis: Axis) -> Array:
         """With an intercept and the lower terms in the model, centring changes nothing that a product can fit."""
@@ -169,7 +174,7 @@ class Candidates:
         if not self.case.allows(auto=True):
             return None
         sample, case = self._sample, self.case
-        scheme = case.keyed_scheme
+        scheme = case.refits.keyed_scheme
         rows = np.arange(len(sample.target))
         scales = (True,) if case.encoding.log_target else (False, True) if case.is_positive(-1) else (False,)
         search = Search(sample, scales, lambda some: folds.of_scheme(scheme, sample, some) if scheme else ())
