@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support import run
+from support import finding, run
 
 import fitline
 
@@ -101,3 +101,11 @@ def test_a_choice_is_refused_where_no_row_can_judge_it(random):
     rows = {"g": np.repeat(list("abcde"), 5), "h": np.tile(list("uvwxz"), 5), "y": random.normal(size=25)}
     with pytest.raises(fitline.FitlineError, match="cell of crossed categories"):
         fitline.fit(rows, "y ~ g*h", select=True)
+
+
+def test_rows_in_empty_cells_do_not_hide_overfitting(random):
+    """A hundred and forty-four cells, of which many hold one row, and no effect at all."""
+    g, h = (random.choice(list("abcdefghijkl"), 330) for _ in range(2))
+    model = fitline.fit({"g": g, "h": h, "y": random.normal(size=330)}, "y ~ g*h")
+    assert model.result.metrics["cross_validated"].left_out > 20
+    assert "has learned noise" in finding(model, "overfit")["message"]

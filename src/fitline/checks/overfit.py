@@ -116,6 +116,7 @@ def _has_gap_without_worst(case: Case, part: str) -> bool:
     else:
         held_out = joined_held_out(case.watched.get(f"{part} sample") or case.watched["held out"])
         squares = held_out.residuals**2 * held_out.weights
+    squares = squares[~np.isnan(squares)]  # of rows that no held-out error counts
     kept = np.sort(squares)[: max(len(squares) - math.ceil(_WORST_SHARE * len(squares)), 1)]
     trained = np.sort(case.sample.weighted**2)
     # A training side with no outlier would lose an ordinary row, so it keeps one more.
