@@ -23,7 +23,7 @@ def in_zone(frame, zone):
 
 
 def as_text(frame):
-    return frame.assign(t=frame.t.map(pd.Timestamp.isoformat))
+    return frame.assign(t=frame.t.map(pd.Timestamp.isoformat, na_action="ignore"))
 
 
 def written(path, write):
@@ -119,3 +119,20 @@ def test_an_offset_that_only_a_later_file_has_is_known(tmp_path):
     hours, y = pd.concat([each.t.dt.hour for each in frames]), pd.concat([each.y for each in frames])
     model = fitline.fit(paths, "y ~ hour(t)", checks=False)
     np.testing.assert_allclose(model.predict(paths), y.groupby(hours.to_numpy()).transform("mean"))
+
+
+@pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
+@pytest.mark.parametrize("given", [lambda frame: frame, as_text], ids=["typed", "text"])
+def test_a_missing_time_has_no_hour_and_no_offset(given):
+    frame = made("Asia/Tokyo", rows=200)
+    frame.loc[::9, "t"] = pd.NaT
+    model = fitline.fit(given(frame), "y ~ hour(t)", checks=False)
+    np.testing.assert_allclose(model.predict(given(frame)), frame.y.groupby(frame.t.dt.hour).transform("mean"))
+    assert np.isnan(model.predict(given(frame)[:1])).all()
+
+
+def test_windows_follow_the_instants_when_the_clock_goes_back():
+    frame = made("Europe/Berlin", "2024-10-26 22:00", rows=30, step="10min").assign(x=lambda each: np.cos(each.index))
+    fits = fitline.fit_each(as_text(frame).sample(frac=1, random_state=0), "y ~ x", time="t", window=5).table()
+    slopes = frame.y.rolling(5).cov(frame.x) / frame.x.rolling(5).var()
+    np.testing.assert_allclose(fits.sort_values("t").x.dropna(), slopes.dropna())
