@@ -245,6 +245,11 @@ def test_a_bad_formula_is_refused(formula, words):
         fitline.fit(T, formula)
 
 
+def test_arithmetic_on_numbers_alone_does_not_count_against_the_limit_of_operations():
+    long, short = (fitline.fit(T, f"y ~ I({number} + a)", checks=False) for number in ("+".join("1" * 900), "900"))
+    assert long.predict(T).tolist() == short.predict(T).tolist()
+
+
 PIECES = [*"abgkdy.01 2+-*/:^|~(),`<>=", "**", "1e999", "log(", "I(", "C(", "spline(", "month(", "missing(", "np.", "é"]
 
 

@@ -8,7 +8,6 @@ from fitline.support import limits
 from fitline.support.errors import FitlineError
 from fitline.tables.names import Names
 from fitline.terms.grammar import Factors, Parser, as_column
-from fitline.terms.kinds.arithmetic import Arithmetic
 from fitline.terms.kinds.comparison import TESTS
 from fitline.terms.kinds.expression import Expression, Number
 
@@ -26,7 +25,7 @@ class Formula:
     terms: tuple[Factors, ...]
     intercept: bool
     absorbed: tuple[Expression, ...]
-    nesting: tuple[Factors, ...]  # what stands left of a `/`, which must be a category
+    nests: tuple[Factors, ...]  # what stands left of a `/`, which must be a category
 
 
 def parse_formula(text: str, names: Names, dot: Sequence[Expression]) -> Formula:
@@ -66,14 +65,12 @@ class _FormulaParser(Parser):
     def formula(self) -> Formula:
         if "~" not in self.text:
             self.fail("it has no ~")
-        column = self.column(0)
-        if column is None or self.sign() != "~":
-            self.at = 0
-        target = column if column and self.at else self.arithmetic()
+        target = self.column_or_arithmetic("~")
         if not target.sources() or not self.take("~"):
             self.unexpected("the target and ~")
         terms = self.sum(removed=False)
-        intercept, absorbed = self.intercept, self.sum(removed=False) if self.take("|") else {}
+        intercept = self.intercept  # a 0 or 1 among the absorbed categories does not count
+        absorbed = self.sum(removed=False) if self.take("|") else {}
         if self.sign():
             self.unexpected("+, -, *, : or the end")
         if any(len(factors) > 1 for factors in absorbed.values()):
@@ -133,20 +130,16 @@ class _FormulaParser(Parser):
                 terms = self.sum(removed=removed)
             self.close()
             return self.raised(terms, is_bracketed=True)
-        expression = self.atom(alone=False)
-        if self.take("^"):
-            expression = self.combined(Arithmetic("^", arguments=(expression, Number(self.count(limits.DEGREE)))))
+        expression = self.whole_power(alone=False)
         if isinstance(expression, Number) or self.sign() in TESTS:
             expression = self.compared(expression)
-        if not expression.sources():
-            self.fail(f"{expression.name} is a number, not a column")
-        return _keyed([self.placed(self.multiplied(expression))])
+        return _keyed([self.placed(self.as_term(expression))])
 
     def raised(self, terms: _TermSet, *, is_bracketed: bool) -> _TermSet:
         """A power of a sum crosses it with itself, as in R. That of a single term multiplies it by itself."""
         if not self.take("^"):
             return terms
-        power = int(self.count(limits.DEGREE))
+        power = self.count(limits.DEGREE)
         if len(terms) == 1 and is_bracketed:
             self.check_degree(power * max(map(len, terms.values())))
             return _keyed(factors * power for factors in terms.values())

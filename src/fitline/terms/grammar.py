@@ -39,7 +39,6 @@ class Parser:
     def __init__(self, text: str, names: Names, purpose: str) -> None:
         self.text, self.names, self.purpose = text, names, purpose
         self.at = self.nesting = 0
-        self.depths: dict[int, int] = {}  # of the expressions made so far, by identity
 
     def fail(self, cause: str) -> NoReturn:
         raise FitlineError(f"Cannot read {quoted(self.text)} ({self.purpose}): {cause}. {self.hint}")
@@ -90,18 +89,18 @@ class Parser:
 
     def factor(self) -> Factors:
         """Here a ratio and a comparison bind more tightly than a product, so `x*a>30` is x where a is over 30."""
-        factors = self.multiplied(self.compared(self.whole_power()))
-        if not factors[0].sources():
-            self.fail(f"{factors[0].name} is a number, not a column")
-        return factors
+        return self.as_term(self.compared(self.whole_power(alone=True)))
 
-    def whole_power(self) -> Expression:
-        base = self.atom(alone=True)
-        return (
-            self.combined(Arithmetic("^", arguments=(base, Number(self.count(limits.DEGREE)))))
-            if self.take("^")
-            else base
-        )
+    def as_term(self, expression: Expression) -> Factors:
+        if not expression.sources():
+            self.fail(f"{expression.name} is a number, not a column")
+        return self.multiplied(expression)
+
+    def whole_power(self, *, alone: bool) -> Expression:
+        base = self.atom(alone=alone)
+        if not self.take("^"):
+            return base
+        return self.combined(Arithmetic("^", arguments=(base, Number(float(self.count(limits.DEGREE))))))
 
     def compared(self, left: Expression) -> Expression:
         while self.take("/"):
@@ -112,29 +111,27 @@ class Parser:
 
     def multiplied(self, expression: Expression) -> Factors:
         """Products and whole powers are taken apart, so that their factors can be shifted before they multiply."""
+        factors: Factors = (expression,)
         if isinstance(expression, Arithmetic):
             left, right = expression.arguments
             if expression.sign == "*" and left.sources() and right.sources():
                 factors = self.multiplied(left) + self.multiplied(right)
-                self.check_degree(len(factors))
-                return factors
-            if expression.sign == "^" and isinstance(right, Number) and right.value in range(1, limits.DEGREE + 1):
+            elif expression.sign == "^" and isinstance(right, Number) and right.value in range(1, limits.DEGREE + 1):
                 factors = self.multiplied(left) * int(right.value)
-                self.check_degree(len(factors))
-                return factors
-        return (expression,)
+        self.check_degree(len(factors))
+        return factors
 
     def check_degree(self, degree: int) -> None:
         if degree > limits.DEGREE:
             self.fail(f"a term has more than {limits.DEGREE} factors, which is the limit")
 
-    def count(self, most: int) -> float:
+    def count(self, most: int) -> int:
         self.sign()
         found = _NUMBER.match(self.text, self.at)
         if not found or float(found[0]) not in range(1, most + 1):
             self.unexpected(f"a whole number from 1 to {most}")
         self.at = found.end()
-        return float(found[0])
+        return int(float(found[0]))
 
     def arithmetic(self, binding: int = COMPARISON) -> Expression:
         """With the usual precedence, up to the first sign that binds less tightly than `binding`."""
@@ -157,8 +154,7 @@ class Parser:
         for argument in expression.arguments:
             if isinstance(argument, spline.Spline):
                 self.fail(f"{argument.name} is several terms, so it can only be multiplied by other terms")
-        depth = self.depths[id(expression)] = 1 + max(self.depths.get(id(each), 0) for each in expression.arguments)
-        if depth > limits.OPERATIONS:
+        if expression.depth > limits.OPERATIONS:
             self.fail(f"a term has more than {limits.OPERATIONS} operations in a row, which is the limit")
         numbers = [np.array([each.value]) for each in expression.arguments if isinstance(each, Number)]
         if len(numbers) < len(expression.arguments):
@@ -211,15 +207,20 @@ class Parser:
                 return ColumnName(name)
         return None
 
+    def column_or_arithmetic(self, *endings: str) -> Expression:
+        """Up to one of the `endings`. A column's name that fills that place wins, even if it reads as a number."""
+        start, column = self.at, self.column(self.at)
+        if column and self.sign() in endings:
+            return column
+        self.at = start
+        return self.arithmetic()
+
     def call(self, call: re.Match[str]) -> Expression:
         function, self.at = call[1].casefold(), call.end()
         if function != "i" and function not in _CALLS:
             self.fail(f"there is no function {quoted(call[1])}, only {listed(CALLS, 20)}")
-        start, argument = self.at, self.column(self.at)
-        if argument is None or self.sign() not in (")", ","):
-            self.at = start
-        inner = argument if argument and self.at > start else self.arithmetic()
-        counts = [int(self.count(spline.MOST_TERMS))] if function == "spline" and self.take(",") else []
+        inner = self.column_or_arithmetic(")", ",")
+        counts = [self.count(spline.MOST_TERMS)] if function == "spline" and self.take(",") else []
         if function == "c" and self.sign() == ",":
             self.fail("C() takes one column; choose its first level with --reference")
         self.close()

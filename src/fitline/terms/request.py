@@ -103,7 +103,7 @@ class Request(Written):
         columns = tuple(map(ColumnName, features))
         if not self.formula:
             return [(each,) for each in columns] if self.open_to_all else list(self.named)
-        for nest in self.formula.nesting:
+        for nest in self.formula.nests:
             if all(each.kind(kinds) != "text" for each in nest):
                 raise FitlineError(
                     "In a formula, / nests terms within a category, but what stands before it is a number. "

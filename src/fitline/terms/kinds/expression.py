@@ -92,6 +92,11 @@ class Expression(ABC):
         return tuple(dict.fromkeys(each for argument in self.arguments for each in argument.inputs()))
 
     @cached_property
+    def depth(self) -> int:
+        """The operations in its longest chain."""
+        return max((1 + each.depth for each in self.arguments), default=0)
+
+    @cached_property
     def input_names(self) -> frozenset[str]:
         return frozenset(each.name for each in self.inputs())
 
@@ -161,12 +166,7 @@ def evaluate(expression: Expression, given: Callable[[Expression], Any | None], 
     with np.errstate(all="ignore"):
         values = expression.compute(*arguments)
     if not isinstance(values, Text | float):
-        xp = namespace(values)
-        undefined = ~xp.isfinite(values if values.ndim == 1 else xp.sum(values, axis=1))
-        if xp.any(undefined):
-            for argument in (each for each in arguments if not isinstance(each, float)):
-                undefined &= ~xp.isnan(argument)
-            _refuse_undefined(expression, dict(zip(expression.arguments, arguments, strict=True)), undefined, places)
+        _refuse_undefined(expression, arguments, values, places)
     return values
 
 
@@ -177,14 +177,17 @@ def derivative(expression: Expression, column: str, value_of: Callable[[Expressi
     total, arguments = 0.0, [_in_float64(value_of(each)) for each in expression.arguments]
     for place, argument in enumerate(expression.arguments):
         if column in argument.input_names:
-            inner = derivative(argument, column, value_of)
-            outer = expression.partial(place, *arguments)
-            is_matrix = not isinstance(outer, float) and outer.ndim == 2 and not isinstance(inner, float)
-            addend = (
-                outer if isinstance(inner, float) and inner == 1 else outer * (inner[:, None] if is_matrix else inner)
-            )
+            addend = _times(expression.partial(place, *arguments), derivative(argument, column, value_of))
             total = addend if isinstance(total, float) and total == 0 else total + addend
     return total
+
+
+def _times(outer: Any, inner: Any) -> Any:
+    """Each is one number or one for each row, and `outer` may have several for each row."""
+    if isinstance(inner, float):
+        return outer if inner == 1 else outer * inner
+    is_matrix = not isinstance(outer, float) and outer.ndim == 2
+    return outer * (inner[:, None] if is_matrix else inner)
 
 
 def _in_float64(values: Any) -> Any:
@@ -194,9 +197,18 @@ def _in_float64(values: Any) -> Any:
     return xp.asarray(values, dtype=xp.float64)
 
 
-def _refuse_undefined(expression: Expression, values: Mapping[Expression, Any], undefined: Any, places: Any) -> None:
-    for row in where_true(undefined)[:1].tolist():
-        requirement, argument = expression.requirement
-        held = values[argument] if isinstance(values[argument], float) else float(values[argument][row])
+def _refuse_undefined(expression: Expression, arguments: list[Any], values: Any, places: Any) -> None:
+    """A value is undefined where it is not finite although no argument is missing."""
+    xp = namespace(values)
+    undefined = ~xp.isfinite(values if values.ndim == 1 else xp.sum(values, axis=1))
+    if not xp.any(undefined):
+        return
+    for argument in (each for each in arguments if not isinstance(each, float)):
+        undefined &= ~xp.isnan(argument)
+    if xp.any(undefined):
+        row = int(where_true(undefined)[0])
+        requirement, at_fault = expression.requirement
+        given = arguments[expression.arguments.index(at_fault)]
+        held = given if isinstance(given, float) else float(given[row])
         remedy = f"Fix the value, or leave out the term {quoted(expression.name)}."
         raise RowError(f"{requirement}, but ", int(places[row]), f" holds {held:g}. {remedy}")
