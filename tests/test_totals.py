@@ -6,7 +6,7 @@ from test_files import xlsx
 from test_files_support import opened
 
 from fitline.support.errors import FitlineError
-from fitline.tables.sources import delimited
+from fitline.tables.sources import text_piece
 
 
 def text(rows, separator=","):
@@ -79,5 +79,5 @@ def test_small_random_tables_stay(tmp_path, random):
 
 
 def test_a_growing_file_is_not_parsed_to_look_for_totals(tmp_path, monkeypatch):
-    monkeypatch.delattr(delimited.TextPiece, "load")
+    monkeypatch.delattr(text_piece.TextPiece, "load")
     opened(tmp_path, text([[at, at * at] for at in range(20_000)]))

@@ -48,7 +48,7 @@ def whole(low: int, high: int) -> Allowed:
 
 def one_of(*choices: str) -> Allowed:
     words = (choice if choice.isalnum() else f'"{choice}"' for choice in choices)
-    return Allowed(listed(words).replace(" and ", " or "), lambda value: isinstance(value, str) and value in choices)
+    return Allowed(listed(words, last="or"), lambda value: isinstance(value, str) and value in choices)
 
 
 def or_auto(numbers: Allowed, auto: str | None) -> Allowed:

@@ -43,9 +43,8 @@ class RowError(FitlineError):
         self.before, _, self.after = message.partition(f"row {self.row + 1}")
 
     def placed(self, rows_before: int, source: str) -> FitlineError:
-        """The error as users see it. `row` counts from 0 in the block; users count from 1 in the source."""
-        place = f"row {rows_before + self.row + 1}" + (f" of {printable(source)}" if source else "")
-        return FitlineError(f"{self.before}{place}{self.after}")
+        """The error as users see it. `row` counts in the block, and users count in the source."""
+        return FitlineError(f"{self.before}{row_of(source, rows_before + self.row)}{self.after}")
 
 
 class LevelError(FitlineError):
@@ -67,12 +66,17 @@ def quoted(text: object) -> str:
     return f'"{shown}"' if len(shown) <= 80 else f'"{shown[:77]}..."'
 
 
-def listed(items: Iterable[str], most: int = 8) -> str:
+def row_of(source: str, row: int) -> str:
+    """`row 1 of sales.csv`, for a row that is counted from 0."""
+    return f"row {row + 1} of {printable(source)}" if source else f"row {row + 1}"
+
+
+def listed(items: Iterable[str], most: int = 8, *, last: str = "and") -> str:
     """`a, b and c`, cut short after `most` items."""
     shown = list(items)
     if len(shown) > most:
         shown = [*shown[:most], f"{len(shown) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def tallied(counts: Mapping[str, int]) -> str:

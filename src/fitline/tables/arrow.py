@@ -12,7 +12,7 @@ import numpy as np
 from fitline.options import ReadOptions
 from fitline.passes.outcome import Outcome, Part, T
 from fitline.passes.threads import Threads
-from fitline.support.errors import FitlineError, SurpriseError, printable, quoted
+from fitline.support.errors import FitlineError, SurpriseError, quoted, row_of
 from fitline.tables.cells.buffers import matching, to_strings
 from fitline.tables.cells.evidence import Cell, Clues, examine
 from fitline.tables.cells.numerals import units
@@ -88,9 +88,9 @@ class CellReader(Reader):
             values, fitting = results[0]
             is_alike = all(fits.all() and np.array_equal(each, values, equal_nan=True) for each, fits in results)
             if is_alike and kind == "date":
-                return cells.spread(values)
+                return cells.by_row(values)
             if is_alike and units(cells.retyped, fitting).keys() <= reading.units:
-                return cells.spread(markers.blanked(values))
+                return cells.by_row(markers.blanked(values))
         if name in self.guessed:
             raise SurpriseError(name)
         raise FitlineError(f"Column {quoted(name)} changed while it was being read. Try again once it is at rest.")
@@ -201,5 +201,4 @@ def _merge(early: Seen, late: Seen) -> Seen:
 
 def _place(parts: Sequence[tuple[str, int]], cell: Cell) -> str:
     source = parts[cell.part][0]
-    row = sum(rows for each, rows in parts[: cell.part] if each == source) + cell.row + 1
-    return f"row {row} of {printable(source)}" if source else f"row {row}"
+    return row_of(source, sum(rows for each, rows in parts[: cell.part] if each == source) + cell.row)

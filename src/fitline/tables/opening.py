@@ -132,13 +132,14 @@ def is_name(given: Any) -> bool:
 
 
 def arrays_beside(target: Any, weights: Any) -> dict[str, Any]:
-    """Those of a target and weights that are arrays and not names. A series keeps its own name."""
+    """Those of a target and weights that are arrays and not names. A target that is a series keeps its name."""
     named = {}
     for value, default in ((target, TARGET), (weights, WEIGHTS)):
         if value is not None and not is_name(value):
             value = _flat(value)
             name = getattr(value, "name", None) if hasattr(value, "to_frame") else None
-            named[name.strip() if isinstance(name, str) and name.strip() and default == TARGET else default] = value
+            own = name.strip() if default == TARGET and isinstance(name, str) else ""
+            named[own or default] = value
     return named
 
 

@@ -64,14 +64,14 @@ class Judge:
     def demanded(self) -> dict[Kind, set[str]]:
         """The ways of reading that whole columns demand."""
         found: dict[Kind, set[str]] = {kind: set() for kind in WAYS}
-        for evidence in self.seen.values():
-            if evidence.kind in WAYS and len(ways := evidence.ways(evidence.kind)) == 1:
-                found[evidence.kind].update(ways)
+        for clues in self.seen.values():
+            if clues.kind in WAYS and len(ways := clues.ways(clues.kind)) == 1:
+                found[clues.kind].update(ways)
         return found
 
     @cached_property
     def _markers_of_values(self) -> set[str]:
-        return {marker for evidence in self.seen.values() if evidence.kind in WAYS for marker in evidence.markers}
+        return {marker for clues in self.seen.values() if clues.kind in WAYS for marker in clues.markers}
 
     def reading(self, name: str, forced: Kind | None, in_all_files: Clues) -> Reading:
         kind = forced or in_all_files.kind

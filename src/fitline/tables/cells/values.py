@@ -64,8 +64,10 @@ class Markers:
         return found
 
     def blanked(self, values: NDArray[Any]) -> NDArray[Any]:
-        is_marked = self.numbers and (found := self.match(values)).any()
-        return np.where(found, np.nan, as_real(values)) if is_marked else values
+        if not self.numbers:
+            return values
+        is_marked = self.match(values)
+        return np.where(is_marked, np.nan, as_real(values)) if is_marked.any() else values
 
 
 def is_number(cell: str, mark: str) -> bool:
@@ -141,7 +143,7 @@ class Strings:
         return self._read[way]
 
     def utc_offsets(self) -> Floats:
-        return self.spread(read_offsets(self.retyped))
+        return self.by_row(read_offsets(self.retyped))
 
     def count(self, which: Mask) -> int:
         """How many rows hold one of these distinct cells."""
@@ -154,7 +156,7 @@ class Strings:
         row = int(np.append(which, False)[self.codes].argmax())
         return row, self.cells[int(self.codes[row])].as_py()
 
-    def spread(self, values: Floats) -> Floats:
+    def by_row(self, values: Floats) -> Floats:
         """From a value for each distinct cell to one for each row."""
         return np.append(values, np.nan)[self.codes]
 
@@ -226,7 +228,6 @@ def as_text(cells: Values | Strings, markers: Markers, words: Set[str]) -> Text:
         return cells.text()
     if isinstance(cells, Values) and cells.kind == "number" and isinstance(cells.source, np.ndarray):
         return number_levels(cells.values)
+    strings = cells.source if isinstance(cells, Strings) else to_strings(cells.source)
     others = tuple(text for text in markers.texts if text not in words)
-    return Strings(
-        cells.source if isinstance(cells, Strings) else to_strings(cells.source), replace(markers, texts=others)
-    ).text()
+    return Strings(strings, replace(markers, texts=others)).text()

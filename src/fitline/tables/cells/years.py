@@ -15,17 +15,17 @@ def fits_far_better(days: Set[int], rival: Set[int]) -> bool:
     if len(days) < max(3, 0.9 * len(rival)) or len(rival) < 3:
         return False
     if _is_monthly(rival):
-        return _is_monthly(days) and _spread(days) == 1 < _spread(rival)
+        return _is_monthly(days) and _range_in_month(days) == 1 < _range_in_month(rival)
     gain = (max(rival) - min(rival)) / (max(days) - min(days))
-    are_month_starts = _spread(days) == 1 and np.datetime64(min(days), "D").item().day == 1
-    is_bunched = len(rival) >= 10 and _spread(rival) < _MONTH_LIKE
+    are_month_starts = _range_in_month(days) == 1 and np.datetime64(min(days), "D").item().day == 1
+    is_bunched = len(rival) >= 10 and _range_in_month(rival) < _MONTH_LIKE
     if (_is_monthly(days) or (are_month_starts and is_bunched)) and max(rival) - min(rival) > 31:
         return True
-    is_closer = gain >= _MONTH_LIKE or (gain >= _CLOSER and _spread(days) >= _MONTH_LIKE)
+    is_closer = gain >= _MONTH_LIKE or (gain >= _CLOSER and _range_in_month(days) >= _MONTH_LIKE)
     return is_closer and gain > math.pow(_ODDS, 1 / (len(days) - 1))
 
 
-def _spread(days: Set[int]) -> int:
+def _range_in_month(days: Set[int]) -> int:
     """How many days of the month the dates range over."""
     dates = np.array(list(days), "datetime64[D]")
     return int(np.ptp((dates - dates.astype("datetime64[M]")).astype(int))) + 1

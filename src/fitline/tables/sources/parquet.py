@@ -16,7 +16,7 @@ from fitline.passes.threads import cores
 from fitline.support.errors import FitlineError, printable
 from fitline.tables.sources.contents import Contents, Loading
 from fitline.tables.sources.series import as_written, index_fields, pandas_types
-from fitline.tables.sources.shape import Clues, named
+from fitline.tables.sources.shape import Hints, named
 from fitline.tables.sources.spool import Input
 
 PART_CELLS = 1 << 20
@@ -117,7 +117,7 @@ def _unreadable(name: str, error: Exception) -> FitlineError:
     return FitlineError(f"Cannot read {printable(name)} as Parquet: {cause}. {fix}")
 
 
-def open_parquet(file: Input, options: ReadOptions, clues: Clues) -> Contents:
+def open_parquet(file: Input, options: ReadOptions, hints: Hints) -> Contents:
     try:
         with parquet.ParquetFile(file.for_arrow()) as opened:
             schema = opened.schema_arrow

@@ -11,7 +11,7 @@ from fitline.support.folders import files_in, is_folder, is_marker, keys_of
 from fitline.tables.cells.values import Markers
 from fitline.tables.sources.files import FileTable, OpenFile
 from fitline.tables.sources.partitions import with_keys
-from fitline.tables.sources.shape import Clues
+from fitline.tables.sources.shape import Hints
 from fitline.tables.sources.spool import Input, Spool, chunks, copied, format_of, unzipped, version_of
 from fitline.tables.sources.totals import refuse_totals
 from fitline.tables.table import Table
@@ -26,7 +26,7 @@ def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, ex
     """
     if not paths:
         raise FitlineError("No file was given. Name at least one.")
-    clues = Clues(Markers.including(options.na), frozenset(name.strip().casefold() for name in expected))
+    hints = Hints(Markers.including(options.na), frozenset(name.strip().casefold() for name in expected))
     names, spool = list(map(os.fsdecode, paths)), Spool()
     names = [name for name in names if not is_marker(name)] or names
     words = [name for name in names[1:] if re.fullmatch(r"[\w ]+", name) and not os.path.exists(name)]
@@ -37,8 +37,8 @@ def open_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, ex
         )
     # A key above all that was named, as in run=3/data.csv, tells no rows apart. It is a column only when asked for.
     shared = set.intersection(*(set(keys_of(name).items()) for name in names))
-    idle = {key for key, _ in shared if key.casefold() not in clues.expected}
-    files = [_open(path, options, clues, spool) for name in names for path in _files(name, spool)]
+    idle = {key for key, _ in shared if key.casefold() not in hints.expected}
+    files = [_open(path, options, hints, spool) for name in names for path in _files(name, spool)]
     files = [with_keys(each, idle) for each in files]
     for option, format in _APPLIES_TO.items():
         if getattr(options, option) is not None and all(each.format != format for each in files):
@@ -76,7 +76,7 @@ def _files(name: str, spool: Spool) -> list[str]:
     return paths
 
 
-def _open(name: str, options: ReadOptions, clues: Clues, spool: Spool) -> OpenFile:
+def _open(name: str, options: ReadOptions, hints: Hints, spool: Spool) -> OpenFile:
     try:
         file = _regular(name, spool)
         if format_of(file.read(0, 8)) == "gzip":
@@ -89,8 +89,8 @@ def _open(name: str, options: ReadOptions, clues: Clues, spool: Spool) -> OpenFi
             from fitline.tables.sources.parquet import open_parquet as open_source
         else:
             from fitline.tables.sources.workbook import open_workbook as open_source
-        opened = OpenFile(file, format, file.size, open_source(file, options, clues))
-        refuse_totals(opened, options, clues)
+        opened = OpenFile(file, format, file.size, open_source(file, options, hints))
+        refuse_totals(opened, options, hints)
         return opened
     except OSError as error:
         raise FitlineError(f"Cannot read {quoted(name)}: {error.strerror or error}. Check the path.") from None

@@ -8,7 +8,7 @@ from fitline.support.errors import FitlineError, quoted
 from fitline.support.limits import PENALISED_TERMS, SUMMARY_TERMS
 from fitline.tables.cells.values import kind_of
 from fitline.tables.sources.records import NO_SEPARATOR, SPACES, UnclosedQuoteError, is_blank, records
-from fitline.tables.sources.shape import SAMPLE_ROWS, TELLING_CELLS, Clues, Row, find_header, usual_width
+from fitline.tables.sources.shape import SAMPLE_ROWS, TELLING_CELLS, Hints, Row, find_header, usual_width
 
 # The rarer in ordinary text, the earlier: of two that split a file equally well, the first wins.
 SEPARATORS = ("\t", ";", "|", ",", SPACES)
@@ -16,7 +16,7 @@ _SPELLED = {"tab": "\t", "\\t": "\t", "space": SPACES, "spaces": SPACES}
 
 
 @dataclass(frozen=True)
-class Sample:
+class SplitRows:
     """A file's first rows that are not blank, as one separator splits them."""
 
     separator: str
@@ -33,12 +33,12 @@ def given_separator(option: str) -> str:
     return separator
 
 
-def refuse_too_wide(head: bytes, clues: Clues, source: str) -> None:
+def refuse_too_wide(head: bytes, hints: Hints, source: str) -> None:
     """Splitting a million columns takes many seconds, in vain unless a target and features are named among them.
 
     Near the limit the fit itself decides, as it knows which columns are excluded.
     """
-    if len(head) < PENALISED_TERMS or len(clues.expected) > 1:
+    if len(head) < PENALISED_TERMS or len(hints.expected) > 1:
         return
     for separator in SEPARATORS:
         counts = [line.count(separator.encode()) for line in head.splitlines()[:SAMPLE_ROWS]]
@@ -50,8 +50,8 @@ def refuse_too_wide(head: bytes, clues: Clues, source: str) -> None:
             )
 
 
-def sample(head: bytes, separator: str) -> Sample:
-    found = Sample(separator, [], [])
+def split_rows(head: bytes, separator: str) -> SplitRows:
+    found = SplitRows(separator, [], [])
     # The reader reports an unclosed quote, with its row.
     with suppress(UnclosedQuoteError):
         for cells, end in records(head, separator):
@@ -63,39 +63,39 @@ def sample(head: bytes, separator: str) -> Sample:
     return found
 
 
-def best_sample(head: bytes, clues: Clues) -> Sample:
-    samples = [sample(head, separator) for separator in SEPARATORS if separator.encode() in head]
-    splitting = [each for each in samples if 2 * sum(len(row) > 1 for row in each.rows) >= max(1, len(each.rows))]
+def best_split(head: bytes, hints: Hints) -> SplitRows:
+    splits = [split_rows(head, separator) for separator in SEPARATORS if separator.encode() in head]
+    splitting = [each for each in splits if 2 * sum(len(row) > 1 for row in each.rows) >= max(1, len(each.rows))]
     others = [each for each in splitting if each.separator != SPACES]
     # Spaces occur in any text, so they count only where they set values apart and no rarer sign splits every row.
     if any(each.separator != "," and len({len(row) for row in each.rows}) == 1 for each in others):
         splitting = others
-    splitting = [each for each in splitting if each.separator != SPACES or _sets_values_apart(each.rows, clues)]
-    single = sample(head, NO_SEPARATOR)
-    if single.rows and _is_one_column(single.rows, splitting, clues):
+    splitting = [each for each in splitting if each.separator != SPACES or _sets_values_apart(each.rows, hints)]
+    single = split_rows(head, NO_SEPARATOR)
+    if single.rows and _is_one_column(single.rows, splitting, hints):
         return single
     if len(splitting) > 1:
-        return max(splitting, key=lambda each: _merit(each.rows, clues))
+        return max(splitting, key=lambda each: _merit(each.rows, hints))
     return splitting[0] if splitting else single
 
 
-def _sets_values_apart(rows: Sequence[Row], clues: Clues) -> bool:
+def _sets_values_apart(rows: Sequence[Row], hints: Hints) -> bool:
     if 2 * sum(any(cell.endswith(SEPARATORS) for cell in row) for row in rows) > len(rows):
         return False  # They only pad another separator.
-    return usual_width(rows) > 1 and any(clues.has_values(row) or clues.matches(row) > 1 for row in rows)
+    return usual_width(rows) > 1 and any(hints.has_values(row) or hints.matches(row) > 1 for row in rows)
 
 
-def _is_one_column(lines: Sequence[Row], splitting: Sequence[Sample], clues: Clues) -> bool:
+def _is_one_column(lines: Sequence[Row], splitting: Sequence[SplitRows], hints: Hints) -> bool:
     """One name above cells that only seem split: 2,5 or New York."""
-    if len(clues.expected) == 1 and clues.matches(lines[0]):
+    if len(hints.expected) == 1 and hints.matches(lines[0]):
         # A title may happen to be the name of a column.
-        return not any(clues.matches(row) for each in splitting for row in each.rows if len(row) > 1)
+        return not any(hints.matches(row) for each in splitting for row in each.rows if len(row) > 1)
     is_unsplit = all(len(each.rows[0]) == 1 for each in splitting)
-    return is_unsplit and all(kind_of(line[0], clues.markers) != "text" for line in lines[1:])
+    return is_unsplit and all(kind_of(line[0], hints.markers) != "text" for line in lines[1:])
 
 
-def _merit(rows: Sequence[Row], clues: Clues) -> tuple[int, bool, int]:
+def _merit(rows: Sequence[Row], hints: Hints) -> tuple[int, bool, int]:
     """The right separator finds the expected names, gives a header as wide as the rows, and keeps values whole."""
-    header, _ = find_header(rows, clues)
-    in_values = sum(len(cell) for row in rows[-20:] for cell in row[:TELLING_CELLS] if clues.has_values([cell]))
-    return clues.matches(header or ()), header is not None and len(header) == usual_width(rows), in_values
+    header, _ = find_header(rows, hints)
+    in_values = sum(len(cell) for row in rows[-20:] for cell in row[:TELLING_CELLS] if hints.has_values([cell]))
+    return hints.matches(header or ()), header is not None and len(header) == usual_width(rows), in_values

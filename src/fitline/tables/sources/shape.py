@@ -26,7 +26,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Clues:
+class Hints:
     markers: Markers
     expected: frozenset[str]  # names that the caller looks for, case-folded
 
@@ -41,7 +41,7 @@ def usual_width(rows: Sequence[Row]) -> int:
     return Counter(map(len, reversed(rows))).most_common(1)[0][0]
 
 
-def find_header(rows: Sequence[Row], clues: Clues) -> tuple[Row | None, int]:
+def find_header(rows: Sequence[Row], hints: Hints) -> tuple[Row | None, int]:
     """The header among stripped rows that are not blank, and the position of the first row of data."""
     width, filled = usual_width(rows), [sum(map(bool, row)) for row in rows]
     usual = max(median_low(filled[len(rows) // 2 :]), min(2, max(filled)))
@@ -54,22 +54,22 @@ def find_header(rows: Sequence[Row], clues: Clues) -> tuple[Row | None, int]:
         return filled[at] >= usual or (filled[at] == width - 1 and not row[0])
 
     full = next((at for at in range(len(rows)) if is_full(at)), 0)
-    if clues.matches(rows[full]) or _is_header(rows[full][:TELLING_CELLS], rows[full + 1 :], clues):
+    if hints.matches(rows[full]) or _is_header(rows[full][:TELLING_CELLS], rows[full + 1 :], hints):
         return rows[full], full + 1
     for at in reversed(range(full)):
-        if filled[at] > 1 and not clues.has_values(rows[at]):
+        if filled[at] > 1 and not hints.has_values(rows[at]):
             return rows[at], at + 1
     # With no header to mark the start, only lone words count as titles.
-    return None, next(at for at in range(full + 1) if at == full or filled[at] > 1 or clues.has_values(rows[at]))
+    return None, next(at for at in range(full + 1) if at == full or filled[at] > 1 or hints.has_values(rows[at]))
 
 
-def _is_header(row: Row, below: Sequence[Row], clues: Clues) -> bool:
-    kinds = [kind_of(cell, clues.markers) for cell in row]
+def _is_header(row: Row, below: Sequence[Row], hints: Hints) -> bool:
+    kinds = [kind_of(cell, hints.markers) for cell in row]
     columns = [[each[at] for each in below[:20] if at < len(each)] for at in range(len(row))]
-    pairs = [(kind, _usual_kind(cells, clues)) for kind, cells in zip(kinds, columns, strict=True) if kind != "empty"]
+    pairs = [(kind, _usual_kind(cells, hints)) for kind, cells in zip(kinds, columns, strict=True) if kind != "empty"]
     unlike = sum(under in ("number", "date") and kind != under for kind, under in pairs)
-    if not clues.has_values(row):
-        made_up = clues.expected and all(re.fullmatch("x[0-9]+", name) for name in clues.expected)
+    if not hints.has_values(row):
+        made_up = hints.expected and all(re.fullmatch("x[0-9]+", name) for name in hints.expected)
         has_marker = len(pairs) < sum(map(bool, row))
         return bool(unlike) or not (made_up or has_marker)
     if unlike >= max(1, sum(kind == under != "text" for kind, under in pairs)):
@@ -80,7 +80,7 @@ def _is_header(row: Row, below: Sequence[Row], clues: Clues) -> bool:
         return False
     numbers = [int(row[at]) for at in numbered]
     steps = {late - early for early, late in pairwise(numbers)}
-    under = [cell for at in numbered for cell in columns[at] if cell not in clues.markers.texts]
+    under = [cell for at in numbered for cell in columns[at] if cell not in hints.markers.texts]
     if len(steps) > 1 or min(steps) < 1 or not under:
         return False
     if 1900 <= numbers[0] <= 2100 and min(steps) <= 10:
@@ -89,14 +89,14 @@ def _is_header(row: Row, below: Sequence[Row], clues: Clues) -> bool:
     return is_counted or (bool(unlike) and len(numbers) > 2)
 
 
-def _usual_kind(cells: Sequence[str], clues: Clues) -> Kind:
-    kinds = Counter(kind for cell in cells if (kind := kind_of(cell, clues.markers)) != "empty")
+def _usual_kind(cells: Sequence[str], hints: Hints) -> Kind:
+    kinds = Counter(kind for cell in cells if (kind := kind_of(cell, hints.markers)) != "empty")
     return kinds.most_common(1)[0][0] if kinds else "empty"
 
 
-def find_shape(rows: Sequence[Row], clues: Clues, source: str, *, quotes_first: bool = False) -> Shape:
+def find_shape(rows: Sequence[Row], hints: Hints, source: str, *, quotes_first: bool = False) -> Shape:
     """`quotes_first` says that the first cell of a row is in quotes, as R writes the labels of rows."""
-    header, start = find_header(rows, clues)
+    header, start = find_header(rows, hints)
     body = rows[start:]
     if header is None:
         return named([""] * usual_width(body[::-1]), source, has_header=False, start=start)
@@ -108,7 +108,7 @@ def find_shape(rows: Sequence[Row], clues: Clues, source: str, *, quotes_first: 
     elif width > len(header) and all(len(row) == width for row in body):
         labels = [row[0] for row in body]
         is_counted = len(labels) > 1 and labels == [str(number + 1) for number in range(len(labels))]
-        are_labels = quotes_first or is_counted or not clues.has_values(labels)
+        are_labels = quotes_first or is_counted or not hints.has_values(labels)
         if not any(cell for row in body for cell in row[len(header) :]):
             header = [*header, *[""] * (width - len(header))]
         elif width == len(header) + 1 and len(set(labels)) == len(labels) and are_labels:

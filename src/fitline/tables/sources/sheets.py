@@ -12,7 +12,7 @@ from zipfile import ZipFile
 LARGEST_BYTES = 200 << 20  # once unpacked
 MOST_CELLS = 10_000_000
 # The row and column of a merged range's first cell and of its last, from 0.
-Merge = tuple[tuple[int, int], tuple[int, int]]
+MergedRange = tuple[tuple[int, int], tuple[int, int]]
 
 _XLSX_CELL = re.compile(rb"""r=["']([A-Z]+)([0-9]+)["'][^>/]*>""")  # one that holds something
 _ODS_SHEET = re.compile(rb"""<table:table\s[^>]*?table:name=(["'])([^>]*?)\1[^>]*(?<!/)>""")
@@ -21,16 +21,17 @@ _ODS_COUNT = re.compile(rb"""number-([a-z-]+)=["']([0-9]+)""")
 
 
 @dataclass(frozen=True)
-class Survey:
+class Outline:
     stream: IO[bytes]  # the workbook as the library may open it
     is_too_large: Callable[[str], bool] = lambda name: False
-    merges: dict[str, list[Merge]] | None = None  # by sheet, for the format in which the library does not read them
+    # By sheet, for the format in which the library does not read them.
+    merges: dict[str, list[MergedRange]] | None = None
 
 
-def survey(stream: IO[bytes]) -> Survey | None:
+def outline(stream: IO[bytes]) -> Outline | None:
     """None where what the library unpacks for any sheet is already past the limit."""
     if stream.read(2) != b"PK":
-        return Survey(stream)
+        return Outline(stream)
     archive = ZipFile(stream)
     sizes = {member.filename: member.file_size for member in archive.infolist()}
     members = _xlsx_members(archive) if "xl/workbook.xml" in sizes else {}
@@ -38,12 +39,12 @@ def survey(stream: IO[bytes]) -> Survey | None:
     if room < 0:
         return None
     if "content.xml" in sizes:
-        return _survey_ods(archive, stream)
+        return _outline_of_ods(archive, stream)
 
     def is_too_large(name: str) -> bool:
         return name in members and (sizes[members[name]] > room or _has_too_many_cells(archive.open(members[name])))
 
-    return Survey(stream, is_too_large)
+    return Outline(stream, is_too_large)
 
 
 def _xlsx_members(archive: ZipFile) -> dict[str, str]:
@@ -76,7 +77,7 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _survey_ods(archive: ZipFile, stream: IO[bytes]) -> Survey:
+def _outline_of_ods(archive: ZipFile, stream: IO[bytes]) -> Outline:
     """The library loads every sheet as it opens this format, so it gets a copy in which those too large are empty."""
     content, merges = archive.read("content.xml"), {}
     large, kept, start = set(), [], 0
@@ -93,12 +94,12 @@ def _survey_ods(archive: ZipFile, stream: IO[bytes]) -> Survey:
             copy.writestr("content.xml", b"".join([*kept, content[start:]]))
             for member in ("mimetype", "META-INF/manifest.xml"):
                 copy.writestr(member, archive.read(member))
-    return Survey(stream, large.__contains__, merges)
+    return Outline(stream, large.__contains__, merges)
 
 
-def _ods_merges(content: bytes, start: int, end: int) -> list[Merge] | None:
+def _ods_merges(content: bytes, start: int, end: int) -> list[MergedRange] | None:
     """None for a sheet that is too large."""
-    merges: list[Merge] = []
+    merges: list[MergedRange] = []
     row = next_row = column = width = 0
     for tag in _ODS_ROW_OR_CELL.finditer(content, start, end):
         is_row, attributes = tag.groups()

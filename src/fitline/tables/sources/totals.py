@@ -14,16 +14,16 @@ from fitline.tables.cells.buffers import Floats, from_strings
 from fitline.tables.cells.numerals import MARKS, all_retyped, read_numbers, retyped
 from fitline.tables.cells.values import is_number, kind_of
 from fitline.tables.sources.files import FileTable, OpenFile
-from fitline.tables.sources.shape import SAMPLE_ROWS, Clues, Row
+from fitline.tables.sources.shape import SAMPLE_ROWS, Hints, Row
 
 _LABEL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt):?|合计|合計|합계|итого")
 _MOST_COLUMNS = 32  # enough to tell, however wide the table is
 _CHANCE = 1 / 200  # that an observation comes so close to the sums; 1, 2, 3, 6 is no evidence
 
 
-def refuse_totals(opened: OpenFile, options: ReadOptions, clues: Clues) -> None:
+def refuse_totals(opened: OpenFile, options: ReadOptions, hints: Hints) -> None:
     rows, names = list(opened.contents.ends), opened.contents.shape.names
-    while rows and not clues.has_values(rows[-1]):
+    while rows and not hints.has_values(rows[-1]):
         rows.pop()  # a note below the table
     if len(rows) < 3:
         return
@@ -32,7 +32,7 @@ def refuse_totals(opened: OpenFile, options: ReadOptions, clues: Clues) -> None:
             raise FitlineError(
                 f"The last row of {opened.file.shown} is a row of totals ({quoted(cell)}). Delete that row."
             )
-    numeric = (at for at, cell in enumerate(rows[-1][: len(names)]) if kind_of(cell, clues.markers) == "number")
+    numeric = (at for at, cell in enumerate(rows[-1][: len(names)]) if kind_of(cell, hints.markers) == "number")
     places = list(islice(numeric, _MOST_COLUMNS))
     if _is_suspect([[row[at] for at in places] for row in rows if len(row) == len(names)]):
         _verify(FileTable([opened], options), [names[at] for at in places])
