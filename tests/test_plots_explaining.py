@@ -190,3 +190,12 @@ def test_what_ticks_have_in_common_covers_no_key_or_label(kind: str, scale: floa
             assert offset.get_text()
             others = (*figure.texts, axes.xaxis.label, axes.yaxis.label)
             assert not any(offset.get_window_extent().overlaps(each.get_window_extent()) for each in others)
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + g", "y ~ a | g"])
+def test_the_line_of_cooks_distance_counts_absorbed_levels(formula: str) -> None:
+    a, y = A.copy(), A + NOISE
+    a[0], y[0] = 60.0, 0.0
+    figure = fitline.fit({"a": a, "g": [f"g{row % 5}" for row in range(300)], "y": y}, formula).plot("influence")
+    leverage, residual = drawn(figure, "guide")
+    assert_allclose(residual**2 * leverage / (1 - leverage) / 6, 1.0)

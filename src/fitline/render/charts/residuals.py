@@ -139,7 +139,7 @@ def influence(fitted: Fitted, detail: Detail) -> Chart:
     x = _settled(sample_of(fitted).leverage)
     layers = [*errors.cloud.dots(x, y)]
     leverage = np.linspace(0, min(1.1 * x.max(), 1), 80)[1:]
-    limit = np.sqrt(uncertainty.whitener.shape[1] * (1 - leverage) / leverage)
+    limit = np.sqrt(fitted.predictor.rank * (1 - leverage) / leverage)
     within_sight = bool(limit.min() < np.abs(y).max())
     if within_sight:
         layers += (Layer("guide", leverage, sign * limit, "Cook's distance 1") for sign in (1, -1))
