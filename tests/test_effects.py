@@ -16,7 +16,7 @@ from support import run
 
 import fitline
 from fitline import FitlineError
-from fitline.render.effects import lines
+from fitline.render.effects import shown_effects
 from fitline.terms.kinds.function import FUNCTIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
@@ -155,7 +155,7 @@ def test_the_change_for_a_step_is_what_the_model_does(terms, options, log_target
         model = fitline.fit(frame, f"y ~ {terms}", log_target=log_target, **options)
     weights = frame.w if "weights" in options else None
     steps = {each.column: each.step for each in model.result.effects if each.step}
-    shown = [each for each in lines(model.result) if each.column in steps]
+    shown = [each for each in shown_effects(model.result) if each.column in steps]
     assert shown
     for line in shown:
         before = model.predict(frame)

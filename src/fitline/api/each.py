@@ -9,7 +9,6 @@ import numpy as np
 from fitline.api.keywords import methods_naming_keywords, naming_keywords
 from fitline.api.opening import opened
 from fitline.model.many import GroupModels, ManyFits
-from fitline.model.notes import by_row
 from fitline.model.records import Inputs
 from fitline.options import EachOptions, ReadOptions
 from fitline.pipeline.each import fitting
@@ -155,8 +154,7 @@ class Fits:
         """For each row, why `predict` leaves it empty. The text is empty where all is well."""
         from fitline.model.by_key import scorer
 
-        scored = scorer(self._models())
-        return self._matched(rows, by, reading).each_block(lambda block: by_row(scored(block)[1], block.rows))
+        return self._matched(rows, by, reading).row_notes(scorer(self._models()))
 
     def save(self, path: PathLike) -> None:
         """Write the groups' fits as JSON, for `fitline.load`. It holds their keys, and no rows."""
@@ -183,17 +181,13 @@ class Fits:
         from fitline.model.by_key import matched
 
         models, arrays = self._models(), _names_and_arrays(by, "group", _rows_of(rows))[1]
-        if (
-            by is None
-            and is_matrix(rows)
-            and not set(self.result.by) <= set(numbered(self.result.inputs.array_columns or 0))
-        ):
+        keys_are_in_array = set(self.result.by) <= set(numbered(self.result.inputs.array_columns or 0))
+        if by is None and is_matrix(rows) and not keys_are_in_array:
             raise FitlineError("An array holds no keys. Give them in by, as in predict(X, by=keys).")
         if by is not None and len(arrays) != len(self.result.by):
             raise FitlineError(
                 f"by takes {counted(len(self.result.by), 'array')} here. Keys that are columns need no by."
             )
-        beside = (
-            arrays if arrays.keys() == set(self.result.by) else dict(zip(self.result.by, arrays.values(), strict=False))
-        )
-        return matched(models, self.result.inputs, rows, ReadOptions.of(reading), beside)
+        if arrays.keys() != set(self.result.by):  # they are matched by order
+            arrays = dict(zip(self.result.by, arrays.values(), strict=False))
+        return matched(models, self.result.inputs, rows, ReadOptions.of(reading), arrays)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fitline.cli import each, explore, fit, use
+from fitline.cli import each, explore, fit, predict, use
 from fitline.cli.console import note
 from fitline.support.errors import FitlineError, printable
 from fitline.version import __version__
@@ -15,7 +15,7 @@ from fitline.version import __version__
 app = typer.Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (fit.fit, each.each, use.predict, use.evaluate, use.show, explore.compare, explore.plot):
+for command in (fit.fit, each.each, predict.predict, use.evaluate, use.show, explore.compare, explore.plot):
     app.command()(command)
 
 

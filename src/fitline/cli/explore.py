@@ -50,11 +50,12 @@ def plot(
     from fitline.pipeline.fitting import sample_table
     from fitline.render import plots
 
+    ending = plots.image_format(Path(output).suffix)
     with (
         progress_bar(),
         opened(Options, files, keywords.get("target"), keywords.get("weights"), keywords) as (table, options),
     ):
         sample = sample_table(table, options)
-    image = plots.image(plots.scatter_figure(*sample), Path(output).suffix.lower())
+    image = plots.image(plots.scatter_figure(*sample), ending)
     with replacing(output, files) as stream:
         stream.write(image)

@@ -19,7 +19,7 @@ from fitline.support.extended import rounded
 _ESTIMABLE = 1e-6  # how much of its addends' size an effect may keep of a dependency among the terms
 
 
-class Change(NamedTuple):
+class StepChange(NamedTuple):
     """What one step more does to the prediction, on average: in percent under a log target, or else in its units."""
 
     estimate: float | None  # None where the step takes some row to where a term is undefined
@@ -46,7 +46,7 @@ class Effect(NamedTuple):
     percent: float | None = None
     percent_low: float | None = None
     percent_high: float | None = None
-    change: Change | None = None  # for the step, where that is not simply the estimate times it
+    change: StepChange | None = None  # for the step, where that is not simply the estimate times it
 
 
 # An estimate's derivative by each coefficient. Past the coefficients, a key stands for the working terms' means under
@@ -119,26 +119,31 @@ class _Estimator:
             gradient[size + PREDICTED] = fitted[0] or 0.0
         return self._in_own_units(value, gradient, fitted), _percentages(fitted)
 
-    def of_step(self, number: Derivative) -> Change | None:
+    def of_step(self, number: Derivative) -> StepChange | None:
         averaging, sums = self.averaging, self.sums
         if move := averaging.moves.get(number.name):
             assert sums is not None
             moved, weight = sums.moved[number.name], float(sums.totals[PLAIN])
             if not math.isfinite(moved.fitted):
-                return Change(None)
+                return StepChange(None)
             gradient = dict(zip(move.places, (moved.terms / weight).tolist(), strict=True))
-            fitted, exponential = self._linear(gradient, moved.fitted / weight), moved.exponentials / weight
-        else:
-            pieces = averaging.binomials[number.name]
-            if not self.is_log and len(pieces) == len(number.pieces):
-                return None  # no term holds a power of it
-            fitted = self._linear(self._gradient(pieces, PLAIN))
-            with np.errstate(over="ignore"):
-                exponential = averaging.mean((), sums, PREDICTED) * np.expm1(fitted[0] or 0.0) if self.is_log else 0.0
+            return self._step_change(self._linear(gradient, moved.fitted / weight), moved.exponentials / weight)
+        pieces = averaging.binomials[number.name]
+        if not self.is_log and len(pieces) == len(number.pieces):
+            return None  # no term holds a power of it
+        gradient = self._gradient(pieces, PLAIN)
+        if not self.is_log:
+            return self._step_change(self._linear(gradient))
+        with np.errstate(over="ignore"):  # the step multiplies every row's prediction by one factor
+            exponential = averaging.mean((), sums, PREDICTED) * np.expm1(self._value(gradient))
+        return self._step_change(self._linear(gradient), exponential)
+
+    def _step_change(self, fitted: Inferred, exponential: float = 0.0) -> StepChange:
+        """From the mean change in the fitted values, and under a log target that in their exponentials."""
         estimate, _, low, high, p = fitted
         if self.is_log:
-            estimate, low, high = _percentages(fitted)
-        return Change(estimate, low, high, p, defined(exponential * self.predictor.smearing) if self.is_log else None)
+            return StepChange(*_percentages(fitted), p, defined(exponential * self.predictor.smearing))
+        return StepChange(estimate, low, high, p)
 
     def of_switch(self, switch: Switch) -> Iterator[Effect]:
         (reference, base), *others = switch.levels.items()

@@ -6,8 +6,8 @@ import numpy as np
 
 from fitline.model import documents
 from fitline.model.many import Figures, GroupModels, ManyFits
-from fitline.model.records import Inputs, RowCounts, plain
-from fitline.model.storage import built, read_encoding, written_encoding
+from fitline.model.records import Inputs, RowCounts, built, plain
+from fitline.model.storage import read_encoding, written_encoding
 from fitline.solvers.batched.solutions import Dependencies, Solutions
 from fitline.support.devices import Array
 from fitline.support.files import PathLike
@@ -76,4 +76,6 @@ def _written(values: Array | tuple[str, ...]) -> Any:
 def _read(saved: Any) -> Any:
     if isinstance(saved, list):
         return tuple(saved)
-    return np.array(saved["values"], dtype={each: each for each in ("float64", "int64", "int8")}[saved["type"]])
+    if saved["type"] not in ("float64", "int64", "int8"):
+        raise ValueError
+    return np.array(saved["values"], dtype=saved["type"])

@@ -30,7 +30,7 @@ def level_effects(fitted: Fitted) -> Iterator[LevelEffect]:
         first = next((place for place in product if variables[place].level is not None), None)
         if first is not None:
             variable = variables[first]
-            effects[variable.column].setdefault(without(product, first), {})[variable.level] = estimate + 0.0
+            effects[variable.column].setdefault(without(product, first), {})[variable.level] = estimate + 0.0  # not -0
     for place, column in enumerate(encoding.columns):
         if column.kind != "text" or column.name in encoding.idle:
             continue

@@ -1,6 +1,6 @@
 """Many fits as plain data: one for each group, or for the window that ends at each row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -41,15 +41,7 @@ class Figures:
 
     @staticmethod
     def of(found: Solutions) -> "Figures":
-        return Figures(
-            found.estimates,
-            found.errors,
-            found.fates,
-            found.rows,
-            found.r2,
-            found.residual_sd,
-            found.lacks,
-        )
+        return Figures(**{each.name: getattr(found, each.name) for each in fields(Figures)})
 
     @staticmethod
     def empty(size: int, fits: int) -> "Figures":

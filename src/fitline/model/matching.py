@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from fitline.model.notes import Digest, Note
+from fitline.model.notes import Digest, Note, by_row
 from fitline.model.records import Inputs
 from fitline.options import ReadOptions
 from fitline.passes.threads import limited
@@ -98,11 +98,14 @@ class Matched:
             arrays, notes = scorer(block)
             return [(arrays, Digest.of(notes, block.rows))]
 
-        pieces, digests = zip(*self.each_block(of_block), strict=True)
+        pieces, digests = zip(*self._each_block(of_block), strict=True)
         arrays = [each[0] if len(each) == 1 else namespace(each[0]).concat(each) for each in zip(*pieces, strict=True)]
         return arrays, sum(digests[1:], digests[0])
 
-    def each_block(self, of_block: Callable[[Block], list[R]]) -> list[R]:
+    def row_notes(self, scorer: Scorer) -> list[str]:
+        return self._each_block(lambda block: by_row(scorer(block)[1], block.rows))
+
+    def _each_block(self, of_block: Callable[[Block], list[R]]) -> list[R]:
         names = self.names
 
         def job(reader: Reader) -> list[R]:

@@ -41,8 +41,10 @@ class _Cells:
 
     def are_known(self, among: Array, names: Sequence[str], *, average_too: bool = False) -> Array:
         """Whether each of these rows has its own value in all these columns, and not one that was filled in."""
-        known = np.full(len(among), self.encoding.idle.isdisjoint(names))
-        for place in map(self.encoding.places.__getitem__, names) if known.any() else ():
+        if not self.encoding.idle.isdisjoint(names):
+            return np.zeros(len(among), dtype=bool)
+        known = np.ones(len(among), dtype=bool)
+        for place in (self.encoding.places[name] for name in names):
             column = self.encoding.columns[place]
             if column.kind == "text":
                 known &= average_too | (self.rows.values.codes(place)[among] != AVERAGE)
@@ -117,16 +119,12 @@ def _broken(cells: _Cells, identities: Identities) -> Iterator[tuple[Cause, Arra
         names = identities.columns[each]
         by_columns[names] = by_columns.get(names, False) | is_broken[:, each]
     for names, mask in by_columns.items():
-        if len(names) > 1:
-            reason = f"it breaks a dependency among {listed(map(quoted, names))} that held in the fit"
-        else:
-            reason = f"it breaks a dependency of the terms of {listed(map(quoted, names))} that held in the fit"
+        relation = "among" if len(names) > 1 else "of the terms of"
+        reason = f"it breaks a dependency {relation} {listed(map(quoted, names))} that held in the fit"
         own = among[mask]
         # The average level blends them all, so it takes in any mix of levels that never occurs.
-        yield (
-            Cause(UNDETERMINED, reason),
-            own[cells.are_known(own, names, average_too=_are_crossed(cells.encoding, identities, names))],
-        )
+        are_crossed = _are_crossed(cells.encoding, identities, names)
+        yield Cause(UNDETERMINED, reason), own[cells.are_known(own, names, average_too=are_crossed)]
 
 
 def _are_crossed(encoding: Encoding, identities: Identities, names: Sequence[str]) -> bool:
@@ -137,8 +135,9 @@ def _are_crossed(encoding: Encoding, identities: Identities, names: Sequence[str
 
 def _on_absorbed_levels(cells: _Cells, predictor: Predictor) -> Iterator[Note]:
     absorbed, encoding = predictor.equation.basis.absorbed, cells.encoding
-    for sets in absorbed.sets if absorbed else ():
-        assert absorbed is not None
+    if absorbed is None:
+        return
+    for sets in absorbed.sets:
         places = [absorbed.columns[each] for each in sets.categories]
         first, second = (cells.rows.values.codes(place) for place in places)
         among = np.flatnonzero((sets.first[first] != sets.second[second]) & (first != AVERAGE) & (second != AVERAGE))

@@ -13,7 +13,7 @@ from fitline.inference.residuals import Sampler, Watcher, errors_of, watch
 from fitline.inference.scored import joined_scores
 from fitline.model import outside
 from fitline.model.matching import Matched, Scorer, open_new
-from fitline.model.notes import UNDETERMINED, Digest, Note, by_row, on_cells
+from fitline.model.notes import UNDETERMINED, Digest, Note, on_cells
 from fitline.model.result import Fitted
 from fitline.options import ReadOptions
 from fitline.support.deferred import Deferred
@@ -77,8 +77,7 @@ class NewRows(Matched):
         return self.scored(self.scorer(compute, ends))
 
     def notes(self) -> list[str]:
-        scored = self.scorer(lambda _: [])
-        return self.each_block(lambda block: by_row(scored(block)[1], block.rows))
+        return self.row_notes(self.scorer(lambda _: []))
 
     def metrics(self) -> tuple[Metrics, Counts]:
         predictor = self.fitted.predictor
@@ -124,10 +123,12 @@ def _for_block(
     rows = encoding.rows(block, target=with_target)
     notes = [note for note in on_cells(encoding, block, rows, optional) if len(note.places)]
     with np.errstate(over="ignore", invalid="ignore"):
-        notes += () if with_target else outside.on_rows(predictor, encoding, rows, block)
-        values, limits = (_for_all(block, rows, list(each(rows) if each else ())) for each in (compute, ends))
-    for note in notes:
-        for array in limits if note.cause.outcome == UNDETERMINED else ():
+        if not with_target:
+            notes += outside.on_rows(predictor, encoding, rows, block)
+        values = _for_all(block, rows, list(compute(rows)))
+        limits = _for_all(block, rows, list(ends(rows))) if ends else []
+    for note in (each for each in notes if each.cause.outcome == UNDETERMINED):
+        for array in limits:
             array[beside(array, note.places)] = np.nan
     return values + limits, notes
 

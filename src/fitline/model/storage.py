@@ -1,10 +1,8 @@
 """A model as versioned JSON. It holds coefficients and statistics, and no rows."""
 
-import types
 from collections.abc import Sequence
-from dataclasses import fields, is_dataclass
-from functools import cache
-from typing import Any, get_args, get_origin, get_type_hints
+from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
@@ -16,14 +14,13 @@ from fitline.inference.metrics import defined
 from fitline.inference.mixes import Mixes
 from fitline.inference.moments import Moments
 from fitline.inference.predictor import Predictor
-from fitline.inference.statistics import Coefficient, Coefficients
 from fitline.inference.uncertainty import Uncertainty
 from fitline.model import documents, migrations
-from fitline.model.records import Inputs, plain
+from fitline.model.records import Inputs, built, plain
 from fitline.model.result import Fitted, Result
 from fitline.solvers.equation import Equation
 from fitline.solvers.problem import Penalty
-from fitline.support.deferred import Deferred, DeferredField
+from fitline.support.deferred import Deferred
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError, quoted
 from fitline.support.extended import Extended, Real
@@ -248,25 +245,3 @@ def _parts(value: Real) -> list[Any]:
 def _whole(parts: list[Any]) -> Real:
     matrices = list(map(_floats, parts))
     return Extended(*matrices) if len(matrices) == 2 else matrices[0]
-
-
-def built(kind: Any, value: Any) -> Any:
-    """The inverse of `plain`, led by the type's annotations."""
-    if get_origin(kind) is DeferredField:
-        return built(get_args(kind)[0], value)
-    if isinstance(kind, types.UnionType) and isinstance(value, dict):  # a record, or None
-        return built(get_args(kind)[0], value)
-    if isinstance(kind, types.GenericAlias):
-        inner = get_args(kind)
-        if get_origin(kind) is dict:
-            return {key: built(inner[1], each) for key, each in value.items()}
-        return tuple(built(inner[0], each) for each in value)
-    if kind is Coefficients:
-        return Coefficients(built(Coefficient, each) for each in value)
-    if is_dataclass(kind) or hasattr(kind, "_fields"):
-        hints = _hints(kind)
-        return kind(**{key: built(hints[key], each) for key, each in value.items()})
-    return value
-
-
-_hints = cache(get_type_hints)

@@ -15,7 +15,7 @@ IN_PRODUCTS = (
 )
 
 
-class Line(NamedTuple):
+class ShownEffect(NamedTuple):
     """The figures are for the change that the label names: in percent under a log target, or else in its units."""
 
     column: str
@@ -41,26 +41,24 @@ def are_coefficients(result: Result) -> bool:
     )
 
 
-def lines(result: Result) -> list[Line]:
+def shown_effects(result: Result) -> list[ShownEffect]:
     by_column: dict[str, list[Effect]] = defaultdict(list)
     for effect in result.effects:
         by_column[effect.column].append(effect)
-    # A step such as a>30 has no importance of its own, and stands with its column.
+    # A jump such as a>30 has no importance of its own, and stands with its column.
     ranks = {each.column: rank for rank, each in enumerate(result.importance)}
     for family in result.families:
         if family.name not in ranks:
             ranks[family.name] = min(ranks.get(name, len(ranks)) for name in family.columns)
-    found = []
+    found: list[ShownEffect] = []
     for column in sorted(by_column, key=lambda name: ranks.get(name, len(ranks))):
         own = by_column[column]
+        if len(own) < MOST_LEVELS:
+            found += (_shown(result, each) for each in own)
+            continue
         known = sorted((each for each in own if size(result, each) is not None), key=lambda x: size(result, x) or 0.0)
-        if len(own) >= MOST_LEVELS and known:
-            label = f"{column} ({counted(len(own) + 1, 'level')})"
-            found.append(Line(column, label, span=(known[0], known[-1])))
-        elif len(own) >= MOST_LEVELS:
-            found.append(Line(column, f"{column} ({counted(len(own) + 1, 'level')})"))
-        else:
-            found += (_line(result, each) for each in own)
+        span = (known[0], known[-1]) if known else None
+        found.append(ShownEffect(column, f"{column} ({counted(len(own) + 1, 'level')})", span=span))
     return found
 
 
@@ -68,23 +66,25 @@ def size(result: Result, effect: Effect) -> float | None:
     return effect.percent if result.log_target else effect.estimate
 
 
-def _line(result: Result, effect: Effect) -> Line:
-    step = effect.step or 1.0
+def _label(effect: Effect) -> str:
+    if effect.unit:
+        return f"each {effect.step:,.12g} {effect.unit}{'' if effect.step == 1 else 's'} later in {effect.column}"
     if effect.level is None:
-        label = f"each {step:,.12g} more {effect.column}"
-        if effect.unit:
-            label = f"each {step:,.12g} {effect.unit}{'' if step == 1 else 's'} later in {effect.column}"
-    elif effect.reference == "False" and effect.level == "True":
-        label = f"{effect.column}, against not"
-    else:
-        label = f"{effect.column}={effect.level}, against {effect.reference}"
+        return f"each {effect.step:,.12g} more {effect.column}"
+    if effect.reference == "False" and effect.level == "True":
+        return f"{effect.column}, against not"
+    return f"{effect.column}={effect.level}, against {effect.reference}"
+
+
+def _shown(result: Result, effect: Effect) -> ShownEffect:
     if effect.change:
-        return Line(effect.column, label, *effect.change)
-    own = [None if each is None else each * step for each in (effect.estimate, effect.low, effect.high)]
+        return ShownEffect(effect.column, _label(effect), *effect.change)
+    step = effect.step or 1.0
+    own, low, high = (None if each is None else each * step for each in (effect.estimate, effect.low, effect.high))
     if not result.log_target:
-        return Line(effect.column, label, own[0], own[1], own[2], effect.p)
+        return ShownEffect(effect.column, _label(effect), own, low, high, effect.p)
     percent, low, high = (_compounded(each, step) for each in (effect.percent, effect.percent_low, effect.percent_high))
-    return Line(effect.column, label, percent, low, high, effect.p, own[0])
+    return ShownEffect(effect.column, _label(effect), percent, low, high, effect.p, own)
 
 
 def _compounded(percent: float | None, times: float) -> float | None:
@@ -109,7 +109,7 @@ def span_text(result: Result, span: tuple[Effect, Effect]) -> str:
 
 def caption(result: Result) -> str:
     text = f"The change in {result.target}, averaged over the fitted rows, with the other columns held as they are."
-    if any((each.estimate or 0) * (each.in_units or 0) < 0 for each in lines(result)):
+    if any((each.estimate or 0) * (each.in_units or 0) < 0 for each in shown_effects(result)):
         text += " A percentage counts all rows alike, and units count large ones more, so the two can differ in sign."
     if any(each.change and each.change.estimate is None for each in result.effects):
         text += " A number has a dash where its step would take some rows to where a term is undefined."

@@ -9,7 +9,7 @@ import numpy as np
 from fitline.model.result import Fitted, Result
 from fitline.model.testing import joint_test
 from fitline.render.charts.held import Held
-from fitline.render.effects import Line
+from fitline.render.effects import ShownEffect
 from fitline.render.wording import grouped, p_value, share
 from fitline.support.errors import FitlineError, listed
 
@@ -26,13 +26,13 @@ _JUDGED_ON = {
 }
 
 
-class Figure(NamedTuple):
+class Headline(NamedTuple):
     value: str
     meaning: str
 
 
 class Accuracy(NamedTuple):
-    figures: list[Figure]
+    figures: list[Headline]
     basis: str  # which rows they are of
 
 
@@ -40,13 +40,13 @@ def accuracy(result: Result) -> Accuracy:
     name = next(each for each in _JUDGED_ON if each in result.metrics)
     metrics, figures = result.metrics[name], []
     if metrics.r2 is not None and metrics.r2 >= 0:
-        figures.append(Figure(_percent(metrics.r2), "of the variation is explained (R²)"))
+        figures.append(Headline(_percent(metrics.r2), "of the variation is explained (R²)"))
     elif metrics.r2 is not None:
-        figures.append(Figure(share(metrics.r2), "R²: worse than the mean alone"))
+        figures.append(Headline(share(metrics.r2), "R²: worse than the mean alone"))
     if metrics.mae is not None:
-        figures.append(Figure(grouped(metrics.mae, 3), "is the average miss (MAE)"))
+        figures.append(Headline(grouped(metrics.mae, 3), "is the average miss (MAE)"))
     if metrics.rmse is not None:
-        figures.append(Figure(grouped(metrics.rmse, 3), "when large misses weigh more (RMSE)"))
+        figures.append(Headline(grouped(metrics.rmse, 3), "when large misses weigh more (RMSE)"))
     method = f" ({metrics.method})" if metrics.method else ""
     basis = f"Measured on {_JUDGED_ON[name]}{method}."
     if name == "train":
@@ -56,9 +56,9 @@ def accuracy(result: Result) -> Accuracy:
     return Accuracy(figures, basis)
 
 
-def is_clear(line: Line) -> bool:
+def is_clear(effect: ShownEffect) -> bool:
     """Whether its interval leaves out 0."""
-    return line.low is not None and line.high is not None and (line.low > 0 or line.high < 0)
+    return effect.low is not None and effect.high is not None and (effect.low > 0 or effect.high < 0)
 
 
 def products(fitted: Fitted) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from fitline.inference.statistics import Coefficient
 from fitline.model.result import Result
 from fitline.render.wording import number
+from fitline.support.errors import counted
 from fitline.terms.terms import INTERCEPT
 
 
@@ -14,9 +15,23 @@ class Entry(NamedTuple):
     span: str = ""  # in place of the row's figures, where it stands for a large family of terms
 
 
-def entries(result: Result, most: int, most_in_family: int = 12) -> list[Entry]:
-    """In the model's order if all fit, and otherwise by importance. A penalty's zeros are passed over."""
+class Listing(NamedTuple):
+    entries: list[Entry]
+    is_tested: bool  # whether the coefficients have standard errors
+    rest: str  # a phrase for the terms that are not shown, if any
+
+
+def of(result: Result, most: int, most_in_family: int = 12) -> Listing:
     is_tested = any(each.std_error is not None for each in result.coefficients)
+    entries = _entries(result, most, most_in_family, is_tested)
+    hidden = len(result.coefficients) - sum(each.terms for each in entries)
+    zeros = 0 if is_tested else sum(not each.estimate for each in result.coefficients)
+    of_them = f", {zeros:,} of them 0" if zeros else ""
+    return Listing(entries, is_tested, counted(hidden, "more term") + of_them if hidden else "")
+
+
+def _entries(result: Result, most: int, most_in_family: int, is_tested: bool) -> list[Entry]:
+    """In the model's order if all fit, and otherwise by importance. A penalty's zeros are passed over."""
     families = {place: family for family in result.families for place in family.places}
     ranks = {each.column: rank for rank, each in enumerate(result.importance)} | {INTERCEPT: -1}
     found: list[tuple[int, Entry]] = []

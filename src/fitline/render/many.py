@@ -89,15 +89,16 @@ def _quartiles(values: Array, *, is_share: bool = False) -> list[str]:
 
 
 def _extremes(fits: ManyFits) -> list[str]:
+    if len(fits) <= 1:
+        return []
     lines, figures = [], fits.figures
-    for at in slopes(fits)[:_MOST_EXTREMES] if len(fits) > 1 else ():
-        # A fit with no row to spare can have any slope at all.
+    for at in slopes(fits)[:_MOST_EXTREMES]:
         values, ends = fits.comparable(at), []
-        values = values if np.isnan(values + figures.errors[at]).all() else values + 0.0 * figures.errors[at]
-        for word, place in (
-            ("least", np.nanargmin(values)),
-            ("greatest", np.nanargmax(values)),
-        ):
+        # A fit with no row to spare has no standard error, and can have any slope at all.
+        with_errors = np.where(np.isnan(figures.errors[at]), np.nan, values)
+        if not np.isnan(with_errors).all():
+            values = with_errors
+        for word, place in (("least", np.nanargmin(values)), ("greatest", np.nanargmax(values))):
             error = figures.errors[at, place]
             how_sure = "" if np.isnan(error) else f"standard error {number(error, 2)}, "
             facts = f"{how_sure}{counted(figures.rows[place], 'row')}"
@@ -117,14 +118,12 @@ def lacking(fits: ManyFits) -> list[str]:
     for note in 1 + np.argsort(-counts[1:], kind="stable")[:_MOST_NOTES]:
         first = int((places == note).argmax())
         noun = "group" if fits.window is None else "row"
-        where = (
-            ""
-            if fits.figures.lacks[first] == Lack.NOT_FULL
-            else f" ({'first at' if counts[note] > 1 else 'at'} {_label(fits, first)})"
-        )
+        where = f" ({'first at' if counts[note] > 1 else 'at'} {_label(fits, first)})"
+        if fits.figures.lacks[first] == Lack.NOT_FULL:
+            where = ""
         found.append(f"{counted(counts[note], noun)}{where}: {texts[note]}.")
     if (fits.figures.lacks == Lack.NOT_FULL).all():
         found.append("No window is full. Give a shorter one.")
     if len(texts) - 1 > _MOST_NOTES:
-        found.append(f"{counted(np.sort(counts[1:])[:-_MOST_NOTES].sum(), 'more fit')} have other notes in the table.")
+        found.append(f"The table has other notes on {counted(np.sort(counts[1:])[:-_MOST_NOTES].sum(), 'more fit')}.")
     return found

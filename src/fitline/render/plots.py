@@ -69,7 +69,7 @@ def _drawn(chart: Chart) -> Figure:
         healthy, notes = (
             Lettering().wrapped(text, 9, across * width) for text in (chart.healthy, " ".join(chart.notes))
         )
-        head = _MARGIN + 0.3 + _LINE * len(healthy) + (0.25 if chart.key else 0)
+        head = _MARGIN + 0.3 + _LINE * len(healthy) + (0.25 if chart.legend else 0)
         full_height = head + ceil(count / across) * height + _LINE * len(notes) + _MARGIN
         sheet = Sheet((full_width, full_height), dpi=100)
 
@@ -78,13 +78,13 @@ def _drawn(chart: Chart) -> Figure:
         sheet.text(left, top - 0.3 / full_height, "\n".join(healthy), va="top", color=MUTED, linespacing=1.4)
         if notes:
             sheet.text(left, 0.7 * _MARGIN / full_height, "\n".join(notes), va="bottom", color=MUTED, linespacing=1.4)
-        if chart.key:
+        if chart.legend:
             sheet.legend(
-                [swatch(style) for style in chart.key.values()],
-                chart.key,
+                [swatch(style) for style in chart.legend.values()],
+                chart.legend,
                 loc="lower left",
                 bbox_to_anchor=(left, 1 - head / full_height),
-                ncols=len(chart.key),
+                ncols=len(chart.legend),
                 frameon=False,
                 borderpad=0,
                 borderaxespad=0,

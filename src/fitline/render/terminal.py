@@ -51,7 +51,7 @@ def _found_effects(result: Result) -> list[str]:
 
 
 def _average_effects(result: Result) -> list[str]:
-    every = effects.lines(result)
+    every = effects.shown_effects(result)
     shown = [each for each in every if each.estimate != 0][:_MOST_EFFECTS]
     signed = partial(effects.signed, is_percent=result.log_target)
     columns = {
@@ -123,8 +123,7 @@ def _interval(low: float | None, high: float | None) -> str:
 
 
 def _coefficients(result: Result) -> list[str]:
-    tested = any(each.std_error is not None for each in result.coefficients)
-    shown = listing.entries(result, _MOST_TERMS)
+    shown, tested, rest = listing.of(result, _MOST_TERMS)
     rows = [
         (term, number(estimate, 6), number(error), number(t, 3), p_value(p), _interval(low, high))
         for term, estimate, error, t, p, low, high in (each.row for each in shown)
@@ -134,10 +133,8 @@ def _coefficients(result: Result) -> list[str]:
     lines = table(titles[:width], (row[:width] for row in rows), texts)
     if heading := wording.errors_heading(result):
         lines = paragraph(heading) + lines
-    if hidden := len(result.coefficients) - sum(each.terms for each in shown):
-        zeros = 0 if tested else sum(not each.estimate for each in result.coefficients)
-        of_them = f", {zeros:,} of them 0" if zeros else ""
-        lines.append(f"  and {counted(hidden, 'more term')}{of_them}; --json lists all")
+    if rest:
+        lines.append(f"  and {rest}; --json lists all")
     if result.effects and effects.has_products(result):
         lines += paragraph(effects.IN_PRODUCTS, "  ")
     if result.statistics.r2 is not None:
@@ -147,13 +144,7 @@ def _coefficients(result: Result) -> list[str]:
 
 def _importance(result: Result) -> list[str]:
     rows = [
-        (
-            column,
-            share(loss),
-            wording.DIRECTIONS[direction],
-            "-" if correlation is None else f"{correlation:+.2f}",
-            p_value(p),
-        )
+        (column, share(loss), wording.DIRECTIONS[direction], wording.correlation(correlation), p_value(p))
         for column, loss, direction, correlation, p in result.importance[:_MOST_COLUMNS]
     ]
     width = 5 if any(each.p is not None for each in result.importance) else 4

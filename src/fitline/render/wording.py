@@ -33,15 +33,18 @@ def grouped(value: float | None, digits: int = 4) -> str:
 
 
 def share(value: float | None) -> str:
-    """An R² or a correlation. One just short of 1 does not round up to it."""
+    """An R², or a correlation in a table. One just short of 1 does not round up to it."""
     if value is None or abs(value) >= 100:
         return number(value)
-    return f"{value:.4f}" if not 0.99995 <= value < 1 - 1e-12 else f"{value:.12f}".rstrip("0")[: 4 + _nines(value)]
+    if not 0.99995 <= value < 1 - 1e-12:
+        return f"{value:.4f}"
+    decimals = f"{value:.12f}".removeprefix("0.").rstrip("0")
+    nines = len(decimals) - len(decimals.lstrip("9"))
+    return f"0.{decimals[: nines + 2]}"
 
 
-def _nines(value: float) -> int:
-    digits = f"{value:.12f}"[2:]
-    return len(digits) - len(digits.lstrip("9"))
+def correlation(value: float | None) -> str:
+    return "-" if value is None else f"{value:+.2f}"
 
 
 def p_value(value: float | None) -> str:
@@ -193,9 +196,10 @@ def verdict(result: Result) -> str:
 
 def rows_line(result: Result) -> str:
     rows, source = result.rows, f" from {result.source}" if result.source else ""
-    if not rows.dropped:
-        return f"Read {counted(rows.read, 'row')}{source}, and used all."
-    causes = [f"a missing value in {tallied(result.missing)}"] if result.missing else []
-    causes = [*causes, "a weight of 0"] if result.weights else causes or ["a missing value"]
     read = f"Read {counted(rows.read, 'row')}{source}"
-    return f"{read}; used {rows.used:,} and dropped {rows.dropped:,} with {' or '.join(causes)}."
+    if not rows.dropped:
+        return f"{read}, and used all."
+    causes = [f"a missing value in {tallied(result.missing)}"] if result.missing else []
+    if result.weights:
+        causes.append("a weight of 0")
+    return f"{read}; used {rows.used:,} and dropped {rows.dropped:,} with {' or '.join(causes) or 'a missing value'}."

@@ -62,15 +62,15 @@ class Panel:
     x: Axis
     y: Axis
     layers: tuple[Layer, ...]
-    key: Legend | None = None
+    legend: Legend | None = None
     surface: Surface | None = None
 
     @property
     def names(self) -> str:
         """All its text that may come from the data."""
         texts = [self.x.label, self.y.label, *self.x.levels, *self.y.levels]
-        if self.key:
-            texts += [self.key.heading, *(label for label, _ in self.key.entries)]
+        if self.legend:
+            texts += [self.legend.heading, *(label for label, _ in self.legend.entries)]
         if self.surface:
             texts.append(self.surface.label)
         return "".join(texts)
@@ -84,7 +84,7 @@ class Chart:
     notes: tuple[str, ...] = ()  # what it leaves out
 
     @property
-    def key(self) -> dict[str, Style]:
+    def legend(self) -> dict[str, Style]:
         layers = (layer for panel in self.panels for layer in panel.layers)
         return {layer.label: layer.style for layer in layers if layer.label and len(layer.x)}
 

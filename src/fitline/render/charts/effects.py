@@ -3,8 +3,8 @@
 import numpy as np
 
 from fitline.model.result import Fitted, Result
-from fitline.render import effects as wording
 from fitline.render.charts.chart import Axis, Chart, Detail, Layer, Panel, Style, first_of
+from fitline.render.effects import ShownEffect, shown_effects, size
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 
@@ -13,7 +13,7 @@ _MOST_LINES = 30
 
 def effects(fitted: Fitted, _: Detail) -> Chart:
     result = fitted.result
-    known = [line for line in wording.lines(result) if line.estimate is not None or line.span]
+    known = [line for line in shown_effects(result) if line.estimate is not None or line.span]
     if not known:
         raise FitlineError(
             "This model has no effects to plot: it uses no column, or was saved before fitline gave them. Plot "
@@ -43,11 +43,11 @@ def effects(fitted: Fitted, _: Detail) -> Chart:
     )
 
 
-def _span(result: Result, line: wording.Line) -> list[float | None]:
+def _span(result: Result, line: ShownEffect) -> list[float | None]:
     """The reference level is one of the levels, and its effect is 0."""
     if line.span is None:
         return [None, None]
-    low, high = (wording.size(result, each) or 0.0 for each in line.span)
+    low, high = (size(result, each) or 0.0 for each in line.span)
     return [min(low, 0.0), max(high, 0.0)]
 
 

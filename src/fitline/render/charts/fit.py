@@ -20,7 +20,7 @@ class _Series:
     """The values of a partner at which lines are drawn."""
 
     place: int
-    key: Legend
+    legend: Legend
     values: Array
     of_rows: Array  # the line that each row goes with; -1 for a level that has none
 
@@ -34,8 +34,8 @@ class _Series:
             values = _few_values(column)
             labels = _labels(values, feature.axis)
             of_rows = np.searchsorted((values[1:] + values[:-1]) / 2, column)
-        key = Legend(feature.axis.label, tuple(zip(labels, SERIES, strict=False)))
-        return _Series(place, key, values.astype(np.float64), of_rows.astype(np.int64))
+        legend = Legend(feature.axis.label, tuple(zip(labels, SERIES, strict=False)))
+        return _Series(place, legend, values.astype(np.float64), of_rows.astype(np.int64))
 
 
 def fit(fitted: Fitted, detail: Detail) -> Chart:
@@ -46,12 +46,12 @@ def fit(fitted: Fitted, detail: Detail) -> Chart:
     panels = [_panel(held, cloud, place) for place in shown] or [_alone(held, cloud, None)]
 
     method, notes = predictor.default_method(), []
-    has_band = method is not None and any(panel.key is None for panel in panels)
+    has_band = method is not None and any(panel.legend is None for panel in panels)
     if len(places) > 1:
         notes.append("The other columns are held at typical values; a point is the line plus that row's residual.")
     elif not places:
         notes.append("The model uses no column, so it predicts the same for every row.")
-    if any(panel.key for panel in panels):
+    if any(panel.legend for panel in panels):
         notes.append(
             "Where another column changes the effect, there is a line for each of its levels, or for a low, middle "
             "and high value, as far as it has rows."
@@ -120,7 +120,7 @@ def _by_partner(held: Held, cloud: Cloud, place: int, series: _Series) -> Panel:
             low, high = rows.interval("confidence")
             own.append(feature.layer("inner", "95% for the mean", grid, low, high, strip=(line, among)))
         layers += (each._replace(colour=SERIES[line]) for each in own)
-    return Panel(feature.axis, Axis(held.encoding.target), tuple(layers), series.key)
+    return Panel(feature.axis, Axis(held.encoding.target), tuple(layers), series.legend)
 
 
 def _partial_residuals(held: Held, cloud: Cloud, varied: dict[int, Array]) -> Array:

@@ -9,7 +9,7 @@ from fitline.render.charts.effects import strokes
 from fitline.support.devices import Array
 from fitline.support.errors import FitlineError
 
-_MOST_NAMED = {True: 30, False: 16}  # groups in a panel, by whether it stands alone
+_MOST_NAMED_ALONE, _MOST_NAMED_AMONG_MANY = 30, 16  # groups in a panel
 
 
 def slopes(fits: ManyFits, detail: Detail) -> Chart:
@@ -19,7 +19,8 @@ def slopes(fits: ManyFits, detail: Detail) -> Chart:
     shown, most = terms[: detail.fit_panels], detail.points_each(len(terms))
     notes = first_of(len(shown), len(terms), "leading", "terms")
     if fits.window is None:
-        panels = tuple(_across_groups(fits, term, _MOST_NAMED[len(terms) == 1], most) for term in shown)
+        most_named = _MOST_NAMED_ALONE if len(terms) == 1 else _MOST_NAMED_AMONG_MANY
+        panels = tuple(_across_groups(fits, term, most_named, most) for term in shown)
         reading = "Groups whose intervals overlap may differ only by chance. The dashed line is the median."
         return Chart("Slopes by group", reading, panels, notes)
     series, count = _series(fits)
@@ -105,5 +106,5 @@ def _over_time(fits: ManyFits, term: int, series: list[Array], most: int) -> Pan
     kind = fits.keys[fits.time].dtype.kind if fits.time else "i"
     name = f"Place in order of {fits.time}" if kind == "O" else fits.time or "Row"
     x = Axis(name, "date" if kind == "M" else "count" if np.ptp(_times(fits)) >= 5 else "number")
-    key = Legend(", ".join(fits.by), tuple(entries), "—") if entries else None
-    return Panel(x, Axis(f"Slope of {fits.terms[term]}"), tuple(layers), key)
+    legend = Legend(", ".join(fits.by), tuple(entries), "—") if entries else None
+    return Panel(x, Axis(f"Slope of {fits.terms[term]}"), tuple(layers), legend)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis as Drawn
 from matplotlib.colors import to_rgb, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -15,11 +15,11 @@ from fitline.render.charts.chart import COLOURS, Layer, Legend, Panel, Style
 from fitline.render.drawing.canvas import INK, MUTED
 from fitline.render.drawing.lettering import Lettering
 from fitline.render.drawing.scales import limits, set_ticks
-from fitline.render.drawing.surface import draw_surface, key_of
+from fitline.render.drawing.surface import draw_surface, legend_of
 
 _LABEL, _TICK = 9.5, 8.5  # font sizes
 _LINE, _GAP = 0.2, 0.08  # inches: a line of text, and the space beside it
-_KEY_LINE = 0.16
+_SMALL_LINE = 0.16  # inches: a line of text of the ticks' size
 _MANY_LEVELS = 12  # more are the hours of a day, of which every other may go unlabelled
 _STROKES: dict[Style, dict[str, Any]] = {
     "dots": {"linestyle": "", "marker": "o", "markeredgewidth": 0, "zorder": 3},
@@ -55,10 +55,10 @@ def draw_panel(figure: Figure, panel: Panel, area: Area) -> None:
     left = _vertical_ticks(axes, panel, area, lettering) + _GAP + (_LINE + _GAP / 2 if panel.y.label else 0)
     width = area.width - left - 2 * _GAP
     bottom = _horizontal_ticks(axes, panel, width, lettering) + _offset_height(axes.xaxis) + _GAP + _LINE
-    key = key_of(panel.surface) if panel.surface else panel.key
+    legend = legend_of(panel.surface) if panel.surface else panel.legend
     height = area.height - bottom - _LINE
-    if key:
-        height -= _draw_key(figure, key, area, lettering) + _offset_height(axes.yaxis)
+    if legend:
+        height -= _draw_legend(figure, legend, area, lettering) + _offset_height(axes.yaxis)
     across, up = figure.get_size_inches()
     axes.set_position(((area.left + left) / across, (area.bottom + bottom) / up, width / across, height / up))
 
@@ -75,29 +75,29 @@ def draw_panel(figure: Figure, panel: Panel, area: Area) -> None:
             _draw_layer(axes, layer, crowding)
 
 
-def _offset_height(axis: Axis) -> float:
+def _offset_height(axis: Drawn) -> float:
     """What the ticks have in common, such as 1e9 or a year, is written once, on a line of its own."""
-    return _KEY_LINE if axis.get_major_formatter().get_offset() else 0.0
+    return _SMALL_LINE if axis.get_major_formatter().get_offset() else 0.0
 
 
-def _draw_key(figure: Figure, key: Legend, area: Area, lettering: Lettering) -> float:
+def _draw_legend(figure: Figure, legend: Legend, area: Area, lettering: Lettering) -> float:
     """Along the top, on as many lines as it needs. Returns the height that it takes."""
     room = area.width - 2 * _GAP
-    heading = lettering.shortened(key.heading, _TICK, 0.7 * room) + ":"
-    entries = [(lettering.shortened(label, _TICK, 0.4 * room), colour) for label, colour in key.entries]
+    heading = lettering.shortened(legend.heading, _TICK, 0.7 * room) + ":"
+    entries = [(lettering.shortened(label, _TICK, 0.4 * room), colour) for label, colour in legend.entries]
     left, line = 0.0, 1
     for label, colour in [(heading, ""), *entries]:
         indent = 1.7 * _GAP if colour else 0.0
         width = indent + lettering.width(label, _TICK)
         if left and left + width > room:
             left, line = 0.0, line + 1
-        x, y = area.left + _GAP + left, area.bottom + area.height - _GAP - line * _KEY_LINE
+        x, y = area.left + _GAP + left, area.bottom + area.height - _GAP - line * _SMALL_LINE
         placed: dict[str, Any] = {"transform": figure.dpi_scale_trans, "fontproperties": lettering.font(_TICK)}
         if colour:
-            figure.text(x, y, key.mark, color=colour, **placed)
+            figure.text(x, y, legend.mark, color=colour, **placed)
         figure.text(x + indent, y, label, color=INK, **placed)
         left += width + 1.4 * _GAP
-    return line * _KEY_LINE
+    return line * _SMALL_LINE
 
 
 def _set_ranges(axes: Axes, panel: Panel) -> None:

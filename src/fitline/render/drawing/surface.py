@@ -12,7 +12,7 @@ from fitline.render.wording import grouped
 from fitline.support.devices import Array
 
 
-def key_of(surface: Surface) -> Legend:
+def legend_of(surface: Surface) -> Legend:
     heights, shades = _bands(surface)
     labels = _labels(heights)
     return Legend(surface.label, ((f"under {labels[1]}", shades[0]), (f"over {labels[-2]}", shades[-1])), "■")
