@@ -349,3 +349,14 @@ def test_the_summary_leads_with_effects_and_shows_what_matters(random):
         (line,) = [each for each in shown if each.startswith("  g")]
         assert label in line
         assert "g7" in line
+
+
+def test_a_step_stops_at_the_ceiling_of_the_predictions(random):
+    frame = pd.DataFrame({"a": random.uniform(0, 6, 500)})
+    frame["y"] = np.exp(3 * frame.a + 0.1 * random.normal(size=500))
+    model = fitline.fit(frame, "y", auto=True, log_target=True, checks=False)
+    (effect,) = model.result.effects
+    before, after = model.predict(frame), model.predict(frame.assign(a=frame.a + effect.step))
+    assert np.count_nonzero(after == after.max()) > 10
+    assert effect.change.in_units == pytest.approx(np.mean(after - before))
+    assert effect.change.estimate == pytest.approx(100 * np.expm1(np.mean(np.log(after / before))))
