@@ -153,6 +153,8 @@ def _advice(case: Case, fallback: str) -> tuple[str, Fix]:
             case.refits.folds, raw, summaries_unless_wide(case.refits.folds, raw), Penalty(0.0), automatic=True
         )[1]
         errors[ridge] = case.refits.held_out(scores).rmse or np.inf
+    if not errors:
+        return fallback, {}
     before, measure = error(degrees.max()), "RMSE" + (case.judged_on or (f" over {FOLDS} folds" if by_folds else ""))
     better = sorted((each for each in errors if errors[each] < (1 - WORTHWHILE) * before), key=errors.__getitem__)
     if not better:

@@ -122,6 +122,8 @@ class Refits:
 
     def on(self, keep: Array) -> Refit:
         """With only those of the `small_terms` that are in this mask of the coefficients."""
+        if keep[self.small_terms].all():
+            return self.whole
         span = self.span_on(keep & self.small_terms)
         vectors = span or np.vstack([self.expanded[keep[self.small_terms]], *self.large_effects.values()])
         return self._refit(vectors, shift=self.solution.basis.target_shifts[0])
