@@ -167,6 +167,16 @@ def test_the_change_for_a_step_is_what_the_model_does(terms, options, log_target
         assert line.estimate == pytest.approx(expected, rel=1e-7)
 
 
+@pytest.mark.parametrize("log_target", [False, True])
+def test_on_many_rows_a_sample_gives_the_change_for_a_step(log_target, random):
+    frame = pd.DataFrame({"a": np.sort(random.lognormal(size=150_000)), "c": random.normal(size=150_000)})
+    frame["y"] = np.exp(0.5 * np.log(frame.a) + 0.1 * frame.c + 0.1 * random.normal(size=len(frame)))
+    model = fitline.fit(frame, "y ~ log(a) * c", log_target=log_target, checks=False)
+    effect = by_name(model)["a", None]
+    expected = np.mean(model.predict(frame.assign(a=frame.a + effect.step)) - model.predict(frame))
+    assert (effect.change.in_units if log_target else effect.change.estimate) == pytest.approx(expected, rel=0.01)
+
+
 def test_a_steps_interval_is_that_of_its_contrast():
     frame = skewed()
     effects = by_name(fitline.fit(frame, "y ~ log(a) + c + c^2", errors="hc1", checks=False))

@@ -10,16 +10,16 @@ from functools import cached_property
 import numpy as np
 
 from fitline.inference.changes import ChangedTerm, Changes, Derivative, Switch
+from fitline.inference.held_out import thinned
 from fitline.inference.moments import Moments, parts_of_terms
 from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Watcher
 from fitline.inference.scored import Scored
-from fitline.inference.steps import Move, Moved, binomial_pieces, measured_variances, step_size
+from fitline.inference.steps import MOVED_CELLS, MOVED_ROWS, binomial_pieces, step_size
 from fitline.support.devices import AnyArray, Array, namespace, to_host
 from fitline.support.extended import rounded
-from fitline.terms.dataset import Dataset
 from fitline.terms.products import Products, combined, summed
-from fitline.terms.rows import Rows, columns_of, dense, weights_of
+from fitline.terms.rows import Rows, columns_of, weights_of
 from fitline.terms.terms import Product
 
 AVERAGES = "averages"
@@ -37,35 +37,23 @@ class Sums:
     of_terms: Array  # the working ones, where one is
     totals: Array
     is_infinite: Array  # for each slope
-    moved: dict[str, Moved]  # for each move
+    squares: Array  # about its mean, of each number that is not a term on its own
+    sample: list[Rows]  # in which to take the steps that the means of products do not tell
 
     def __add__(self, later: "Sums") -> "Sums":
-        return Sums(
-            self.of_products + later.of_products,
-            self.of_terms + later.of_terms,
-            self.totals + later.totals,
-            self.is_infinite | later.is_infinite,
-            {name: each + later.moved[name] for name, each in self.moved.items()},
-        )
+        return Sums(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(later).values(), strict=True)))
 
 
 class Averaging:
-    """`means` and `variances` are those of the terms, and `kept` marks the coefficients that were estimated.
+    """`means` and `variances` are those of the terms in so many `rows`; `kept` marks the estimated coefficients."""
 
-    `data` is read for the spread of any number that is not a term on its own, since its step depends on that.
-    """
-
-    def __init__(
-        self, predictor: Predictor, kept: Array, means: Array, variances: Array, data: Dataset | None = None
-    ) -> None:
+    def __init__(self, predictor: Predictor, kept: Array, means: Array, variances: Array, rows: int) -> None:
         self.encoding, self.equation, self.kept = predictor.encoding, predictor.equation, kept
         self.coefficients = rounded(self.equation.coefficients)[:, 0]
         self.with_errors = self.encoding.log_target and predictor.uncertainty is not None
         self.parts = parts_of_terms(self.encoding, self.equation.basis.terms)
         self.known, self._of_terms = Moments(means), variances
-        self.is_straight = self.encoding.layout is None and self.equation.basis.terms.factors.shape[1] == 1
-        if data is not None and not self.is_straight and self.unmeasured:
-            self.variances.update(measured_variances(data, self.encoding, self.unmeasured))
+        self.rows = rows
 
     @cached_property
     def changes(self) -> Changes:
@@ -73,7 +61,8 @@ class Averaging:
 
     @cached_property
     def wanted(self) -> set[Product]:
-        stepped = {piece.product for pieces in self.binomials.values() for piece in pieces}
+        numbers = (each for each in self.changes.numbers if each.name not in self.moved)
+        stepped = {piece.product for each in numbers for piece in self.binomial(each, 1.0)}
         return self.changes.products() | self.parts | stepped
 
     @cached_property
@@ -82,48 +71,45 @@ class Averaging:
 
     @cached_property
     def variances(self) -> dict[str, float]:
-        """Of the numbers that are terms on their own, and of those that were measured."""
+        """Of the numbers that are terms on their own."""
         terms = zip(self.equation.basis.terms.products, self._of_terms.tolist(), strict=True)
         alone = ((self.encoding.variables[product[0]], each) for product, each in terms if len(product) == 1)
         return {variable.column: each for variable, each in alone if variable.expression is None}
 
-    @property
+    @cached_property
     def unmeasured(self) -> list[str]:
         return [each.name for each in self.changes.numbers if each.name not in self.variances]
 
-    @cached_property
-    def steps(self) -> dict[str, float]:
+    def steps(self, sums: Sums | None) -> dict[str, float]:
+        measured = (sums.squares / sums.totals[PLAIN]).tolist() if sums else []
+        variances = self.variances | dict(zip(self.unmeasured, measured, strict=True))
         curved, columns = {each.column for each in self.changes.slopes}, self.encoding.columns
         return {
-            name: step_size(columns[self.encoding.places[name]], self.variances[name], is_curved=name in curved)
+            name: step_size(columns[self.encoding.places[name]], variances[name], is_curved=name in curved)
             for name in (each.name for each in self.changes.numbers)
         }
 
     @cached_property
-    def moves(self) -> dict[str, Move]:
-        """For the numbers whose step the means of products do not tell."""
+    def moved(self) -> set[str]:
+        """The numbers whose step the means of products do not tell."""
         inside = {name for each in self.encoding.variables if each.expression for name in each.columns}
         has_ceiling = self.equation.ceiling < math.inf
         return {
-            each.name: Move.of(self.encoding, self.equation.basis, self.kept, each.name, self.steps[each.name])
+            each.name
             for each in self.changes.numbers
             if each.name in inside or has_ceiling or (self.encoding.log_target and not each.is_constant)
         }
 
-    @cached_property
-    def binomials(self) -> dict[str, list[ChangedTerm]]:
-        """What a step adds to the terms, for every other number."""
-        return {
-            each.name: binomial_pieces(self.encoding, self.equation.basis, each, self.steps[each.name])
-            for each in self.changes.numbers
-            if each.name not in self.moves
-        }
+    def binomial(self, number: Derivative, size: float) -> list[ChangedTerm]:
+        """What a step adds to the terms, for any other number."""
+        return binomial_pieces(self.encoding, self.equation.basis, number, size)
 
     @property
     def needs_rows(self) -> bool:
         if self.encoding.log_target:
             return True
-        return not self.is_straight and bool(self.unmeasured or self.moves or self.wanted - self.means.keys())
+        is_straight = self.encoding.layout is None and self.equation.basis.terms.factors.shape[1] == 1
+        return not is_straight and bool(self.unmeasured or self.moved or self.wanted - self.means.keys())
 
     def watchers(self) -> dict[str, Watcher]:
         return {AVERAGES: self._sums} if self.needs_rows else {}
@@ -185,7 +171,10 @@ class Averaging:
                 own = self._of_block(block, values[start : start + len(block)])
             total, start = own if total is None else total + own, start + len(block)
         assert total is not None
-        return total
+        if not self.moved:
+            return total
+        most = min(MOVED_ROWS, MOVED_CELLS / columns_of(fitted.rows.values).shape[1])
+        return replace(total, sample=[fitted.rows.take(thinned(fitted.rows, most / self.rows)).on_host()])
 
     def _of_block(self, rows: Rows, fitted: AnyArray) -> Sums:
         xp, size = namespace(fitted), len(self.products.places)
@@ -202,13 +191,7 @@ class Averaging:
         if self.with_errors:
             of_terms = summed(self.equation.expand(rows.values), weights, len(self.coefficients))
         of_products = summed(expanded, weights if self.with_errors else weights[:2], size)
-        return Sums(of_products, of_terms, to_host(xp.sum(weights, axis=1)), is_infinite, self._moved(rows, fitted))
-
-    def _moved(self, rows: Rows, fitted: AnyArray) -> dict[str, Moved]:
-        if not self.moves:
-            return {}
-        xp, ceiling = namespace(fitted), self.equation.ceiling
-        if ceiling < math.inf:
-            fitted = replace(self.equation, ceiling=math.inf).predict(rows)[:, 0]
-        own = replace(rows, values=xp.asarray(dense(columns_of(rows.values)), dtype=xp.float64, copy=True))
-        return {name: move.taken(own, self.coefficients, fitted, ceiling) for name, move in self.moves.items()}
+        places = (self.encoding.places[name] for name in self.unmeasured)
+        deviations = (columns_of(rows.values)[:, at] - (self.encoding.columns[at].mean or 0.0) for at in places)
+        squares = np.array([float(xp.sum(weights[PLAIN] * each**2)) for each in deviations])
+        return Sums(of_products, of_terms, to_host(xp.sum(weights, axis=1)), is_infinite, squares, [])

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
@@ -13,8 +14,10 @@ from fitline.inference.changes import ChangedTerm, Derivative, Switch
 from fitline.inference.metrics import defined
 from fitline.inference.predictor import Predictor
 from fitline.inference.statistics import Coefficient
+from fitline.inference.steps import Mover
 from fitline.support.devices import Array
 from fitline.support.extended import rounded
+from fitline.terms.rows import joined
 
 _ESTIMABLE = 1e-6  # how much of its addends' size an effect may keep of a dependency among the terms
 
@@ -65,12 +68,12 @@ def effects(
     changes, encoding = averaging.changes, predictor.encoding
     estimator = _Estimator(averaging, sums, predictor, table, null)
     infinite = {each.column for each in compress(changes.slopes, sums.is_infinite if sums else ())}
-    found = []
+    found, steps = [], averaging.steps(sums)
     for number in changes.numbers:
         column = encoding.columns[encoding.places[number.name]]
         own, percent = (_UNKNOWN, _NO_PERCENT) if number.name in infinite else estimator.of_number(number)
-        step, unit = averaging.steps[number.name], "day" if column.kind == "date" else None
-        found.append(Effect(number.name, None, *own, None, step, unit, *percent, estimator.of_step(number)))
+        step, unit = steps[number.name], "day" if column.kind == "date" else None
+        found.append(Effect(number.name, None, *own, None, step, unit, *percent, estimator.of_step(number, step)))
     for switch in changes.switches:
         found += estimator.of_switch(switch)
     return tuple(sorted(found, key=lambda each: encoding.places.get(each.column, len(encoding.columns))))
@@ -119,16 +122,20 @@ class _Estimator:
             gradient[size + PREDICTED] = fitted[0] or 0.0
         return self._in_own_units(value, gradient, fitted), _percentages(fitted)
 
-    def of_step(self, number: Derivative) -> StepChange | None:
+    @cached_property
+    def _mover(self) -> Mover:
+        assert self.sums is not None
+        return Mover(self.predictor.encoding, self.averaging.equation, self.averaging.kept, joined(self.sums.sample))
+
+    def of_step(self, number: Derivative, size: float) -> StepChange | None:
         averaging, sums = self.averaging, self.sums
-        if move := averaging.moves.get(number.name):
-            assert sums is not None
-            moved, weight = sums.moved[number.name], float(sums.totals[PLAIN])
-            if not math.isfinite(moved.fitted):
+        if number.name in averaging.moved:
+            with np.errstate(all="ignore"):
+                moved = self._mover.moved(number.name, size)
+            if moved is None or not math.isfinite(moved.fitted):
                 return StepChange(None)
-            gradient = dict(zip(move.places, (moved.terms / weight).tolist(), strict=True))
-            return self._step_change(self._linear(gradient, moved.fitted / weight), moved.exponentials / weight)
-        pieces = averaging.binomials[number.name]
+            return self._step_change(self._linear(moved.terms, moved.fitted), moved.exponentials)
+        pieces = averaging.binomial(number, size)
         if not self.is_log and len(pieces) == len(number.pieces):
             return None  # no term holds a power of it
         gradient = self._gradient(pieces, PLAIN)

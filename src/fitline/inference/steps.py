@@ -1,23 +1,25 @@
 """A round step in each number, and what it does to the terms. On a curve that is not the slope times the step."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fitline.inference.changes import ChangedTerm, Derivative
-from fitline.support.devices import AnyArray, Array, namespace
+from fitline.solvers.equation import Equation
+from fitline.summary.products import block_rows
+from fitline.support.devices import Array
 from fitline.support.errors import RowError
+from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
-from fitline.terms.dataset import Dataset
 from fitline.terms.encoding import Column, Encoding
-from fitline.terms.kinds.expression import Expression
 from fitline.terms.products import Products, combined, summed
-from fitline.terms.rows import Rows, columns_of, weights_of
-from fitline.terms.splits import TRAIN
+from fitline.terms.rows import Rows, columns_of, dense, weights_of
 from fitline.terms.terms import without
 
+# A step is taken in at most about so many rows, which tell its mean to within a percent or two; and in so many cells.
+MOVED_ROWS, MOVED_CELLS = 20_000, 4_000_000
 _DAYS = (1.0, 7.0, 30.0, 365.0)
 
 
@@ -35,21 +37,6 @@ def step_size(column: Column, variance: float, *, is_curved: bool) -> float:
     return float(f"1e{math.floor(exponent - 0.2) if is_curved else round(exponent)}")
 
 
-def measured_variances(data: Dataset, encoding: Encoding, names: Sequence[str]) -> dict[str, float]:
-    """Of these columns in the training rows. It takes a pass."""
-    means = {encoding.places[name]: encoding.columns[encoding.places[name]].mean or 0.0 for name in names}
-
-    def sums(rows: Rows) -> Array:
-        rows = rows.part(TRAIN)
-        columns, weights = columns_of(rows.values), weights_of(rows)
-        with np.errstate(over="ignore"):
-            squares = [float((weights * (columns[:, place] - mean) ** 2).sum()) for place, mean in means.items()]
-        return np.array([float(weights.sum()), *squares])
-
-    weight, *squares = data.reduce(sums, lambda early, late: early + late).tolist()
-    return {name: each / weight for name, each in zip(names, squares, strict=True)}
-
-
 def binomial_pieces(encoding: Encoding, basis: Basis, number: Derivative, size: float) -> list[ChangedTerm]:
     """What a step adds to the terms of a number that is in no expression."""
     pieces = []
@@ -63,70 +50,72 @@ def binomial_pieces(encoding: Encoding, basis: Basis, number: Derivative, size: 
     return pieces
 
 
-@dataclass(frozen=True)
-class Moved:
-    """What a step adds, as weighted sums over rows. They are NaN if it takes a row to where a term is undefined."""
+class Moved(NamedTuple):
+    """What a step adds, as means over the rows."""
 
     fitted: float
     exponentials: float  # of the fitted values, under a log target
-    terms: Array  # in the order of the move's places
-
-    def __add__(self, later: "Moved") -> "Moved":
-        return Moved(self.fitted + later.fitted, self.exponentials + later.exponentials, self.terms + later.terms)
+    terms: dict[int, float]  # by the places of their coefficients
 
 
-@dataclass(frozen=True, eq=False)
-class Move:
-    """A step that is measured by taking it in every row."""
+class Mover:
+    """Measures a step by taking it in each of some rows, which are on the host."""
 
-    column: int
-    size: float
-    expressions: dict[Expression, int]  # of the column, each with its first place in the matrix
-    products: Products  # the terms that move
-    places: list[int]  # of the constant's coefficient, and then of theirs
+    def __init__(self, encoding: Encoding, equation: Equation, kept: Array, rows: Rows) -> None:
+        self.encoding, self.equation, self.kept = encoding, equation, kept
+        self.fitted = replace(equation, ceiling=math.inf).predict(rows)[:, 0]
+        self.shares = weights_of(rows) / weights_of(rows).sum()
+        # A matrix of their own, which a step changes and puts back.
+        self.rows = replace(rows, values=np.array(dense(columns_of(rows.values)), dtype=np.float64, order="F"))
 
-    @staticmethod
-    def of(encoding: Encoding, basis: Basis, kept: Array, name: str, size: float) -> "Move":
+    def moved(self, name: str, size: float) -> Moved | None:
+        """None if the step takes a row to where a term is undefined."""
+        encoding, basis, matrix = self.encoding, self.equation.basis, self.rows.values
         moving = {index for index, each in enumerate(encoding.variables) if name in each.columns}
-        places = {
-            product: place
-            for place, product in enumerate(basis.terms.products, 1)
-            if kept[place] and not moving.isdisjoint(product)
-        }
-        products, used = Products(encoding, basis.shifts, places), moving.intersection(set().union(*places))
-        expressions = {
-            expression: int(products.layout.sources[index]) - encoding.variables[index].part
-            for index in used
-            if (expression := encoding.variables[index].expression)
-        }
-        return Move(encoding.places[name], size, expressions, products, [places.get(x, 0) for x in products.places])
+        terms = enumerate(basis.terms.products, 1)
+        place_of = {product: place for place, product in terms if self.kept[place] and not moving.isdisjoint(product)}
+        products = Products(encoding, basis.shifts, place_of)
+        places = [place_of.get(each, 0) for each in products.places]  # the constant comes first, and does not move
+        spans = {}
+        for index in moving.intersection(set().union(*place_of)):
+            if expression := encoding.variables[index].expression:
+                start = int(products.layout.sources[index]) - encoding.variables[index].part
+                spans[expression] = slice(start, start + expression.width)
 
-    def taken(self, rows: Rows, coefficients: Array, fitted: AnyArray, ceiling: float) -> Moved:
-        """`rows` have a matrix of their own, which is changed and put back. `fitted` is not yet held to the ceiling."""
-        xp, weights = namespace(fitted), weights_of(rows)
-        own, matrix = coefficients[self.places, None], columns_of(rows.values)
-
-        def measured() -> tuple[AnyArray, Array]:
-            expanded = self.products.expand(rows)[0]
-            return combined(expanded, own)[0], summed(expanded, weights[None], len(self.places))[:, 0]
-
-        spans = [slice(self.column, self.column + 1), *(slice(at, at + x.width) for x, at in self.expressions.items())]
-        originals = [xp.asarray(matrix[:, span], copy=True) for span in spans]
-        before, sums_before = measured()
+        column = encoding.places[name]
+        originals = [(span, matrix[:, span].copy()) for span in (slice(column, column + 1), *spans.values())]
+        before, means_before = self._measured(products, places)
         try:
-            matrix[:, self.column] += self.size
-            for expression, span in zip(self.expressions, spans[1:], strict=True):
-                values = self.products.encoding.evaluate(expression, matrix, rows.places)
-                matrix[:, span] = xp.reshape(values, (len(rows), expression.width))
-            after, sums_after = measured()
+            matrix[:, column] += size
+            for expression, span in spans.items():
+                matrix[:, span] = encoding.evaluate(expression, matrix, self.rows.places).reshape(len(matrix), -1)
+            after, means_after = self._measured(products, places)
         except RowError:
-            return Moved(math.nan, math.nan, np.full(len(self.places), np.nan))
+            return None
         finally:
-            for span, values in zip(spans, originals, strict=True):
+            for span, values in originals:
                 matrix[:, span] = values
-        added = after - before
+        return Moved(
+            *self._means(after - before), dict(zip(places, (means_after - means_before).tolist(), strict=True))
+        )
+
+    def _measured(self, products: Products, places: list[int]) -> tuple[Array, Array]:
+        """What these terms add to each row's fitted value, and each term's mean."""
+        coefficients, added, means, start = rounded(self.equation.coefficients)[places], [], np.zeros(len(places)), 0
+        for block in self.rows.blocks(block_rows(self.rows, len(places))):
+            expanded = products.expand(block)[0]
+            added.append(combined(expanded, coefficients)[0])
+            means += summed(expanded, self.shares[None, start : start + len(block)], len(places))[:, 0]
+            start += len(block)
+        return np.concatenate(added), means
+
+    def _means(self, added: Array) -> tuple[float, float]:
+        """Of the change in the fitted values, which are held to their ceiling, and of that in their exponentials."""
+        fitted, ceiling = self.fitted, self.equation.ceiling
         if ceiling < math.inf:
-            moved, fitted = xp.clip(fitted + added, None, ceiling), xp.clip(fitted, None, ceiling)
-            added = moved - fitted
-        grown = weights @ (xp.exp(fitted) * xp.expm1(added)) if self.products.encoding.log_target else 0.0
-        return Moved(float(weights @ added), float(grown), sums_after - sums_before)
+            added, fitted = (
+                np.minimum(fitted + added, ceiling) - np.minimum(fitted, ceiling),
+                np.minimum(fitted, ceiling),
+            )
+        grown = self.shares @ (np.exp(fitted) * np.expm1(added)) if self.encoding.log_target else 0.0
+        return float(self.shares @ added), float(grown)

@@ -63,7 +63,8 @@ def with_recovered_moments(fitted: Fitted) -> Fitted:
         extent=Deferred.of(Extent.of_sums(encoding, basis, sums, result.metrics["train"].rows)),
         moments=Moments(means + basis.offsets),
     )
-    averaging = Averaging(predictor, kept, means + basis.offsets, sums.diagonal()[1:] / sums[0, 0] - means**2)
+    variances = sums.diagonal()[1:] / sums[0, 0] - means**2
+    averaging = Averaging(predictor, kept, means + basis.offsets, variances, result.metrics["train"].rows)
     if not averaging.needs_rows and kept.sum() == len(result.coefficients):
         result = replace(result, effects=effects(averaging, None, predictor, result.coefficients, None))
     coefficients, sums = rounded(predictor.equation.coefficients)[1:, 0], np.nan_to_num(sums)

@@ -90,7 +90,7 @@ class _Fit:
 def assess(design: Design, choice: Choice, solution: Solution, identities: tuple[Identities, ...]) -> Fitted:
     options, predictor = design.options, replace(Predictor.of(design.encoding, solution), identities=identities)
     sandwich = sandwich_of(options.kind_of_errors, design, solution, predictor)
-    fit = _Fit(design, choice, solution, sandwich, averaging_of(solution, predictor, design.data))
+    fit = _Fit(design, choice, solution, sandwich, averaging_of(solution, predictor))
     if options.checks or options.split or options.log_target or isinstance(sandwich, Heteroscedastic):
         return _by_residuals(fit, predictor)
     return _by_sample(fit, predictor)

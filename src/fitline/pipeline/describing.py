@@ -22,7 +22,6 @@ from fitline.solvers.solution import Solution
 from fitline.support.deferred import Deferred
 from fitline.support.errors import counted, listed, quoted
 from fitline.support.extended import rounded
-from fitline.terms.dataset import Dataset
 from fitline.terms.design import Design
 from fitline.terms.terms import INTERCEPT
 
@@ -30,8 +29,8 @@ T = TypeVar("T")
 _KEPT_CELLS = 2**23
 
 
-def averaging_of(solution: Solution, predictor: Predictor, data: Dataset | None = None) -> Averaging:
-    return Averaging(predictor, solution.kept, *means_and_variances(solution), data)
+def averaging_of(solution: Solution, predictor: Predictor) -> Averaging:
+    return Averaging(predictor, solution.kept, *means_and_variances(solution), solution.summary.rows)
 
 
 def describe(
