@@ -2,41 +2,27 @@
 
 import numpy as np
 
+from fitline.passes import blas
 from fitline.solvers.solution import Solution
 from fitline.summary.summary import Summary
 from fitline.support.devices import Array
 from fitline.support.extended import rounded
 from fitline.terms.basis import Basis
 
-_PANEL = 96  # rows or columns of a triangle in one product; BLAS slows on fewer
+_LARGE = 64  # terms, from which SciPy's routines for a triangle repay the time that importing them takes
 
 
 def whitener_of(gram: Array) -> Array:
     """The upper triangular W with W' gram W = I. Raises `LinAlgError` unless `gram` is positive definite."""
-    return _inverse(np.linalg.cholesky(gram).T)
+    if len(gram) < _LARGE:
+        return np.asarray(np.linalg.inv(np.linalg.cholesky(gram).T))
+    from scipy.linalg.lapack import dpotrf, dtrtri
 
-
-def _inverse(upper: Array) -> Array:
-    """By halves, since NumPy's inverse does not know that the matrix is triangular."""
-    if len(upper) <= 40:
-        return np.asarray(np.linalg.inv(upper))
-    half = len(upper) // 2
-    inverse = np.zeros(upper.shape)
-    inverse[:half, :half] = top = _inverse(upper[:half, :half])
-    inverse[half:, half:] = bottom = _inverse(upper[half:, half:])
-    inverse[:half, half:] = _times_upper(-_upper_times(top, upper[:half, half:]), bottom)
-    return inverse
-
-
-def _upper_times(upper: Array, matrix: Array) -> Array:
-    """By panels, which leave out most of the zeros."""
-    starts = range(0, len(upper), _PANEL)
-    return np.concatenate([upper[start : start + _PANEL, start:] @ matrix[start:] for start in starts])
-
-
-def _times_upper(matrix: Array, upper: Array) -> Array:
-    ends = range(_PANEL, len(upper) + _PANEL, _PANEL)
-    return np.concatenate([matrix[:, :end] @ upper[:end, end - _PANEL : end] for end in ends], axis=1)
+    with blas.single_threaded_for(len(gram)):  # SciPy has a BLAS of its own, which may only now be loaded
+        lower, failure = dpotrf(gram.T, lower=True)
+        if failure:
+            raise np.linalg.LinAlgError("The cross-products are not positive definite.")
+        return np.asarray(dtrtri(lower, lower=True, overwrite_c=True)[0].T)
 
 
 def solve(basis: Basis, summary: Summary, candidates: Array) -> Solution | None:

@@ -18,7 +18,6 @@ _UNSHRUNK = 1e-9  # for each row: a penalty that only settles terms which depend
 _LEAST_COARSE = 1e-5  # for each row: a penalty that outweighs float32's rounding
 _CLOSE_FIT = 1e-4  # a share of the target's variance
 _LEVERAGE_ROWS = 4000
-_LARGE = 200  # terms
 
 
 class Offered(NamedTuple):
@@ -113,7 +112,7 @@ class Trial:
         self.level_shares = 1 / (self.level_weights + self.wide_penalty)
         gram = self.within_levels()
         gram.flat[:: len(gram) + 1] += np.append(0.0, np.repeat(self.penalties, sizes))
-        self.whitener = _whitener(gram)
+        self.whitener = whitener_of(gram)
         self._fit()
 
     def _fit(self) -> None:
@@ -262,18 +261,6 @@ class Trial:
         whitened = self.whitener.T.astype(terms.dtype) @ terms
         slack = 1 - np.einsum("ij,ij->j", whitened, whitened) - shares * roots**2
         return np.asarray(np.maximum(slack, 1e-4))
-
-
-def _whitener(gram: Array) -> Array:
-    """For a large matrix, LAPACK's own routines repay the time that importing them takes."""
-    if len(gram) < _LARGE:
-        return whitener_of(gram)
-    from scipy.linalg.lapack import dpotrf, dtrtri
-
-    lower, failure = dpotrf(gram.T, lower=True, overwrite_a=True)
-    if failure:
-        raise np.linalg.LinAlgError("The penalised cross-products are not positive definite.")
-    return np.asarray(dtrtri(lower, lower=True, overwrite_c=True)[0].T)
 
 
 def _codes(block: Block, rows: Array) -> Array:
