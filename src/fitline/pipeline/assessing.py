@@ -108,8 +108,8 @@ def _by_sample(fit: _Fit, predictor: Predictor) -> Fitted:
     fitted = replace(_described(fit, replace(predictor, extent=extent), watched), sample=sample)
     if not calibrating.has_closed_form(solution):
         calibration = calibrating.of_residuals(solution, calibrating.by_choice(design, fit.choice))
-    elif sample and rows:
-        calibration = calibrating.of_sample(solution, sample, len(rows))
+    elif rows:
+        calibration = calibrating.of_sample(solution, predictor, rows)
     else:
         calibration = calibrating.of_residuals(solution, fit.choice.residuals)
     return calibrating.calibrated(fitted, solution, calibration)

@@ -9,6 +9,7 @@ import numpy as np
 from fitline.checks import normality, variance
 from fitline.inference.calibration import LEAST_ROWS, Calibration
 from fitline.inference.held_out import CALIBRATION_ROWS, HeldOut, joined_held_out
+from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Sampler, Watcher
 from fitline.inference.scored import SELF_FITTED, Scored
 from fitline.model.result import Fitted
@@ -17,7 +18,9 @@ from fitline.search.choice import Choice, scheme_for
 from fitline.solvers.solution import Solution
 from fitline.support.deferred import Deferred
 from fitline.support.devices import Array
+from fitline.tables.table import spread
 from fitline.terms.design import Design
+from fitline.terms.rows import Rows
 from fitline.terms.splits import FOLDS
 from fitline.validation.empty_cells import without_empty_cells
 from fitline.validation.scoring import held_out_errors
@@ -62,16 +65,16 @@ def by_choice(design: Design, choice: Choice) -> list[HeldOut]:
     return held_out_errors(scheme, choice.scores, log_target=False)[1]
 
 
-def of_sample(solution: Solution, sample: Deferred[Scored], rows: int) -> Deferred[Calibration] | None:
-    """From a sample of so many training rows, where `has_closed_form`."""
+def of_sample(solution: Solution, predictor: Predictor, rows: Rows) -> Deferred[Calibration] | None:
+    """From a sample of the training rows, where `has_closed_form`."""
 
-    def held_out() -> HeldOut:
-        return _usable(solution, _left_out_singly(solution, sample.value, np.arange(rows)))
+    def held_out(some: Rows) -> HeldOut:
+        return _usable(solution, _left_out_singly(solution, Scored.of(predictor, some), np.arange(len(some))))
 
-    # No more rows than the rank can fit themselves, so the sample seldom has to be scored to count the others.
-    if rows - solution.rank < LEAST_ROWS and len(held_out()) < LEAST_ROWS:
+    # No more rows than the rank can fit themselves. Where that leaves it open whether enough do not, a few tell.
+    if len(rows) - solution.rank < LEAST_ROWS and len(held_out(rows.take(spread(len(rows))))) < LEAST_ROWS:
         return None
-    return later(solution, lambda: Calibration.of(held_out()))
+    return later(solution, lambda: Calibration.of(held_out(rows)))
 
 
 def of_residuals(
