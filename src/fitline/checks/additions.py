@@ -13,7 +13,7 @@ from fitline.checks.case import Case
 from fitline.checks.refits import FEW_TERMS
 from fitline.checks.shortlist import likely_curved
 from fitline.search.auto import blocks, folds, screening, stages
-from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
+from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis
 from fitline.search.auto.building import Search
 from fitline.search.auto.sample import Sample, axes_of
 from fitline.search.auto.trial import Trial
@@ -87,7 +87,7 @@ class Additions:
         chosen.update(likely_curved(case, places, case.refits.whole.residuals, _LIKELY_CURVED))
         return [name for name, place in zip(names, places, strict=True) if place in chosen]
 
-    def _axes(self, names: Sequence[str]) -> Iterator[Axis]:
+    def _axes(self, names: Sequence[str]) -> Iterator[ColumnAxis]:
         columns = self.case.columns.T
         factors = [self.case.encoding.derived.get(name, ColumnName(name)) for name in names]
         return axes_of(self.case.encoding, factors, columns, columns, self.case.dependence.time)
@@ -154,14 +154,14 @@ class Additions:
         elif screening.of_levels(trial, category.codes)[0] > stages.STEP_EVIDENCE:
             self.crowded[name] = None
 
-    def _product(self, pair: Sequence[Axis]) -> Iterator[Addition]:
+    def _product(self, pair: Sequence[ColumnAxis]) -> Iterator[Addition]:
         left, right = map(self._standardised, pair)
         if len(left) * len(right) <= _MOST_VECTORS:
             names = tuple(axis.name for axis in pair)
             vectors = (left[:, None] * right).reshape(-1, left.shape[1])
             yield Addition("interaction", names, "*".join(names), vectors)
 
-    def _standardised(self, axis: Axis) -> Array:
+    def _standardised(self, axis: ColumnAxis) -> Array:
         """With an intercept and the lower terms in the model, centring changes nothing that a product can fit."""
         raw = self.case.variables(self.case.linear_terms[axis.name])
         moved = raw - raw.mean(axis=1, keepdims=True) if self.case.options.intercept else raw

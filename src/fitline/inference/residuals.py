@@ -17,7 +17,7 @@ from fitline.terms.splits import FOLDS, PART_NAMES, TRAIN, scrambled
 
 # Takes a part's used rows, then those of them that were fitted. What it returns is merged with `+`, in order.
 Watcher = Callable[[Scored, Scored], Any]
-Mask = Callable[[Rows], Array]
+RowTest = Callable[[Rows], Array]
 
 
 def watch(data: Dataset, predictor: Predictor, watchers: Mapping[str, Watcher], *, leverage: bool) -> dict[str, Any]:
@@ -37,12 +37,12 @@ def _part(scored: Scored, part: int) -> Scored:
     return scored if chosen is None or len(chosen) == len(scored) else scored.take(chosen)
 
 
-def errors_of(predictor: Predictor, scored: Scored, unscored: Mask | None = None) -> Errors:
+def errors_of(predictor: Predictor, scored: Scored, unscored: RowTest | None = None) -> Errors:
     residuals = blanked(scored.residuals, unscored(scored.rows)) if unscored and len(scored) else scored.residuals
     return Errors.of(scored.rows, residuals, predictor.smearing if predictor.encoding.log_target else None)
 
 
-def error_watchers(data: Dataset, predictor: Predictor, unscored: Mask | None = None) -> dict[str, Watcher]:
+def error_watchers(data: Dataset, predictor: Predictor, unscored: RowTest | None = None) -> dict[str, Watcher]:
     """One for each part of the split. `unscored` picks the held-out rows that do not count."""
 
     def errors(part: int, scored: Scored, fitted: Scored) -> Errors:

@@ -157,7 +157,7 @@ def _watchers(fit: _Fit, data: Dataset, predictor: Predictor, smearing: Smearing
     return watchers
 
 
-def _unscored(solution: Solution, predictor: Predictor) -> residuals.Mask:
+def _unscored(solution: Solution, predictor: Predictor) -> residuals.RowTest:
     """The held-out rows that `evaluate` would leave out. It does not read a column that has no term."""
     used = solution.basis.terms.subset(solution.kept[1:]).by_column(predictor.encoding.variables)
     return partial(outside.are_arbitrary, predictor, predictor.encoding.needing(frozenset(used)))

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
-from fitline.search.auto.blocks import LISTED_LEVELS, Block
+from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis
+from fitline.search.auto.blocks import LISTED_LEVELS, TermBlock
 from fitline.search.auto.candidate import Candidate
 from fitline.support.devices import Array
 from fitline.terms.clocks import learn_clocks
@@ -80,7 +80,7 @@ class _Parts:
 
     def __init__(self, design: Design, winner: Candidate) -> None:
         self.encoding, self.winner, every = design.encoding, winner, winner.trial.every_block
-        self.axes: dict[str, Axis] = {axis.name: axis for block in every for axis in block.axes}
+        self.axes: dict[str, ColumnAxis] = {axis.name: axis for block in every for axis in block.axes}
         self.bent = {axis for block in every if block.kind == "curve" for axis in block.axes}
         waves: dict[NumberAxis, int] = defaultdict(int)
         for block in every:
@@ -92,7 +92,7 @@ class _Parts:
         }
         self._levels: dict[str, frozenset[str]] = {}
 
-    def terms(self, block: Block) -> list[tuple[Variable, ...]]:
+    def terms(self, block: TermBlock) -> list[tuple[Variable, ...]]:
         if block.kind == "given":
             return [tuple(self.encoding.variables[each] for each in term) for term in self.winner.sample.given_terms]
         if block.parts:
@@ -106,7 +106,7 @@ class _Parts:
             return [(_variable(Clip(*block.limits, arguments=(axis.expression,))),)]
         return [(_variable(axis.expression),)]
 
-    def _variables(self, axis: Axis, parts: Array) -> list[Variable]:
+    def _variables(self, axis: ColumnAxis, parts: Array) -> list[Variable]:
         if isinstance(axis, LevelAxis):
             return [Variable(axis.name, axis.levels[code]) for code in parts.tolist()]
         return [Variable(self.curves[axis].name, None, self.curves[axis], part) for part in parts.tolist()]

@@ -140,7 +140,7 @@ class LevelAxis(_Named):
         return np.asarray(parts[:, None] == self.codes[rows], dtype=np.float64)
 
 
-Axis = NumberAxis | LevelAxis
+ColumnAxis = NumberAxis | LevelAxis
 
 
 def date_parts(date: Expression, days: Array) -> Iterator[LevelAxis]:

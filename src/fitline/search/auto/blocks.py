@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
+from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis
 from fitline.support.devices import Array
 
-Kind = Literal["given", "line", "step", "curve", "levels", "pair"]
+BlockKind = Literal["given", "line", "step", "curve", "levels", "pair"]
 
 LISTED_LEVELS = 300  # of a category that is not the model's widest; rarer ones fall back to the average
 _PAIR_LEVELS, _PAIR_CELLS = 24, 100
@@ -23,9 +23,9 @@ _ROWS_PER_WAVE = 40
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    kind: Kind
-    axes: tuple[Axis, ...]
+class TermBlock:
+    kind: BlockKind
+    axes: tuple[ColumnAxis, ...]
     scales: Array  # of the terms: their likely sizes, relative to each other
     parts: tuple[Array, ...] = ()  # for each axis, the wave or level in each term
     fixed: Array | None = None  # in place of parts: a row of values for each term
@@ -39,7 +39,7 @@ class Block:
     def key(self) -> tuple[object, ...]:
         return self.kind, frozenset(self.axes), self.is_fine, self.limits
 
-    def coarser(self, frequency: float) -> "Block":
+    def coarser(self, frequency: float) -> "TermBlock":
         """A smooth block, without its terms of higher frequency."""
         kept = self.scales >= frequency**-_SMOOTH
         return replace(self, scales=self.scales[kept], parts=tuple(each[kept] for each in self.parts))
@@ -53,42 +53,42 @@ class Block:
         return found
 
 
-def given(values: Array) -> Block:
+def given(values: Array) -> TermBlock:
     """Terms that the model has whatever the search finds."""
     spreads = values.std(axis=1)
-    return Block("given", (), 1 / np.where(spreads > 0, spreads, np.inf), fixed=values)
+    return TermBlock("given", (), 1 / np.where(spreads > 0, spreads, np.inf), fixed=values)
 
 
-def line(axis: NumberAxis, limits: tuple[float, float] | None = None) -> Block:
+def line(axis: NumberAxis, limits: tuple[float, float] | None = None) -> TermBlock:
     """Level beyond the limits, which by default hold every row."""
     limits = limits or axis.bounds(without_tails=False)
     values = axis.values.clip(*limits)[None]
-    return Block("line", (axis,), 1 / values.std(axis=1), fixed=values, limits=limits)
+    return TermBlock("line", (axis,), 1 / values.std(axis=1), fixed=values, limits=limits)
 
 
-def step(axis: NumberAxis, cut: float) -> Block:
-    return Block("step", (axis,), np.ones(1), fixed=(axis.values[None] > cut).astype(np.float64), limits=(cut,))
+def step(axis: NumberAxis, cut: float) -> TermBlock:
+    return TermBlock("step", (axis,), np.ones(1), fixed=(axis.values[None] > cut).astype(np.float64), limits=(cut,))
 
 
-def levels(axis: LevelAxis, most: int = LISTED_LEVELS) -> Block:
+def levels(axis: LevelAxis, most: int = LISTED_LEVELS) -> TermBlock:
     codes = axis.commonest(most)
-    return Block("levels", (axis,), np.ones(len(codes)), (codes,))
+    return TermBlock("levels", (axis,), np.ones(len(codes)), (codes,))
 
 
-def curve(axis: NumberAxis, *, is_fine: bool) -> Block:
+def curve(axis: NumberAxis, *, is_fine: bool) -> TermBlock:
     most = np.clip(len(axis.values) // _ROWS_PER_WAVE, 12, _ROUGH_WAVES) if is_fine else _SMOOTH_WAVES
     parts = np.arange(min(axis.size, most))
-    return Block("curve", (axis,), (1.0 + parts) ** -(_ROUGH if is_fine else _SMOOTH), (parts,), is_fine=is_fine)
+    return TermBlock("curve", (axis,), (1.0 + parts) ** -(_ROUGH if is_fine else _SMOOTH), (parts,), is_fine=is_fine)
 
 
-def pair(first: Axis, second: Axis, *, is_fine: bool) -> Block:
+def pair(first: ColumnAxis, second: ColumnAxis, *, is_fine: bool) -> TermBlock:
     """A number comes before a category."""
     if isinstance(first, LevelAxis) and isinstance(second, NumberAxis):
         first, second = second, first
     if isinstance(first, LevelAxis) and isinstance(second, LevelAxis):
         cells, counts = np.unique(first.codes * second.size + second.codes, return_counts=True)
         cells = np.sort(cells[np.argsort(-counts, kind="stable")[:_PAIR_CELLS]])
-        return Block("pair", (first, second), np.ones(len(cells)), np.divmod(cells, second.size))
+        return TermBlock("pair", (first, second), np.ones(len(cells)), np.divmod(cells, second.size))
     if isinstance(second, LevelAxis):
         others = second.commonest(_PAIR_LEVELS)
         count = min(first.size, *((_FINE_PAIR_WAVES, _PAIR_CELLS // len(others)) if is_fine else (_PAIR_WAVES,)))
@@ -100,10 +100,10 @@ def pair(first: Axis, second: Axis, *, is_fine: bool) -> Block:
         lowest = np.argsort(frequencies, kind="stable")[: _FINE_PRODUCTS if is_fine else _PRODUCTS]
         left, right, frequencies = left[lowest], right[lowest], frequencies[lowest]
     scales = frequencies ** -(_ROUGH if is_fine else _SMOOTH)
-    return Block("pair", (first, second), scales, (left, right), is_fine=is_fine)
+    return TermBlock("pair", (first, second), scales, (left, right), is_fine=is_fine)
 
 
-def spans_of(blocks: Sequence[Block]) -> list[slice]:
+def spans_of(blocks: Sequence[TermBlock]) -> list[slice]:
     """Where each block's terms stand among all of theirs."""
     ends = accumulate(map(len, blocks))
     return [slice(end - len(block), end) for block, end in zip(blocks, ends, strict=True)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.search.auto import blocks, stages, weak_pairs
-from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
+from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis
 from fitline.search.auto.candidate import Candidate, Fold
 from fitline.search.auto.restraint import restrain
 from fitline.search.auto.sample import Sample
@@ -82,7 +82,7 @@ class Search:
             candidate.trial.widen(blocks.levels(self.groups, self.groups.size), 1.0)
             tune(candidate.trial, 3)
 
-    def _restrain(self, candidate: Candidate, folds: Sequence[Fold]) -> set[Axis]:
+    def _restrain(self, candidate: Candidate, folds: Sequence[Fold]) -> set[ColumnAxis]:
         if self.groups:
             candidate.trial.drop_wide()
         return restrain(candidate, folds) if folds else set()

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.search.auto import blocks
 from fitline.search.auto.axes import NumberAxis
-from fitline.search.auto.blocks import Block
+from fitline.search.auto.blocks import TermBlock
 from fitline.search.auto.sample import HEADROOM, Sample
 from fitline.search.auto.trial import Trial
 from fitline.solvers.log_link import LogLink, working_target
@@ -43,7 +43,7 @@ class Candidate:
         """The trial under the rows' own weights."""
         return self.pilot or self.trial
 
-    def lines(self) -> list[Block]:
+    def lines(self) -> list[TermBlock]:
         numbers = (axis for axis in self.sample.axes if isinstance(axis, NumberAxis))
         return [
             blocks.line(axis, self.limits.get(axis, axis.bounds(without_tails=self.log_target))) for axis in numbers

@@ -7,8 +7,8 @@ import numpy as np
 
 from fitline.inference.importance import Importance
 from fitline.search.auto import shapes
-from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
-from fitline.search.auto.blocks import Block
+from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis
+from fitline.search.auto.blocks import TermBlock
 from fitline.search.auto.candidate import Candidate
 from fitline.search.auto.found import Component
 from fitline.support.devices import Array
@@ -21,11 +21,11 @@ _CANCELLED = 0.8  # the size of some curves' sum, over the sum of their sizes
 def effects(winner: Candidate, added: str) -> tuple[Component, ...]:
     """The largest first. `added` names the terms that the options add."""
     trial, rows = winner.trial, winner.trial.rows
-    parts: dict[tuple[Axis, ...], Array] = defaultdict(lambda: np.zeros(len(rows)))
-    owners: dict[tuple[Axis, ...], list[Block]] = defaultdict(list)
-    numbers: dict[str, Axis] = {axis.name: axis for axis in winner.sample.axes}
+    parts: dict[tuple[ColumnAxis, ...], Array] = defaultdict(lambda: np.zeros(len(rows)))
+    owners: dict[tuple[ColumnAxis, ...], list[TermBlock]] = defaultdict(list)
+    numbers: dict[str, ColumnAxis] = {axis.name: axis for axis in winner.sample.axes}
 
-    def credit(axes: tuple[Axis, ...], values: Array) -> tuple[Axis, ...]:
+    def credit(axes: tuple[ColumnAxis, ...], values: Array) -> tuple[ColumnAxis, ...]:
         """A whole number is one effect, whether its terms take it as a number or as a category."""
         axes = tuple(numbers.get(shapes.name_of(axis), axis) for axis in axes)
         axes = next((each for each in parts if set(each) == set(axes)), axes)
@@ -42,7 +42,7 @@ def effects(winner: Candidate, added: str) -> tuple[Component, ...]:
     if trial.wide:
         owners[credit(trial.wide.axes, np.append(trial.level_effects, 0.0)[trial.codes])].append(trial.wide)
 
-    def component(axes: tuple[Axis, ...], values: Array, name: str, kind: str, shape: str) -> Component:
+    def component(axes: tuple[ColumnAxis, ...], values: Array, name: str, kind: str, shape: str) -> Component:
         columns = tuple(dict.fromkeys(source for axis in axes for source in axis.expression.sources()))
         size = np.sqrt(np.cov(values, aweights=winner.plain.weights, bias=True))
         return Component(name, kind, columns, float(size), shape)
@@ -60,7 +60,7 @@ def effects(winner: Candidate, added: str) -> tuple[Component, ...]:
     return tuple(sorted(found, key=lambda each: -each.size))
 
 
-def _cancelling(curves: dict[Axis, Array], rows: Array) -> Iterator[tuple[NumberAxis, ...]]:
+def _cancelling(curves: dict[ColumnAxis, Array], rows: Array) -> Iterator[tuple[NumberAxis, ...]]:
     """Sets of columns that nearly repeat each other, and whose curves partly cancel. The largest leads each set.
 
     Such curves say how the columns' small differences matter. Apart, each would tell of an effect that no row shows.
@@ -75,7 +75,7 @@ def _cancelling(curves: dict[Axis, Array], rows: Array) -> Iterator[tuple[Number
             yield twins
 
 
-def _own_parts(block: Block, coefficients: Array, rows: Array) -> list[tuple[Axis, Array]]:
+def _own_parts(block: TermBlock, coefficients: Array, rows: Array) -> list[tuple[ColumnAxis, Array]]:
     """What a pair adds to the effect of each of its axes: its mean over the other, where that is a category."""
     found = []
     for own, other in ((0, 1), (1, 0)) if block.kind == "pair" else ():
@@ -93,7 +93,7 @@ def importance(winner: Candidate) -> tuple[Importance, ...]:
     """The R² that is lost on the sample without a column and all its blocks, under the same penalties."""
     trial = winner.plain
     total = float(trial.observed @ trial.observed)
-    places: dict[Axis, list[int]] = {axis: [] for block in trial.every_block for axis in block.axes}
+    places: dict[ColumnAxis, list[int]] = {axis: [] for block in trial.every_block for axis in block.axes}
     for place, block in enumerate(trial.blocks):
         for axis in block.axes:
             places[axis].append(place)

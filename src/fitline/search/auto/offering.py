@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fitline.search.auto.blocks import Block, spans_of
+from fitline.search.auto.blocks import TermBlock, spans_of
 from fitline.search.auto.evidence import best_penalty, weak_penalty
 from fitline.search.auto.trial import Offered, Trial
 from fitline.support.devices import Array
 
 
-def offer(trial: Trial, blocks: Sequence[Block], needed: Callable[[Block, list[Block]], float]) -> list[Block]:
+def offer(
+    trial: Trial, blocks: Sequence[TermBlock], needed: Callable[[TermBlock, list[TermBlock]], float]
+) -> list[TermBlock]:
     """Add the best-supported block, again and again, while one has the evidence `needed` after those taken.
 
     Taking one block seldom helps another, so a block is weighed again only when its last evidence leads, and would
@@ -45,7 +47,7 @@ def offer(trial: Trial, blocks: Sequence[Block], needed: Callable[[Block, list[B
     return trial.take(new, chosen)
 
 
-def offer_together(trial: Trial, blocks: Sequence[Block], needed: float, visible: float) -> None:
+def offer_together(trial: Trial, blocks: Sequence[TermBlock], needed: float, visible: float) -> None:
     """If they have the evidence `needed` under one penalty, add those that reach `visible` residual SDs."""
     if not blocks:
         return

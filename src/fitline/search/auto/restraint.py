@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fitline.search.auto.axes import Axis, NumberAxis
+from fitline.search.auto.axes import ColumnAxis, NumberAxis
 from fitline.search.auto.candidate import Candidate, Fold
 from fitline.search.auto.tuning import STRONGEST
 from fitline.support.devices import Array
@@ -18,7 +18,7 @@ _FACTORS = (np.inf, 100.0, 10.0)  # on a family's penalties; the first drops it
 _GAIN = 0.01  # the share of the squared error that a change must remove, since a few folds are noisy
 
 
-def _is_of_time(axis: Axis) -> bool:
+def _is_of_time(axis: ColumnAxis) -> bool:
     return isinstance(axis.expression, DatePart) or (isinstance(axis, NumberAxis) and axis.is_time)
 
 
@@ -31,7 +31,7 @@ def _families(candidate: Candidate) -> Iterator[Array]:
         yield np.array([block.kind in kinds for block in every], dtype=bool)
 
 
-def restrain(candidate: Candidate, folds: Sequence[Fold]) -> set[Axis]:
+def restrain(candidate: Candidate, folds: Sequence[Fold]) -> set[ColumnAxis]:
     """Returns the axes of time that the model is better without."""
     sample, trial, count = candidate.sample, candidate.trial, len(candidate.trial.blocks)
     fits = [(each := candidate.on(train), test, each.trial.terms_at(test)) for train, test in folds]

@@ -10,8 +10,8 @@ import numpy as np
 
 from fitline.inference.residuals import Sampler
 from fitline.search.auto import blocks
-from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis, date_parts
-from fitline.search.auto.blocks import Block
+from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis, date_parts
+from fitline.search.auto.blocks import TermBlock
 from fitline.support.devices import Array
 from fitline.tables.table import Text
 from fitline.terms.clocks import clock_key
@@ -34,8 +34,8 @@ HEADROOM = 3.0  # times the greatest target
 class Sample:
     rows: Rows
     target: Array  # in its own units
-    axes: tuple[Axis, ...]
-    given: Block | None = None  # the terms that the options add
+    axes: tuple[ColumnAxis, ...]
+    given: TermBlock | None = None  # the terms that the options add
     given_terms: Sequence[Product] = ()  # those, as products of the design's variables
     least: float = 0.0  # of the targets in the whole table
 
@@ -101,7 +101,7 @@ def axes_of(
     filled: Array,
     time: str | None,
     keys: Mapping[str, Array] | None = None,
-) -> Iterator[Axis]:
+) -> Iterator[ColumnAxis]:
     """Those that vary: the factors, and what their dates and missing values give. `keys` may hold the dates' clocks."""
     every = (axis for factor in factors for axis in _of_factor(encoding, factor, cells, filled, time, keys or {}))
     varying = {axis.name: axis for axis in every if axis.size > (1 if isinstance(axis, LevelAxis) else 0)}
@@ -115,7 +115,7 @@ def axes_of(
 
 def _of_factor(
     encoding: Encoding, factor: Expression, cells: Array, filled: Array, time: str | None, keys: Mapping[str, Array]
-) -> Iterator[Axis]:
+) -> Iterator[ColumnAxis]:
     place = encoding.places.get(factor.name) if factor.reads_cells else None
     if place is None:
         values = np.asarray(encoding.evaluate(factor, filled, range(len(filled))), dtype=np.float64)

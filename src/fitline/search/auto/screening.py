@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
+from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis
 from fitline.search.auto.evidence import best_penalty
 from fitline.search.auto.trial import Trial
 from fitline.support.devices import Array
@@ -66,7 +66,7 @@ def _plainest(low: float, high: float) -> float:
 class Pairs:
     """Ranks every pair of axes at once, by how the residuals follow the products of their first waves and levels."""
 
-    def __init__(self, axes: Sequence[Axis], trial: Trial) -> None:
+    def __init__(self, axes: Sequence[ColumnAxis], trial: Trial) -> None:
         self.axes = axes
         pieces = [
             axis.take(axis.commonest(_LEVELS if axis.size > 2 else 1), trial.rows)
@@ -81,7 +81,7 @@ class Pairs:
         squares = self.vectors**2 * trial.roots.astype(np.float32)
         self.squares = squares @ squares.T
 
-    def ranked(self, trial: Trial) -> Iterator[tuple[Axis, Axis]]:
+    def ranked(self, trial: Trial) -> Iterator[tuple[ColumnAxis, ColumnAxis]]:
         count = len(trial.rows)
         scaled = (trial.residuals * trial.roots / np.sqrt(trial.rss / count)).astype(np.float32)
         products = ((self.vectors * scaled) @ self.vectors.T) ** 2
@@ -99,7 +99,7 @@ class Pairs:
         return (pair for pair in pairs if not is_one_column(*pair))
 
 
-def is_one_column(first: Axis, second: Axis) -> bool:
+def is_one_column(first: ColumnAxis, second: ColumnAxis) -> bool:
     """Two parts of a date are a real pair."""
     are_levels = isinstance(first, LevelAxis) and isinstance(second, LevelAxis)
     return not are_levels and first.expression.sources() == second.expression.sources()

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
-from fitline.search.auto.blocks import Block
+from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis
+from fitline.search.auto.blocks import TermBlock
 from fitline.support.devices import Array
 from fitline.support.errors import counted, quoted
 from fitline.terms.kinds.category import Category
@@ -18,12 +18,12 @@ _STRAIGHT = 0.99  # a correlation
 _BEND = 2.5  # how many times steeper one half of a curve must be than the other, for that to be mentioned
 
 
-def name_of(axis: Axis) -> str:
+def name_of(axis: ColumnAxis) -> str:
     return axis.expression.arguments[0].name if isinstance(axis.expression, Category) else axis.name
 
 
 def described(
-    axes: tuple[Axis, ...], blocks: Sequence[Block], values: Array, rows: Array, log_target: bool
+    axes: tuple[ColumnAxis, ...], blocks: Sequence[TermBlock], values: Array, rows: Array, log_target: bool
 ) -> tuple[str, str]:
     """The kind of an effect that adds these values to these rows, and its shape."""
     if not axes:

@@ -12,8 +12,8 @@ from itertools import islice
 import numpy as np
 
 from fitline.search.auto import blocks, screening
-from fitline.search.auto.axes import Axis, LevelAxis, NumberAxis
-from fitline.search.auto.blocks import Block
+from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis
+from fitline.search.auto.blocks import TermBlock
 from fitline.search.auto.evidence import best_penalty, clear
 from fitline.search.auto.offering import offer
 from fitline.search.auto.trial import Trial
@@ -38,11 +38,11 @@ _TO_REFINE = 15.0  # the evidence of a curve or a pair from which a finer one is
 _PER_ROW = {"line": 2.5e-4, "levels": 2.5e-4, "step": 1e-3, "pair": 1e-3, "curve": 2e-3}
 
 
-def _is_code(block: Block) -> bool:
+def _is_code(block: TermBlock) -> bool:
     return block.kind == "levels" and isinstance(block.axes[0].expression, Category)
 
 
-def _needed(trial: Trial, block: Block) -> float:
+def _needed(trial: Trial, block: TermBlock) -> float:
     least = STEP_EVIDENCE if block.kind == "step" else _FINE if block.is_fine else _ORDINARY
     if _is_code(block):
         least = _CODES + _PER_CODE * min(len(block), blocks.LISTED_LEVELS)
@@ -54,13 +54,13 @@ def is_bent(trial: Trial) -> bool:
     return any(block.kind in ("curve", "step", "pair") for block in trial.blocks)
 
 
-def _shaped(found: Sequence[Block]) -> set[tuple[str, ...]]:
+def _shaped(found: Sequence[TermBlock]) -> set[tuple[str, ...]]:
     """The columns that have more than a line."""
     shapes = (block for block in found if block.kind in ("curve", "step") or _is_code(block))
     return {block.axes[0].expression.sources() for block in shapes}
 
 
-def _shape_gate(trial: Trial, count: int, block: Block, taken: list[Block]) -> float:
+def _shape_gate(trial: Trial, count: int, block: TermBlock, taken: list[TermBlock]) -> float:
     found = _shaped([*trial.every_block, *taken])
     if block.kind == "line":
         return max(_needed(trial, block), _FINE)
@@ -101,7 +101,7 @@ def _margins(trial: Trial, is_last: bool) -> Array:
     return margins
 
 
-def add_lines(trial: Trial, lines: Sequence[Block], axes: Sequence[Axis]) -> None:
+def add_lines(trial: Trial, lines: Sequence[TermBlock], axes: Sequence[ColumnAxis]) -> None:
     """They all enter at once, with the categories, since columns that overlap may tell only together.
 
     Lines that outnumber the rows enter one by one, if any stands out.
@@ -123,7 +123,7 @@ def add_lines(trial: Trial, lines: Sequence[Block], axes: Sequence[Axis]) -> Non
     tune(trial, 3)
 
 
-def _is_clear(start: Trial, trial: Trial, added: Sequence[Block]) -> bool:
+def _is_clear(start: Trial, trial: Trial, added: Sequence[TermBlock]) -> bool:
     """Whether one block has clear evidence alone, or all have it together under one penalty."""
     first = len(start.terms)
     products, gram = trial.terms[first:] @ start.residuals, trial.within_levels()[first:, first:]
@@ -136,17 +136,19 @@ def _is_clear(start: Trial, trial: Trial, added: Sequence[Block]) -> bool:
     return False
 
 
-def _offer_new(trial: Trial, offered: Sequence[Block], needed: Callable[[Block, list[Block]], float]) -> list[Block]:
+def _offer_new(
+    trial: Trial, offered: Sequence[TermBlock], needed: Callable[[TermBlock, list[TermBlock]], float]
+) -> list[TermBlock]:
     present = {block.key for block in trial.every_block}
     return offer(trial, [block for block in offered if block.key not in present], needed)
 
 
-def _refinable(trial: Trial, kind: str) -> list[Block]:
+def _refinable(trial: Trial, kind: str) -> list[TermBlock]:
     evidence = {block: trial.evidence(place) for place, block in enumerate(trial.blocks) if block.kind == kind}
     return [block for block in sorted(evidence, key=lambda each: -evidence[each]) if evidence[block] > _TO_REFINE]
 
 
-def add_shapes(trial: Trial, axes: Sequence[Axis], lines: Sequence[Block] = ()) -> list[Block]:
+def add_shapes(trial: Trial, axes: Sequence[ColumnAxis], lines: Sequence[TermBlock] = ()) -> list[TermBlock]:
     """Curves, steps, and whole numbers as categories. `lines` may come back, if they were dropped."""
     numbers = [axis for axis in axes if isinstance(axis, NumberAxis) and axis.size > 1 and not axis.is_time]
     is_open = is_bent(trial)
@@ -167,11 +169,11 @@ def add_shapes(trial: Trial, axes: Sequence[Axis], lines: Sequence[Block] = ()) 
     return taken
 
 
-def pairs_in(found: Sequence[Block]) -> set[frozenset[Axis]]:
+def pairs_in(found: Sequence[TermBlock]) -> set[frozenset[ColumnAxis]]:
     return {frozenset(block.axes) for block in found if block.kind == "pair"}
 
 
-def pairable(trial: Trial, axes: Sequence[Axis]) -> list[Axis]:
+def pairable(trial: Trial, axes: Sequence[ColumnAxis]) -> list[ColumnAxis]:
     """Those in the model come first. Time is in no pair, and neither are groups that are no feature."""
     features = {name for axis in axes for name in axis.expression.sources()}
     in_model = (axis for block in trial.every_block[::-1] for axis in block.axes)
@@ -180,7 +182,7 @@ def pairable(trial: Trial, axes: Sequence[Axis]) -> list[Axis]:
     return [axis for axis in pool if not (isinstance(axis, NumberAxis) and axis.is_time)][:MOST_PAIRED]
 
 
-def add_pairs(trial: Trial, axes: Sequence[Axis]) -> Iterator[None]:
+def add_pairs(trial: Trial, axes: Sequence[ColumnAxis]) -> Iterator[None]:
     """A few at a time, so that each round looks at what the last one left. Yields after each."""
     pool = pairable(trial, axes)
     if len(pool) < 2 or trial.df < ROWS_TO_PAIR:
@@ -210,7 +212,9 @@ def discount_pairs(trial: Trial) -> None:
         trial.solve()
 
 
-def _pair_gate(trial: Trial, present: set[frozenset[Axis]], count: int, block: Block, taken: list[Block]) -> float:
+def _pair_gate(
+    trial: Trial, present: set[frozenset[ColumnAxis]], count: int, block: TermBlock, taken: list[TermBlock]
+) -> float:
     paired = [each for each in (*trial.blocks, *taken, block) if each.kind == "pair"]
     if len(pairs_in(paired)) > min(MOST_PAIRS, len(present) + _PAIRS_TAKEN) or sum(map(len, paired)) > _PAIR_TERMS:
         return np.inf

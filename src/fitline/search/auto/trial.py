@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.search.auto.blocks import LISTED_LEVELS, Block, spans_of
+from fitline.search.auto.blocks import LISTED_LEVELS, TermBlock, spans_of
 from fitline.solvers.cholesky import whitener_of
 from fitline.support.devices import Array
 
@@ -23,7 +23,7 @@ _LEVERAGE_ROWS = 4000
 class Offered(NamedTuple):
     """Blocks on a trial's rows, with the sums that it needs to weigh them."""
 
-    blocks: Sequence[Block]
+    blocks: Sequence[TermBlock]
     terms: Array
     centres: Array
     cross: Array  # the products of the model's terms with these
@@ -38,13 +38,13 @@ class Trial:
     def __init__(self, target: Array, weights: Array, rows: Array) -> None:
         self.rows, self.weights = rows, weights[rows]
         self.roots = np.sqrt(self.weights)
-        self.blocks: list[Block] = []
+        self.blocks: list[TermBlock] = []
         self.penalties = np.empty(0)
         self.terms = self.roots[None]  # the constant, and then the blocks'
         self.centres = np.zeros(1)
         self.gram = self.terms @ self.terms.T
         self.products = np.zeros(1)  # of the terms with the target
-        self.wide: Block | None = None
+        self.wide: TermBlock | None = None
         self.least = _UNSHRUNK * len(rows)  # of a new block's penalty
         self.wide_penalty = 1.0
         self.codes: Array = np.zeros(len(rows), dtype=np.intp)  # of the wide category; one past its levels for the rest
@@ -101,7 +101,7 @@ class Trial:
         vars(self).update(vars(snapshot))
 
     @property
-    def every_block(self) -> list[Block]:
+    def every_block(self) -> list[TermBlock]:
         return [*self.blocks, self.wide] if self.wide else self.blocks
 
     def solve(self) -> None:
@@ -184,7 +184,7 @@ class Trial:
         self.terms, self.centres, self.level_sums = self.terms[terms], self.centres[terms], self.level_sums[terms]
         self.solve()
 
-    def widen(self, block: Block, penalty: float) -> None:
+    def widen(self, block: TermBlock, penalty: float) -> None:
         """Take this block of levels as the wide category."""
         self.wide, self.wide_penalty, self.codes = block, penalty, _codes(block, self.rows)
         self.level_weights = np.bincount(self.codes, self.weights, len(block) + 1)[:-1]
@@ -195,15 +195,15 @@ class Trial:
         """Whether a category of so many levels enters as an ordinary block."""
         return self.wide is not None or size <= LISTED_LEVELS // 3
 
-    def add(self, blocks: Sequence[Block], penalties: Sequence[float]) -> None:
+    def add(self, blocks: Sequence[TermBlock], penalties: Sequence[float]) -> None:
         if blocks:
             self.take(self.offered(blocks), dict(enumerate(penalties)))
 
-    def offered(self, blocks: Sequence[Block]) -> Offered:
+    def offered(self, blocks: Sequence[TermBlock]) -> Offered:
         terms, centres = self._centred(blocks)
         return Offered(blocks, terms, centres, self.terms @ terms.T, terms @ terms.T, self._by_level(terms))
 
-    def _centred(self, blocks: Sequence[Block]) -> tuple[Array, Array]:
+    def _centred(self, blocks: Sequence[TermBlock]) -> tuple[Array, Array]:
         terms = np.empty((sum(map(len, blocks)), len(self.rows)), self.terms.dtype)
         centres, shares = np.empty(len(terms)), self.weights / self.weights.sum()
         for block, span in zip(blocks, spans_of(blocks), strict=True):
@@ -213,7 +213,7 @@ class Trial:
             np.multiply(values, self.roots, out=terms[span])
         return terms, centres
 
-    def take(self, new: Offered, chosen: Mapping[int, float]) -> list[Block]:
+    def take(self, new: Offered, chosen: Mapping[int, float]) -> list[TermBlock]:
         """Add the blocks at these places, with these penalties."""
         if not chosen:
             return []
@@ -263,7 +263,7 @@ class Trial:
         return np.asarray(np.maximum(slack, 1e-4))
 
 
-def _codes(block: Block, rows: Array) -> Array:
+def _codes(block: TermBlock, rows: Array) -> Array:
     axis = block.axes[0]
     assert axis.codes is not None
     places = np.full(axis.size, len(block))

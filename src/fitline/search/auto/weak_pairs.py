@@ -10,8 +10,8 @@ from itertools import combinations
 import numpy as np
 
 from fitline.search.auto import blocks, screening, stages
-from fitline.search.auto.axes import Axis
-from fitline.search.auto.blocks import Block
+from fitline.search.auto.axes import ColumnAxis
+from fitline.search.auto.blocks import TermBlock
 from fitline.search.auto.evidence import clear
 from fitline.search.auto.offering import offer_together
 from fitline.search.auto.trial import Trial
@@ -23,7 +23,7 @@ _BESIDE_SHAPES = 2.0  # the evidence that they need together, where the table is
 _VISIBLE = 0.03  # residual SDs: a pair that adds less is not worth reading about
 
 
-def add(trial: Trial, axes: Sequence[Axis]) -> None:
+def add(trial: Trial, axes: Sequence[ColumnAxis]) -> None:
     """In the places that the proven pairs leave."""
     proven = stages.pairs_in(trial.blocks)
     if trial.df < stages.ROWS_TO_PAIR:
@@ -32,13 +32,13 @@ def add(trial: Trial, axes: Sequence[Axis]) -> None:
     offer_together(trial, _likeliest(trial, axes, proven), needed, _VISIBLE)
 
 
-def _likeliest(trial: Trial, axes: Sequence[Axis], proven: set[frozenset[Axis]]) -> list[Block]:
-    sizes: dict[Axis, float] = defaultdict(float)
+def _likeliest(trial: Trial, axes: Sequence[ColumnAxis], proven: set[frozenset[ColumnAxis]]) -> list[TermBlock]:
+    sizes: dict[ColumnAxis, float] = defaultdict(float)
     for block, size in zip(trial.every_block, trial.sizes(), strict=True):
         for axis in block.axes:
             sizes[axis] += size
     pool = [axis for axis in stages.pairable(trial, axes) if axis in sizes]
-    found: list[Block] = []
+    found: list[TermBlock] = []
     for pair in sorted(combinations(pool, 2), key=lambda each: -sizes[each[0]] * sizes[each[1]]):
         if len(found) + len(proven) >= stages.MOST_PAIRS or sum(map(len, found)) >= _MOST_TERMS:
             break
