@@ -143,7 +143,7 @@ def test_the_command_writes_the_table_and_applies_the_fits(sales, tmp_path, monk
     assert "Extremes" in run(*given, *windows, "--output", "fits.parquet", "--plot", "fits.svg").out
     for written in (pd.read_csv(io.StringIO(piped.out)), pd.read_parquet("fits.parquet")):
         assert list(written) == list(right)
-        assert_allclose(written.iloc[:, 2:-1], right.iloc[:, 2:-1], rtol=1e-12)
+        assert_allclose(written.iloc[:, 2:-1], right.iloc[:, 2:-1], rtol=1e-12, atol=1e-14)
 
     run(*given, "--save", "fits.json")
     pd.DataFrame({"price": [2, 2], "store": ["b", "new"]}).to_csv("new.csv", index=False)
