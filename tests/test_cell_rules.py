@@ -121,6 +121,24 @@ def test_more_on_years(size):
             column(cells, size=size, **options)
 
 
+@sizes
+@pytest.mark.parametrize(("form", "order"), [("%d-%b-%y", None), ("%m/%d/%y", None), ("%y/%m/%d", "ymd")])
+def test_a_year_in_either_century_stops_until_named(form, order, size):
+    moments = pd.date_range("1966-01-31", periods=40, freq="ME")[::-1].union(pd.date_range("2001-01-31", periods=40))
+    cells = [each.strftime(form) for each in moments[::-1]]
+    with pytest.raises(FitlineError, match="--earliest-year"):
+        column(cells, size=size * 35, dates=order)
+    expected = [days(*each.timetuple()[:3]) for each in moments[::-1]]
+    assert column(cells, size=size * 35, dates=order, earliest_year=1930) == expected
+    assert column(["31/01/2055", "31/01/49"]) == [days(2055, 1, 31), days(2049, 1, 31)]
+
+
+def test_a_saved_model_keeps_the_century(tmp_path):
+    table = {"born": [f"Jan-{year % 100:02}" for year in range(1940, 2010)], "y": list(range(1940, 2010))}
+    fitline.fit(table, earliest_year=1920).save(tmp_path / "model.json")
+    assert fitline.load(tmp_path / "model.json").predict({"born": ["Jan-45"]}) == pytest.approx([1945], abs=0.01)
+
+
 def test_a_saved_model_keeps_the_year_first(tmp_path):
     table = {"day": [f"21/01/{day:02}" for day in range(1, 29)], "y": [3 * day for day in range(1, 29)]}
     fitline.fit(table, dates="ymd").save(tmp_path / "model.json")

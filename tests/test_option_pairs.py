@@ -13,7 +13,7 @@ import fitline
 from fitline.options import Options, declarations, shell_name
 
 ROWS = 130
-_CELLS = {"na": "gone", "not_na": "NA", "decimal": ",", "dates": "dmy"}
+_CELLS = {"na": "gone", "not_na": "NA", "decimal": ",", "dates": "dmy", "earliest_year": 1950}
 _DESCENT = {"solver": "gd", "init": "random", "verbose": True}
 # Options that need each other, or that only say how to read, share a case.
 CASES = {

@@ -61,10 +61,11 @@ class ReadOptions:
     separator: str | None = _option(None, TEXT, READING, "C", "The character between cells, or tab or space.")
     decimal: str | None = _choice(None, ".|,", READING, "The decimal mark.")
     dates: str | None = _choice(None, "dmy|mdy|ymd", READING, "The order of day, month and year.")
+    earliest_year: int | None = _option(None, whole(1, 9900), READING, "N", "The first year that two digits can mean.")
     encoding: str | None = _option(None, TEXT, READING, "NAME", "The text's encoding, such as cp1252.")
     sheet: str | None = _option(None, TEXT, READING, "NAME", "The sheet of a workbook.")
     threads: int | None = _option(None, whole(1, 4096), READING, "N", "The most threads to use. Default: one a core.")
-    # The `decimal` and `dates` of the file that a model was fitted on: the last resort for an ambiguous cell.
+    # The `decimal`, `dates` and `earliest_year` of the file that a model was fitted on, for an ambiguous cell.
     habits: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -221,7 +222,8 @@ class EachOptions(Options):
 
 FOR_EACH = (
     *("target", "formula", "features", "exclude", "categorical", "reference", "weights", "add", "degree", "intercept"),
-    *("by", "window", "time", "na", "not_na", "separator", "decimal", "dates", "encoding", "sheet", "threads"),
+    *("by", "window", "time"),
+    *("na", "not_na", "separator", "decimal", "dates", "earliest_year", "encoding", "sheet", "threads"),
     "scheduler",
 )
 _NOT_FOR_EACH = {

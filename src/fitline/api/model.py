@@ -40,7 +40,7 @@ class Model:
 
     `rows` is anything that `fit` takes. Columns are matched by name; those of an array are taken in order. Where a
     method needs the target, it is a column of `rows` or the array `y`. `reading` takes `fit`'s options for files:
-    `na`, `not_na`, `separator`, `decimal`, `dates`, `encoding`, `sheet` and `threads`.
+    `na`, `not_na`, `separator`, `decimal`, `dates`, `earliest_year`, `encoding`, `sheet` and `threads`.
     """
 
     def __init__(self, fitted: Fitted, sources: tuple[PathLike, ...] = ()) -> None:

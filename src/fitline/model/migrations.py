@@ -13,6 +13,7 @@ from fitline.inference.readable import families, printed
 from fitline.model.result import Fitted
 from fitline.support.deferred import Deferred
 from fitline.support.extended import rounded
+from fitline.tables.cells.dates import POSIX_YEAR
 from fitline.terms.averages import with_averages
 from fitline.terms.kinds.expression import ColumnName
 from fitline.terms.kinds.function import Function
@@ -39,6 +40,7 @@ def from_format_1(body: dict[str, Any]) -> None:
             is_huber = body["result"]["method"] == "Huber's loss"
             body["result"]["statistics"].update(errors="huber" if is_huber else kind, df_tests=df)
     body["result"]["weights"] = predictor["weights"]
+    body["inputs"]["habits"]["earliest_year"] = str(POSIX_YEAR)
 
 
 def with_recovered_moments(fitted: Fitted) -> Fitted:

@@ -21,7 +21,7 @@ class Inputs:
     """How new rows are to be read."""
 
     na: tuple[str, ...] = ()
-    habits: dict[str, str] = field(default_factory=dict)  # the training file's decimal mark and date order
+    habits: dict[str, str] = field(default_factory=dict)  # the training file's decimal mark, date order and century
     array_columns: int | None = None  # the width of X, for a model that was fitted on arrays
     not_na: tuple[str, ...] = ()
 

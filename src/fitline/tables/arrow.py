@@ -84,12 +84,13 @@ class CellReader(Reader):
             if cells.kind == kind or np.isnan(cells.values).all():
                 return cells.values
         else:
-            results = [cells.read(way) for way in ([reading.way] if reading.way else WAYS[kind])]
+            ways = [reading.way] if reading.way else WAYS[kind]
+            results = [cells.read(way, reading.earliest_year) for way in ways]
             values, fitting = results[0]
             is_alike = all(fits.all() and np.array_equal(each, values, equal_nan=True) for each, fits in results)
-            if is_alike and kind == "date":
+            if is_alike and kind == "date" and (reading.earliest_year or not cells.in_either_century(ways[0]).any()):
                 return cells.by_row(values)
-            if is_alike and units(cells.retyped, fitting).keys() <= reading.units:
+            if is_alike and kind == "number" and units(cells.retyped, fitting).keys() <= reading.units:
                 return cells.by_row(markers.blanked(values))
         if name in self.guessed:
             raise SurpriseError(name)

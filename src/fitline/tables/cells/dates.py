@@ -22,6 +22,9 @@ from fitline.tables.cells.buffers import (
 )
 
 ORDERS = ("dmy", "mdy")
+# The first year that two digits mean to POSIX, and to Windows. The two disagree on 50 to 68.
+POSIX_YEAR, WINDOWS_YEAR = 1969, 1950
+DISPUTED_FROM = float(np.datetime64(f"{WINDOWS_YEAR + 100}-01-01").astype(int)) - 1  # a day early, for a zone's offset
 _PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = (
@@ -95,7 +98,7 @@ def to_days(array: Any) -> Floats:
     return values
 
 
-def read_dates(cells: Any, order: str) -> tuple[Floats, Mask]:
+def read_dates(cells: Any, order: str, earliest_year: int) -> tuple[Floats, Mask]:
     """The cells' days since 1970-01-01, and which cells are dates when their fields come in `order`."""
     for zone in (None, "UTC"):
         if (stamps := cast_all(cells, pa.timestamp("us", zone))) is not None:
@@ -106,7 +109,7 @@ def read_dates(cells: Any, order: str) -> tuple[Floats, Mask]:
             break
         fits = waiting & matching(cells, f"(?i:{form})")
         if fits.any():
-            values[fits] = _days(_groups(chosen(cells, fits), f"^(?i:{form})$"))
+            values[fits] = _days(_groups(chosen(cells, fits), f"^(?i:{form})$"), earliest_year)
             waiting &= ~fits
     return values, ~np.isnan(values)
 
@@ -153,7 +156,7 @@ def _zone_minutes(fields: dict[str, Any]) -> NDArray[np.int64]:
     return np.where(matching(fields["sign"], "-"), -minutes, minutes)
 
 
-def _days(fields: dict[str, Any]) -> Floats:
+def _days(fields: dict[str, Any], earliest_year: int) -> Floats:
     """The days that a form's fields spell; NaN where the calendar or the clock has no such moment."""
 
     def number(name: str, absent: int = 0) -> NDArray[np.int64]:
@@ -167,8 +170,7 @@ def _days(fields: dict[str, Any]) -> Floats:
     if "fraction" in fields:
         fields["fraction"] = pc.utf8_rpad(fields["fraction"], 6, "0")
     year, day = number("year"), number("day", 1)
-    # POSIX's rule for two digits: 69 is 1969, and 68 is 2068.
-    year = np.where(to_numpy(pc.binary_length(fields["year"])) == 2, 1969 + (year - 69) % 100, year)
+    year = np.where(to_numpy(pc.binary_length(fields["year"])) == 2, earliest_year + (year - earliest_year) % 100, year)
     month = position("name", _MONTHS) if "name" in fields else number("month", 1)
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     start, end = (each.astype("datetime64[D]").astype(np.int64) for each in (months, months + 1))

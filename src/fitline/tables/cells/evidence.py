@@ -26,7 +26,8 @@ class Clues:
     present: int = 0  # cells that are not missing
     resembling: Counter[Kind] = field(default_factory=Counter)  # how many of them look like each kind
     # The first cell that is "not number" or "not date"; "either number" or "either date", as it has two readings;
-    # can be read only in the way that is its key, such as "," or "dmy"; is "not ymd"; or has a "short year".
+    # can be read only in the way that is its key, such as "," or "dmy"; is "not ymd"; has a "short year"; or
+    # lies in "either century".
     first: dict[str, Cell] = field(default_factory=dict)
     is_category: bool = False  # by the source's own type
     is_plain: bool = True  # no number has more than digits, a sign, one mark and an exponent
@@ -103,6 +104,7 @@ def _of_strings(cells: Strings, part: int) -> Clues:
     if dates.any():
         is_short = matching(cells.retyped, YEAR_AT_EITHER_END)
         shown |= _read_both_ways(cells, "date") | {"not ymd": ~cells.read("ymd")[1], "short year": is_short}
+        shown["either century"] = np.any([cells.in_either_century(order) for order in (*ORDERS, "ymd")], axis=0)
         days = {order: _whole_days(cells, order, is_short) for order in (*ORDERS, "ymd")}
 
     def firsts(masks: dict[str, Mask]) -> dict[str, Cell]:

@@ -38,6 +38,7 @@ class Reading:
     kind: Kind
     # One of the kind's `WAYS` or "ymd"; or "" where nothing has shown which: every cell must then read alike in both.
     way: str = ""
+    earliest_year: int | None = None  # that two digits mean; with None, no date may lie in either century
     problem: FitlineError | None = None
     needs_all_rows: bool = False  # too few of the column's cells have been seen
     needs_all_columns: bool = False  # its cells have two readings, and no other cell has told them apart
@@ -77,6 +78,10 @@ class Judge:
         kind = forced or in_all_files.kind
         if kind not in WAYS:
             return self._text(name, in_all_files) if kind == "text" else Reading(kind, needs_all_rows=True)
+        reading = self._values(name, kind, forced, in_all_files)
+        return self._with_century(name, reading) if reading.kind == "date" else reading
+
+    def _values(self, name: str, kind: Kind, forced: Kind | None, in_all_files: Clues) -> Reading:
         first = self.seen[name].first
         habit = self.options.habits.get("dates") if "short year" in first else None
         if kind == "date" and (self.options.dates or habit) == "ymd":
@@ -125,6 +130,17 @@ class Judge:
         early, late = sorted(units, key=units.__getitem__)[:2]
         other = f"{self.place(units[early])} holds {quoted(units[early].text)}, in {early}"
         return self._refused(name, "number", units[late], f", in {late}, while {other}. Convert them to one unit.")
+
+    def _with_century(self, name: str, reading: Reading) -> Reading:
+        if year := self.options.earliest_year or self.options.habits.get("earliest_year"):
+            return replace(reading, earliest_year=int(year))
+        if cell := self.seen[name].first.get("either century"):
+            advice = (
+                ", whose year may lie in either century. Pass --earliest-year with the first year that two digits "
+                "can mean, such as 1930."
+            )
+            return self._refused(name, "date", cell, advice)
+        return reading
 
     def _short_years(self, name: str) -> Reading:
         seen = self.seen[name]
@@ -190,4 +206,6 @@ def habits(judges: Mapping[str, Judge], readings: Mapping[str, Mapping[str, Read
             ways.update(*(judge.demanded[kind] for judge in judges.values()))
         if len(ways) == 1:
             found[option] = ways.pop()
+    if year := next((judge.options.earliest_year for judge in judges.values()), None):
+        found["earliest_year"] = str(year)
     return found

@@ -26,7 +26,17 @@ from fitline.tables.cells.buffers import (
     to_strings,
     whole,
 )
-from fitline.tables.cells.dates import DATE, ORDERS, offsets_of_stamps, read_dates, read_offsets, to_days
+from fitline.tables.cells.dates import (
+    DATE,
+    DISPUTED_FROM,
+    ORDERS,
+    POSIX_YEAR,
+    WINDOWS_YEAR,
+    offsets_of_stamps,
+    read_dates,
+    read_offsets,
+    to_days,
+)
 from fitline.tables.cells.numerals import LOOKALIKES, MARKS, NUMBER, all_retyped, read_numbers, retyped, shortest
 from fitline.tables.table import PADDED, Kind, Text
 
@@ -130,17 +140,25 @@ class Strings:
             for code, marker in zip(np.flatnonzero(~kept), chosen(cells, ~kept).to_pylist(), strict=True):
                 self.marked.setdefault(marker, int((self.codes == code).argmax()))
             self.codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)[self.codes]
-        self._read: dict[str, tuple[Floats, Mask]] = {}
+        self._read: dict[tuple[str, int], tuple[Floats, Mask]] = {}
 
     @cached_property
     def retyped(self) -> Any:
         return all_retyped(self.cells)
 
-    def read(self, way: str) -> tuple[Floats, Mask]:
+    def read(self, way: str, earliest_year: int | None = None) -> tuple[Floats, Mask]:
         """The value of each distinct cell when read in one of `WAYS`, and which of them can be read so."""
-        if way not in self._read:
-            self._read[way] = (read_numbers if way in MARKS else read_dates)(self.retyped, way)
-        return self._read[way]
+        year = earliest_year or POSIX_YEAR
+        if (way, year) not in self._read:
+            cells = self.retyped
+            self._read[way, year] = read_numbers(cells, way) if way in MARKS else read_dates(cells, way, year)
+        return self._read[way, year]
+
+    def in_either_century(self, order: str) -> Mask:
+        """The distinct dates with a year of two digits on which the usual rules disagree."""
+        days = self.read(order)[0]
+        is_late = days >= DISPUTED_FROM
+        return is_late & (days != self.read(order, WINDOWS_YEAR)[0]) if is_late.any() else is_late
 
     def utc_offsets(self) -> Floats:
         return self.by_row(read_offsets(self.retyped))
