@@ -52,6 +52,15 @@ def test_the_path_and_the_choice_are_those_of_scikit_learn(random, name, paramet
     assert ours.model_.result.alpha == ours.alpha_
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_the_path_is_that_of_scikit_learn_where_terms_are_dependent(seed):
+    random = np.random.default_rng(seed)
+    levels = [np.eye(count)[random.integers(count, size=60)] for count in (2, 2, 3)]
+    X, y = np.column_stack([*levels, random.normal(size=(60, 3))]), random.normal(size=60)
+    ours, theirs = fitline.LassoCV(cv=2).fit(X, y), linear_model.LassoCV(cv=2, **TIGHT).fit(X, y)
+    assert_allclose(ours.mse_path_, theirs.mse_path_, rtol=1e-7)
+
+
 @pytest.mark.parametrize(
     "parameters",
     [

@@ -9,7 +9,9 @@ import numpy as np
 from fitline.solvers.problem import SummaryProblem
 from fitline.support.devices import Array
 
-_TOLERANCE = 1e-11  # on the optimality conditions, beside the norms of the target and the fitted terms
+# On the optimality conditions, beside the target's norm. It must not grow with the slopes, as a step along a dependency
+# among the terms can make those as large as rounding allows.
+_TOLERANCE = 2e-11
 _ROUNDS, _STEPS, _RETREATS = 30, 40, 8
 # So many rounds that use up their steps, or take so many for a rough goal, show badly conditioned terms.
 _SLOW_ROUNDS, _SLOW_STEPS = 2, 8
@@ -24,6 +26,7 @@ def settle(problem: SummaryProblem, l1: Array, l2: Array, positive: bool, guess:
     pending, l1, l2, slow_rounds = np.arange(len(l1)), l1[:, None], l2[:, None], 0
     slopes, norms = found.copy(), np.sqrt(np.abs(problem.diagonal) + l2)
     norms[norms == 0] = 1.0
+    tolerance = _TOLERANCE * np.sqrt(abs(problem.total))
     if guess is not None:
         slopes += guess * (problem.diagonal > 0)
     for _ in range(_ROUNDS):
@@ -31,7 +34,6 @@ def settle(problem: SummaryProblem, l1: Array, l2: Array, positive: bool, guess:
         excess = np.where(signs, np.abs(downhill - l1 * signs), (downhill if positive else np.abs(downhill)) - l1)
         excess /= norms
         worst = excess.max(axis=1, initial=0.0)
-        tolerance = _TOLERANCE * (np.sqrt(abs(problem.total)) + np.vecdot(np.abs(slopes), norms))
         enters = (signs == 0) & (excess > _ADMITTED * worst[:, None])
         signs += enters * np.sign(downhill)
         gradient, is_optimal = (downhill - l1 * signs) * np.abs(signs), worst <= tolerance
@@ -40,7 +42,7 @@ def settle(problem: SummaryProblem, l1: Array, l2: Array, positive: bool, guess:
             break
         if is_optimal.any():
             rest = np.flatnonzero(~is_optimal)
-            pending, l1, l2, norms, tolerance = pending[rest], l1[rest], l2[rest], norms[rest], tolerance[rest]
+            pending, l1, l2, norms = pending[rest], l1[rest], l2[rest], norms[rest]
             slopes, signs, gradient = slopes[rest], signs[rest], gradient[rest]
         scaling, goal = np.abs(signs) / norms**2, tolerance**2 / 4
         if is_rough := np.count_nonzero(enters.any(axis=1)) > len(pending) / 5:
