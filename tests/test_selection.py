@@ -296,6 +296,29 @@ def test_huber_influence_does_not_depend_on_the_unit_of_the_weights(random):
         assert_allclose(found[0][key], found[1][key], rtol=1e-6)
 
 
+@pytest.mark.parametrize("usual", [0, 1e6])
+@pytest.mark.parametrize("options", [{}, {"errors": "hac"}, {"checks": False}])
+def test_huber_with_a_target_that_is_mostly_one_value_has_no_errors_and_says_why(random, usual, options):
+    X = random.normal(size=(300, 2))
+    model = fitline.fit(X, usual + random.exponential(size=300) * (random.random(300) < 0.1), loss="huber", **options)
+    assert column(model) == pytest.approx([usual, 0, 0], rel=1e-12, abs=0)
+    assert [each.std_error for each in model.result.coefficients] == [None] * 3
+    assert {each.direction for each in model.result.importance} == {"none"}
+    assert "scale is then 0" in str(model).replace("\n ", "")
+
+
+def test_huber_keeps_its_errors_for_small_noise_on_a_large_target(random):
+    X, y = linear_data(random, 200)
+    near, far = (column(fitline.fit(X, y + offset, loss="huber"), "std_error") for offset in (0, 1e12))
+    assert_allclose(far, near, rtol=0.01)
+
+
+def test_huber_is_not_stopped_by_a_fold_whose_scale_fades_slowly():
+    random = np.random.default_rng(43)
+    X, y = random.normal(size=(12, 6)), random.standard_cauchy(size=12)
+    assert fitline.fit(X, y, loss="huber").result.metrics["cross_validated"].rows == 12
+
+
 def test_huber_weights_that_sum_to_one_give_no_errors_and_say_why(random):
     model = fitline.fit(*linear_data(random, 50), weights=np.full(50, 0.02), loss="huber")
     assert model.result.coefficients[1].std_error is None

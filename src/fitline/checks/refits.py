@@ -90,7 +90,7 @@ class Refits:
     @cached_property
     def summary(self) -> Summary:
         solution = self.solution
-        if len(self.sample) == self.solution.summary.rows and solution.summarised and solution.inference != "huber":
+        if len(self.sample) == self.solution.summary.rows and solution.summarised and not solution.is_huber:
             return solution.summary
         return summarise(resident(self.sample.rows, self.labels), solution.basis, Precision.DOUBLE)
 

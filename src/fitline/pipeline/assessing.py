@@ -236,6 +236,6 @@ def _by_keys(fit: _Fit) -> dict[str, Validated]:
 
 def _by_folds(fit: _Fit) -> Validated | None:
     """Cross-validated error where leave-one-out has no closed form."""
-    if fit.choice.scores is None and fit.solution.inference != "huber" and not fit.design.options.auto:
+    if fit.choice.scores is None and not fit.solution.is_huber and not fit.design.options.auto:
         return None
     return validated(fit.design, fit.choice, fit.solution, "cross_validated")

@@ -89,7 +89,7 @@ def of_residuals(
 def _usable(solution: Solution, held_out: HeldOut) -> HeldOut:
     """A row that fits itself is like one with a new level, whose interval is widened on its own account."""
     held_out = held_out.take(np.isfinite(held_out.residuals) & (held_out.leverage < SELF_FITTED))
-    return held_out.as_copies() if solution.inference == "huber" else held_out
+    return held_out.as_copies() if solution.is_huber else held_out
 
 
 def calibrated(

@@ -40,7 +40,7 @@ def _can_score(solution: Solution, metric: str) -> bool:
     rows, terms = solution.summary.rows, len(solution.basis.terms)
     if (min(rows, terms) if solution.penalty else terms) > limits.FOLD_TERMS:
         return False
-    if metric != "cross_validated" and solution.inference != "huber":
+    if metric != "cross_validated" and not solution.is_huber:
         return True
     return rows >= FOLDS and (solution.penalty is not None or rows >= 1.2 * (terms + 1) + 2)
 
@@ -52,6 +52,6 @@ def _scores(scheme: Scheme, choice: Choice, solution: Solution) -> Scores:
         return score(basis, Summaries.of(scheme, basis).rounds, choice.solver.coefficients)
     if solution.penalty:
         return choose_alpha(scheme, basis, summaries_unless_wide(scheme, basis), solution.penalty, automatic=False)[1]
-    if solution.inference == "huber":
+    if solution.is_huber:
         return score_huber(scheme, basis)
     return score_least_squares(scheme, basis, solution.kept[1:])

@@ -71,6 +71,10 @@ class Solution:
         return bool(self.rss[0] ** 0.5 <= 1e-14 * size)
 
     @property
+    def is_huber(self) -> bool:
+        return self.clipping is not None
+
+    @property
     def is_unfinished(self) -> bool:
         """Whether descent ended so far short that what it has yet to fit shows in the residuals."""
         return bool(self.shortfall**2 * self.summary.total_squares() > 0.01 * self.rss[0])
@@ -85,7 +89,7 @@ class Solution:
     @property
     def df(self) -> float:
         """The residual degrees of freedom. Under Huber's loss a weight counts as that many copies of its row."""
-        if self.inference != "huber":
+        if not self.is_huber:
             return self.summary.rows - self.rank
         copies = self.summary.weight
         return (round(copies) if math.isclose(copies, round(copies), rel_tol=1e-12) else copies) - self.rank
