@@ -187,6 +187,26 @@ def test_later_years_run_straight_or_level_with_no_time_named(random, power, lat
     assert_allclose(model.predict({"year": [2020, 2030]}), later, atol=1)
 
 
+@pytest.mark.parametrize("time", ["when", None])
+def test_a_trend_in_time_runs_on_under_a_log_target_and_cannot_explode(random, time):
+    means = np.exp(np.arange(160) / 50)
+    frame = pd.DataFrame(
+        {"when": pd.date_range("2020-01-01", periods=160), "y": means * random.lognormal(0, 0.02, 160)}
+    )
+    model = auto(frame[:80], time=time)
+    assert_allclose(model.predict(frame[80:]), means[80:], rtol=0.05)
+    assert model.predict({"when": ["2200-01-01"]})[0] < 30 * means[80]
+
+
+def test_the_error_on_later_rows_is_that_of_a_model_that_stops_where_its_rows_did(random):
+    x = np.arange(220) / 50 + random.normal(0, 0.1, 220)
+    frame = pd.DataFrame({"t": np.arange(220), "x": x, "y": x**2 + random.normal(0, 0.05, 220)})
+    options = {"features": ["x"], "time": "t"}
+    errors = [auto(frame[:end], "y", **options).evaluate(frame[end : end + 20])["mse"] for end in (120, 140, 160, 180)]
+    reported = auto(frame[:200], "y", checks=True, **options).result.metrics["later"].mse
+    assert reported == pytest.approx(np.mean(errors), rel=0.3)
+
+
 def test_a_log_target_predicts_the_mean_where_the_noise_is_uneven(random):
     is_noisy, x = random.random(8000) < 0.5, random.normal(size=8000)
     y = np.exp(x + random.normal(0, np.where(is_noisy, 0.6, 0.1)))

@@ -81,7 +81,7 @@ class _Parts:
     def __init__(self, design: Design, winner: Candidate) -> None:
         self.encoding, self.winner, every = design.encoding, winner, winner.trial.every_block
         self.axes: dict[str, ColumnAxis] = {axis.name: axis for block in every for axis in block.axes}
-        self.bent = {axis for block in every if block.kind == "curve" for axis in block.axes}
+        self.unbounded = winner.unbounded()
         waves: dict[NumberAxis, int] = defaultdict(int)
         for block in every:
             for axis, parts in zip(block.axes, block.parts, strict=False):
@@ -100,11 +100,9 @@ class _Parts:
         axis = block.axes[0]
         if block.kind == "step":
             return [(_variable(Comparison(">", arguments=(axis.expression, Number(block.limits[0])))),)]
-        # A line that carried on beneath a curve could run the wrong way, and an exponential of one could explode.
-        is_bounded = axis.size > 1 and axis in self.bent
-        if is_bounded or (self.winner.log_target and not (axis.is_derived and axis.expression.reads_cells)):
-            return [(_variable(Clip(*block.limits, arguments=(axis.expression,))),)]
-        return [(_variable(axis.expression),)]
+        if block in self.unbounded:
+            return [(_variable(axis.expression),)]
+        return [(_variable(Clip(*block.limits, arguments=(axis.expression,))),)]
 
     def _variables(self, axis: ColumnAxis, parts: Array) -> list[Variable]:
         if isinstance(axis, LevelAxis):

@@ -71,6 +71,12 @@ class NumberAxis(_Named):
             cut = 0
         return float(self.ordered[cut]), float(self.ordered[-1 - cut])
 
+    def held_within(self, known: Array, rows: Array) -> Array:
+        """These rows, with each that lies beyond the known ones replaced by the nearest of those."""
+        low, high = known[self.values[known].argmin()], known[self.values[known].argmax()]
+        own = self.values[rows]
+        return np.where(own < self.values[low], low, np.where(own > self.values[high], high, rows))
+
     @cached_property
     def curve(self) -> Curve:
         knots = self._inner
@@ -141,6 +147,10 @@ class LevelAxis(_Named):
 
 
 ColumnAxis = NumberAxis | LevelAxis
+
+
+def is_time(axis: ColumnAxis) -> bool:
+    return isinstance(axis, NumberAxis) and axis.is_time
 
 
 def date_parts(date: Expression, days: Array) -> Iterator[LevelAxis]:

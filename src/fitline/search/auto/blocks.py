@@ -44,11 +44,15 @@ class TermBlock:
         kept = self.scales >= frequency**-_SMOOTH
         return replace(self, scales=self.scales[kept], parts=tuple(each[kept] for each in self.parts))
 
-    def values(self, rows: Array) -> Array:
-        """A row for each term, times its scale."""
-        found = self.axes[0].take(self.parts[0], rows) if self.fixed is None else self.fixed[:, rows]
+    def values(self, rows: Array, known: Array | None = None) -> Array:
+        """A row for each term, times its scale. They are level beyond the `known` rows."""
+        at = [
+            axis.held_within(known, rows) if known is not None and isinstance(axis, NumberAxis) else rows
+            for axis in self.axes
+        ] or [rows]
+        found = self.axes[0].take(self.parts[0], at[0]) if self.fixed is None else self.fixed[:, at[0]]
         if len(self.axes) > 1:
-            found *= self.axes[1].take(self.parts[1], rows)
+            found *= self.axes[1].take(self.parts[1], at[1])
         found *= self.scales[:, None]
         return found
 

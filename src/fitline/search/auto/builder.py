@@ -57,7 +57,7 @@ def build(design: Design) -> tuple[Design, Choice, Built]:
         added = ", ".join(design.options.add) or "the terms that were named"
         built = Built(Found(effects(winner, added), _line_errors(sample, outer), len(training)), importance(winner))
 
-    solver = Shrunk(penalties, np.log(sample.ceiling) if winner.log_target else np.inf, winner.link)
+    solver = Shrunk(penalties, winner.ceiling, winner.link)
     used = set(final.encoding.sources(final.encoding.names))
     unused = [name for name in design.encoding.sources(design.encoding.names) if name not in used]
     dropped = tuple(LeftOut(name, "dropped by --auto: no evidence that it helps") for name in unused)

@@ -7,15 +7,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fitline.search.auto import blocks
-from fitline.search.auto.axes import NumberAxis
+from fitline.search.auto.axes import NumberAxis, is_time
 from fitline.search.auto.blocks import TermBlock
-from fitline.search.auto.sample import HEADROOM, Sample
+from fitline.search.auto.sample import Sample
 from fitline.search.auto.trial import Trial
 from fitline.solvers.log_link import LogLink, working_target
 from fitline.support.devices import Array
 
 Fold = tuple[Array, Array]  # the places in the sample of the rows that train, and of those that test
 _SETTLING = 1e-7  # for each row: a penalty that only settles terms which depend on others
+_HEADROOM = 3.0  # times the greatest target
+_GROWTH = 10.0  # the greatest factor by which a trend in time adds to that
 _FOLLOWED = 0.1  # the share of the tails' squared errors that a line may leave if it is to run on through them
 
 
@@ -27,7 +29,7 @@ class Candidate:
     # Of a finished fit of the logarithm: the step that reweighted the trial, and the trial as it was before.
     link: LogLink | None = None
     pilot: Trial | None = None
-    # Under a log target a line is level over its column's tails, unless it has limits here.
+    # Under a log target a line is level over its column's tails, unless it is a time's or has limits here.
     limits: Mapping[NumberAxis, tuple[float, float]] = field(default_factory=dict)
 
     @staticmethod
@@ -46,8 +48,35 @@ class Candidate:
     def lines(self) -> list[TermBlock]:
         numbers = (axis for axis in self.sample.axes if isinstance(axis, NumberAxis))
         return [
-            blocks.line(axis, self.limits.get(axis, axis.bounds(without_tails=self.log_target))) for axis in numbers
+            blocks.line(axis, self.limits.get(axis, axis.bounds(without_tails=self.log_target and not axis.is_time)))
+            for axis in numbers
         ]
+
+    def unbounded(self) -> set[TermBlock]:
+        """The lines that never stop. One could run the wrong way beneath a curve, and its exponential could explode."""
+        bent = {block.axes[0] for block in self.trial.blocks if block.kind == "curve"}
+        return {
+            block
+            for block in self.trial.blocks
+            if block.kind == "line"
+            and (axis := block.axes[0]) not in bent
+            and (not self.log_target or is_time(axis) or (axis.is_derived and axis.expression.reads_cells))
+        }
+
+    @property
+    def ceiling(self) -> float:
+        """Of the fitted values. Under a log target effects multiply, so a mix of values that no row had could go far.
+
+        It leaves room for a trend in time to grow as much again.
+        """
+        if not self.log_target:
+            return math.inf
+        trial = self.trial
+        trend = np.zeros(len(trial.rows))
+        for place, block in enumerate(trial.blocks):
+            if block.kind == "line" and is_time(block.axes[0]):
+                trend += trial.coefficients[trial.starts[place]] * block.values(trial.rows)[0]
+        return math.log(_HEADROOM * self.sample.target[trial.rows].max()) + min(float(np.ptp(trend)), math.log(_GROWTH))
 
     def longer_lines(self) -> dict[NumberAxis, tuple[float, float]]:
         """New limits for the lines that stop short of tails whose rows plainly follow them.
@@ -65,7 +94,7 @@ class Candidate:
             tails = np.flatnonzero(missed)
             if np.sum((errors - missed)[tails] ** 2) < _FOLLOWED * np.sum(errors[tails] ** 2):
                 low, high = axis.bounds(without_tails=False)
-                margin = min(math.log(HEADROOM) / abs(slope), (high - low) / 2)
+                margin = min(math.log(_HEADROOM) / abs(slope), (high - low) / 2)
                 found[axis] = (low - margin, high + margin)
         return found
 
@@ -75,7 +104,7 @@ class Candidate:
         trial.add(self.plain.blocks, self.plain.penalties.tolist())
         if self.trial.wide:
             trial.widen(self.trial.wide, self.trial.wide_penalty)
-        return Candidate(self.sample, self.log_target, trial)
+        return Candidate(self.sample, self.log_target, trial, limits=self.limits)
 
     def finished(self) -> "Candidate":
         """A copy that is fitted as the final coefficients are."""
@@ -98,10 +127,15 @@ class Candidate:
     def _in_own_units(self, fitted: Array) -> Array:
         if not self.log_target:
             return fitted
-        return np.asarray(np.exp(np.minimum(fitted, np.log(self.sample.ceiling))) * self.smearing)
+        return np.asarray(np.exp(np.minimum(fitted, self.ceiling)) * self.smearing)
+
+    def terms_at(self, rows: Array) -> Array:
+        """As the assembled model would have them."""
+        longer = {block for block in self.trial.blocks if block.kind == "line" and block.axes[0] in self.limits}
+        return self.trial.terms_at(rows, self.unbounded() | longer)
 
     def predict(self, rows: Array, terms: Array | None = None) -> Array:
-        return self._in_own_units(self.trial.predict(rows, terms))
+        return self._in_own_units(self.trial.predict(rows, self.terms_at(rows) if terms is None else terms))
 
     def held_out(self, folds: Sequence[Fold]) -> tuple[Array, Array]:
         """Some rows, and their predictions from other rows under the same penalties. With no folds, from all others."""

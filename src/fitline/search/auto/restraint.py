@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fitline.search.auto.axes import ColumnAxis, NumberAxis
+from fitline.search.auto.axes import ColumnAxis, is_time
 from fitline.search.auto.candidate import Candidate, Fold
 from fitline.search.auto.tuning import STRONGEST
 from fitline.support.devices import Array
@@ -19,7 +19,7 @@ _GAIN = 0.01  # the share of the squared error that a change must remove, since 
 
 
 def _is_of_time(axis: ColumnAxis) -> bool:
-    return isinstance(axis.expression, DatePart) or (isinstance(axis, NumberAxis) and axis.is_time)
+    return isinstance(axis.expression, DatePart) or is_time(axis)
 
 
 def _families(candidate: Candidate) -> Iterator[Array]:
@@ -34,7 +34,7 @@ def _families(candidate: Candidate) -> Iterator[Array]:
 def restrain(candidate: Candidate, folds: Sequence[Fold]) -> set[ColumnAxis]:
     """Returns the axes of time that the model is better without."""
     sample, trial, count = candidate.sample, candidate.trial, len(candidate.trial.blocks)
-    fits = [(each := candidate.on(train), test, each.trial.terms_at(test)) for train, test in folds]
+    fits = [(each := candidate.on(train), test, each.terms_at(test)) for train, test in folds]
     penalties = np.append(trial.penalties, [trial.wide_penalty] if trial.wide else [])
 
     def loss(factors: Array) -> float:

@@ -27,7 +27,6 @@ from fitline.terms.terms import Product, Terms, Variable
 # So many rows show any effect worth a line of the summary. A wide table gets fewer, to bound the memory.
 _MOST_ROWS, _MOST_CELLS, _LEAST_ROWS = 16_000, 10_000_000, 4000
 _CLOCK = 0.999  # a correlation with a time, from which a number such as a row counter is that time
-HEADROOM = 3.0  # times the greatest target
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +37,6 @@ class Sample:
     given: TermBlock | None = None  # the terms that the options add
     given_terms: Sequence[Product] = ()  # those, as products of the design's variables
     least: float = 0.0  # of the targets in the whole table
-
-    @cached_property
-    def ceiling(self) -> float:
-        """Of a log target's predictions. Effects multiply, so a mix of values that no row had could go far beyond."""
-        return HEADROOM * float(self.target[self.training].max())
 
     @cached_property
     def weights(self) -> Array:

@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 
 from fitline.search.auto import blocks, screening
-from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis
+from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis, is_time
 from fitline.search.auto.blocks import TermBlock
 from fitline.search.auto.evidence import best_penalty, clear
 from fitline.search.auto.offering import offer
@@ -179,7 +179,7 @@ def pairable(trial: Trial, axes: Sequence[ColumnAxis]) -> list[ColumnAxis]:
     in_model = (axis for block in trial.every_block[::-1] for axis in block.axes)
     used = [axis for axis in in_model if features.issuperset(axis.expression.sources())]
     pool = dict.fromkeys([*used, *axes])
-    return [axis for axis in pool if not (isinstance(axis, NumberAxis) and axis.is_time)][:MOST_PAIRED]
+    return [axis for axis in pool if not is_time(axis)][:MOST_PAIRED]
 
 
 def add_pairs(trial: Trial, axes: Sequence[ColumnAxis]) -> Iterator[None]:

@@ -4,7 +4,7 @@ Each block has a ridge penalty of its own. The widest category stays as codes, a
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
 
@@ -234,8 +234,10 @@ class Trial:
         self.level_weights, self.level_sums = np.empty(0), np.empty((len(self.terms), 0))
         self.solve()
 
-    def terms_at(self, rows: Array) -> Array:
-        terms = np.concatenate([np.ones((1, len(rows))), *(block.values(rows) for block in self.blocks)])
+    def terms_at(self, rows: Array, running: Container[TermBlock] = ()) -> Array:
+        """Only the `running` blocks go on beyond its own rows, though the others were laid out on the whole sample."""
+        values = (block.values(rows, None if block in running else self.rows) for block in self.blocks)
+        terms = np.concatenate([np.ones((1, len(rows))), *values])
         terms -= self.centres[:, None]
         return terms
 
