@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -146,10 +147,11 @@ def _matrix(value: Any, name: str) -> Any:
         return value.to_dask_array()
     fits_numpy = not (is_a(value, "polars", "DataFrame") and "Int128" in str(value.dtypes))
     if fits_numpy and (name != "X" or np.prod(getattr(value, "shape", 0)) < 500_000):
-        array = np.asarray(value)
-        # Beside floats, integers past 2^53 have lost digits on the way.
-        if array.dtype.kind in "iub" or (array.dtype.kind == "f" and float(np.abs(array).max(initial=0)) < 2**53):
-            return array
+        with suppress(ValueError):  # pandas 3.0 has no common type for sparse booleans and floats
+            array = np.asarray(value)
+            # Beside floats, integers past 2^53 have lost digits on the way.
+            if array.dtype.kind in "iub" or (array.dtype.kind == "f" and float(np.abs(array).max(initial=0)) < 2**53):
+                return array
     elif is_a(value, "pandas", "DataFrame") and all(getattr(each, "fill_value", 1) == 0 for each in value.dtypes):
         return numeric(value.sparse.to_coo(), name)
     from fitline.tables.sources.frames import numeric_columns
