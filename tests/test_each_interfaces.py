@@ -101,10 +101,32 @@ def test_long_identifiers_in_a_file_are_different_clusters(small_parts, tmp_path
     assert fitline.fit(tmp_path / "rows.csv", group="id", checks=False).result.dependence.clusters == (60,)
 
 
-def test_labels_that_are_typed_alike_make_one_group(sales):
+def test_labels_that_are_typed_alike_make_one_group(sales, tmp_path):
     typed = sales.assign(store=np.where(sales["week"] > 0, "North", "South"))
     typed.loc[:9, "store"] = typed.loc[:9, "store"].str.upper()
-    assert list(fitline.fit_each(typed, "sold ~ price", by="store").keys["store"]) == ["North", "South"]
+    fits = fitline.fit_each(typed, "sold ~ price", by="store")
+    assert list(fits.keys["store"]) == ["North", "South"]
+    fits.save(tmp_path / "fits.json")
+    assert 'as "North"' in " ".join(str(fitline.load(tmp_path / "fits.json")).split())
+
+
+@pytest.mark.parametrize("offsets", [["+09:00"], ["-03:30"], ["Z"], ["+01:00", "+02:00"]])
+def test_times_that_were_written_with_offsets_come_back_with_one(offsets, tmp_path, random):
+    times = [f"2024-03-{day + 1:02}T08:30:00{offsets[day % len(offsets)]}" for day in range(8)]
+    pd.DataFrame({"t": times, "x": random.normal(size=8), "y": random.normal(size=8)}).to_csv(
+        tmp_path / "rows.csv", index=False
+    )
+    fits = fitline.fit_each(tmp_path / "rows.csv", "y ~ x", window=8, time="t")
+    written = pd.read_csv(io.StringIO(fits.table("csv")))["t"]
+    assert list(map(pd.Timestamp, written)) == list(map(pd.Timestamp, times))
+    last = pd.Timestamp(times[-1])
+    assert (last if len(offsets) == 1 else last.tz_convert("UTC")).isoformat() in str(fits)
+
+
+def test_the_extremes_say_when_they_pass_over_a_fit():
+    rows = {"k": list("aaabbbcc"), "x": [0, 1, 2, 0, 1, 2, 0, 1], "y": [0, 1, 3, 0, 2, 5, 0, 99]}
+    assert "Extremes, among the fits that have standard errors" in str(fitline.fit_each(rows, by="k"))
+    assert "Extremes\n" in str(fitline.fit_each(rows | {"y": [0, 1, 3, 0, 2, 5, 0, 2]}, by="k"))
 
 
 def test_a_key_may_be_a_term(sales):

@@ -49,5 +49,5 @@ def each(
         print(fits)
         return
     write_tables(pieces(fits.result), sys.stdout.buffer, as_parquet=False)
-    for sentence in many.lacking(fits.result):
+    for sentence in (*many.lacking(fits.result), *fits.result.remarks):
         note(printable(sentence))

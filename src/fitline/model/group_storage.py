@@ -21,7 +21,7 @@ _SOLVED = ("estimates", "errors", "working", "r2", "residual_sd", "lacks", "fate
 
 def save(fits: ManyFits, models: GroupModels, path: PathLike, inputs: tuple[PathLike, ...]) -> None:
     groups, found = models.groups, models.solutions
-    result = {name: plain(getattr(fits, name)) for name in (*_AS_THEY_ARE, "terms", "rows", "left_out")}
+    result = {name: plain(getattr(fits, name)) for name in (*_AS_THEY_ARE, "terms", "rows", "left_out", "remarks")}
     keys = [{"name": key.name, "kind": key.kind, "values": _written(key.values)} for key in groups.keys]
     predictor = {
         **written_encoding(models.encoding),
@@ -61,6 +61,7 @@ def from_document(document: documents.Document) -> ManyFits:
             left_out=built(tuple[LeftOut, ...], result["left_out"]),
             inputs=built(Inputs, document.body["inputs"]),
             categories=tuple(basis.categories[models.order].tolist()),
+            remarks=built(tuple[str, ...], result.get("remarks", [])),
             models=models,
         )
 

@@ -93,6 +93,7 @@ class ManyFits:
     inputs: Inputs
     zones: dict[str, str]  # of the keys that had a time zone; their values are in UTC
     categories: tuple[int, ...]  # for each term, a number that the levels of one category share; otherwise -1
+    remarks: tuple[str, ...] = ()  # on labels that are typed alike
     models: GroupModels | None = None
     window: Window | None = None
     time: str | None = None

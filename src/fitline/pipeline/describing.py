@@ -23,6 +23,7 @@ from fitline.support.deferred import Deferred
 from fitline.support.errors import counted, listed, quoted
 from fitline.support.extended import rounded
 from fitline.terms.design import Design
+from fitline.terms.levels import on_spellings
 from fitline.terms.terms import INTERCEPT
 
 T = TypeVar("T")
@@ -88,13 +89,7 @@ def _on_categories(design: Design) -> Iterator[str]:
         yield f"Categories: {listed(listed_ones)}."
     if absorbed:
         yield f"Absorbed: {listed(absorbed)}. The intercept is that of the average level."
-    for name, sets in design.spellings.items():
-        if sets and name in design.options.categorical:
-            alike = "; ".join(listed(map(quoted, each)) for each in sets[:3])
-            yield f"In {quoted(name)}, levels that are spelled alike are kept apart, as --categorical asks: {alike}."
-        elif sets:
-            merged = listed((f"{listed(map(quoted, each[1:]), 4)} as {quoted(each[0])}" for each in sets), 4)
-            yield f"In {quoted(name)}, spellings that differ in case, spaces or a final stop are one level: {merged}."
+    yield from on_spellings(design.spellings, design.options.categorical)
 
 
 def _on_dependence(result: Result, options: Options) -> Iterator[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from fitline.model.many import ManyFits
 from fitline.render import wording
 from fitline.render.layout import paragraph, table
+from fitline.render.tabular.many import as_arrow
 from fitline.render.wording import number, share
 from fitline.solvers.batched.solutions import Lack
 from fitline.support.devices import Array
@@ -32,7 +33,7 @@ def overview(fits: ManyFits) -> str:
     source = f" from {fits.source}" if fits.source else ""
     dropped = f"; {rows.dropped:,} had a missing value or a weight of 0" if rows.dropped else ""
     texts = [*lacking(fits), f"Read {counted(rows.read, 'row')}{source}{dropped}.", *wording.left_out(fits.left_out)]
-    sections.append([line for text in texts for line in paragraph(text, "", "  ")])
+    sections.append([line for text in (*texts, *fits.remarks) for line in paragraph(text, "", "  ")])
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
@@ -52,10 +53,13 @@ def kind_of_fits(fits: ManyFits) -> str:
 
 
 def _label(fits: ManyFits, place: int) -> str:
-    return ", ".join(f"{name} {key_text(values[place])}" for name, values in fits.keys.items())
+    return ", ".join(f"{name} {key_text(fits, name, place)}" for name in fits.keys)
 
 
-def key_text(value: object) -> str:
+def key_text(fits: ManyFits, name: str, place: int) -> str:
+    value = fits.keys[name][place]
+    if name in fits.zones:
+        return str(as_arrow(fits.keys[name][place : place + 1], fits.zones[name])[0].as_py().isoformat())
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, "auto"))
     return f"{value:.10g}" if isinstance(value, float) else str(value)
@@ -91,12 +95,14 @@ def _quartiles(values: Array, *, is_share: bool = False) -> list[str]:
 def _extremes(fits: ManyFits) -> list[str]:
     if len(fits) <= 1:
         return []
-    lines, figures = [], fits.figures
+    lines, figures, heading = [], fits.figures, "Extremes"
     for at in slopes(fits)[:_MOST_EXTREMES]:
         values, ends = fits.comparable(at), []
         # A fit with no row to spare has no standard error, and can have any slope at all.
         with_errors = np.where(np.isnan(figures.errors[at]), np.nan, values)
         if not np.isnan(with_errors).all():
+            if (np.nanmin(values), np.nanmax(values)) != (np.nanmin(with_errors), np.nanmax(with_errors)):
+                heading = "Extremes, among the fits that have standard errors"
             values = with_errors
         for word, place in (("least", np.nanargmin(values)), ("greatest", np.nanargmax(values))):
             error = figures.errors[at, place]
@@ -107,7 +113,7 @@ def _extremes(fits: ManyFits) -> list[str]:
             *paragraph(fits.terms[at], "  "),
             *(line for end in ends for line in paragraph(end, "    ", "      ")),
         ]
-    return ["Extremes", *lines] if lines else []
+    return [heading, *lines] if lines else []
 
 
 def lacking(fits: ManyFits) -> list[str]:

@@ -52,16 +52,29 @@ def learn_clocks(table: Table, reader: Reader, derived: Iterable[Expression]) ->
     parts = (each for expression in derived for each in expression.walk() if isinstance(each, DatePart))
     if not (names := sorted({part.arguments[0].name for part in parts})):
         return {}
-    step = partial(_offsets_in, reader, names)
-    if not table.runner(islice(table.parts(), 1), step, operator.or_).unwrap():
+    if not _first_offsets(table, reader, names):
         return {}
     seen: dict[str, set[int]] = {}
-    for name, offset in sorted(table.scan(step, operator.or_).unwrap()):
+    for name, offset in sorted(table.scan(partial(_offsets_in, reader, names), operator.or_).unwrap()):
         seen.setdefault(name, set()).add(offset)
     return {
         name: tuple(sorted(offsets | _in_other_seasons(offsets, table.time_zone(name))))
         for name, offsets in seen.items()
     }
+
+
+def zone_of(table: Table, reader: Reader, name: str) -> str | None:
+    """In which to give a column's instants back. Text has the one offset of its first rows, or else UTC."""
+    if zone := table.time_zone(name):
+        return zone
+    offsets = [offset for _, offset in _first_offsets(table, reader, [name])]
+    if len(offsets) == 1 and offsets[0]:
+        return _written(offsets[0]).removeprefix("UTC")
+    return "UTC" if offsets else None
+
+
+def _first_offsets(table: Table, reader: Reader, names: list[str]) -> set[tuple[str, int]]:
+    return set(table.runner(islice(table.parts(), 1), partial(_offsets_in, reader, names), operator.or_).unwrap())
 
 
 def _offsets_in(reader: Reader, names: list[str], _: int, payload: Any) -> tuple[int, set[tuple[str, int]]]:

@@ -25,6 +25,7 @@ class KeyLevels:
     name: str
     kind: Kind
     values: Any  # a tuple of labels, or an array of float64 or int64
+    spellings: Sequence[Sequence[str]] = ()  # the sets of labels that were merged
 
     def codes(self, column: Any) -> Array:
         """Each row's place among the values; negative for any other value, and for a missing one."""
@@ -215,6 +216,7 @@ def _numbers(column: Any) -> Array:
 
 def _levels(name: str, kind: Kind, seen: LabelCounts | _Numbers, is_apart: bool) -> KeyLevels:
     values: Any
+    spellings = []
     if isinstance(seen, _Numbers):
         values = seen.values
     else:
@@ -224,4 +226,4 @@ def _levels(name: str, kind: Kind, seen: LabelCounts | _Numbers, is_apart: bool)
         values = seen.levels(without={other for alike in spellings for other in alike[1:]})
     if not len(values):
         raise FitlineError(f"Column {quoted(name)} is empty, so it makes no groups. Name another in --by.")
-    return KeyLevels(name, kind, values)
+    return KeyLevels(name, kind, values, spellings)

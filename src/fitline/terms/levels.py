@@ -1,7 +1,7 @@
 """From a column's labels to a category's levels: counting them, merging their spellings, ordering and coding them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -109,6 +109,17 @@ def spelling_fault(column: str, spellings: Sequence[Sequence[str]]) -> FitlineEr
                 f"--categorical {quoted(column)}. If they mean the same, spell them the same."
             )
     return None
+
+
+def on_spellings(spellings: Mapping[str, Sequence[Sequence[str]]], apart: Collection[str]) -> Iterator[str]:
+    """A sentence for each column that has labels which are typed alike."""
+    for name, sets in spellings.items():
+        if sets and name in apart:
+            alike = "; ".join(listed(map(quoted, each)) for each in sets[:3])
+            yield f"In {quoted(name)}, levels that are spelled alike are kept apart, as --categorical asks: {alike}."
+        elif sets:
+            merged = listed((f"{listed(map(quoted, each[1:]), 4)} as {quoted(each[0])}" for each in sets), 4)
+            yield f"In {quoted(name)}, spellings that differ in case, spaces or a final stop are one level: {merged}."
 
 
 class LevelCodes:

@@ -12,8 +12,10 @@ from fitline.options import EachOptions
 from fitline.summary import compiled, summarise
 from fitline.support.devices import Array
 from fitline.tables.table import Table
+from fitline.terms.clocks import zone_of
 from fitline.terms.design import Design
 from fitline.terms.groups import Groups
+from fitline.terms.levels import on_spellings
 from fitline.terms.origins import BatchBasis
 from fitline.terms.terms import INTERCEPT, Terms
 
@@ -41,6 +43,7 @@ class Plan:
     def result(self, keys: dict[str, Array], figures: Figures, rows: RowCounts, **further: Any) -> ManyFits:
         design, encoding = self.design, self.design.encoding
         dated = (name for name, values in keys.items() if values.dtype.kind == "M" and name in self.table.names)
+        merged = {key.name: key.spellings for key in self.groups.keys if key.spellings} if self.groups else {}
         return ManyFits(
             encoding.target,
             (*[INTERCEPT] * self.basis.intercept, *self.terms.names(encoding.variables)),
@@ -50,7 +53,8 @@ class Plan:
             by=self.groups.names if self.groups else (),
             left_out=design.left_out,
             source=self.table.description,
-            zones={name: zone for name in dated if (zone := self.table.time_zone(name))},
+            zones={name: zone for name in dated if (zone := zone_of(self.table, design.reader, name))},
+            remarks=tuple(on_spellings({**design.spellings, **merged}, design.request.categorical)),
             categories=tuple(self.basis.categories[self.order].tolist()),
             target_by_default=self.options.target is None and self.options.formula is None,
             inputs=replace(self.inputs, habits=dict(design.reader.habits)),

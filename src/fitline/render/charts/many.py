@@ -61,7 +61,7 @@ def _across_groups(fits: ManyFits, term: int, most_named: int, most: int) -> Pan
     median = np.full(2, np.median(values[ranked]))
     if len(ranked) <= most_named:
         estimates, ends = _intervals(fits, term, ranked[::-1])
-        names = tuple(", ".join(many.key_text(each[place]) for each in fits.keys.values()) for place in ranked[::-1])
+        names = tuple(", ".join(many.key_text(fits, name, place) for name in fits.keys) for place in ranked[::-1])
         layers = (
             Layer("estimate", estimates, np.arange(len(ranked), dtype=np.float64), "estimate"),
             strokes("range", ends, "95% interval"),
@@ -99,12 +99,13 @@ def _over_time(fits: ManyFits, term: int, series: list[Array], most: int) -> Pan
         times, (estimates, ends) = _times(fits)[places].astype(np.float64), _intervals(fits, term, places)
         if len(series) > 1:
             layers.append(Layer("line", times, estimates, colour=colour))
-            entries.append((", ".join(many.key_text(fits.keys[name][rows[0]]) for name in fits.by), colour))
+            entries.append((", ".join(many.key_text(fits, name, rows[0]) for name in fits.by), colour))
         else:
             layers.append(Layer("line", times, estimates, "estimate"))
             layers.append(_band(times, estimates, ends))
     kind = fits.keys[fits.time].dtype.kind if fits.time else "i"
     name = f"Place in order of {fits.time}" if kind == "O" else fits.time or "Row"
+    name += " (UTC)" if fits.time in fits.zones else ""
     x = Axis(name, "date" if kind == "M" else "count" if np.ptp(_times(fits)) >= 5 else "number")
     legend = Legend(", ".join(fits.by), tuple(entries), "—") if entries else None
     return Panel(x, Axis(f"Slope of {fits.terms[term]}"), tuple(layers), legend)

@@ -165,7 +165,7 @@ def _draw_layer(axes: Axes, layer: Layer, crowding: float) -> None:
         if layer.style == "dots":
             stroke["markersize"] = float(np.interp(crowding, [2, 30, 200], [5.5, 3.8, 2.8]))
             stroke["alpha"] = round(float(np.interp(crowding, [2, 30, 200], [0.85, 0.55, 0.35])), 2)
-        elif layer.colour:
+        elif layer.colour and crowding:
             stroke["color"] = tuple(0.7 * each for each in to_rgb(colour))  # to stand out from its own dots
         axes.add_line(Line2D(layer.x, layer.y, gid=layer.style, **stroke))
     _draw_tags(axes, layer)

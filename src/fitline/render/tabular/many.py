@@ -33,13 +33,13 @@ def pieces(fits: ManyFits, *, whole: bool = False) -> Iterator[Any]:
     for start in range(0, len(fits), length):
         own = slice(start, start + length)
         arrays = [
-            *(_arrow(each[own], fits.zones.get(name)) for name, each in zip(names, columns, strict=False)),
+            *(as_arrow(each[own], fits.zones.get(name)) for name, each in zip(names, columns, strict=False)),
             notes.take(from_numpy(places[own])),
         ]
         yield pa.Table.from_arrays(arrays, names=names)
 
 
-def _arrow(values: Array, zone: str | None) -> Any:
+def as_arrow(values: Array, zone: str | None) -> Any:
     if values.dtype == object:
         return from_strings(values.tolist())
     if values.dtype == bool:
