@@ -123,6 +123,53 @@ def test_a_new_level_gets_the_spread_among_the_levels(random):
     assert held(model, table(200), method="calibrated").mean() == pytest.approx(0.9, abs=0.06)
 
 
+def is_around(model, rows, level):
+    (low, high), predicted = model.predict_interval(rows, level=level), model.predict(rows)
+    return ((low < predicted) & (predicted < high)).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "day"}, {"time": "day", "penalty": "ridge"}], ids=str)
+@pytest.mark.parametrize("formula", ["y ~ day", "y ~ day + weekday(day)"])
+def test_the_bias_of_later_rows_does_not_move_the_interval_off_the_fitted_period(random, formula, options):
+    """Under a straight line, every later stretch of a curve is too low."""
+    days = np.arange(800)
+    frame = pd.DataFrame(
+        {"day": pd.date_range("2020-01-01", periods=800), "y": days**2 / 2000 + random.normal(size=800)}
+    )
+    model = fitline.fit(frame[:700:2], formula, **options)
+    assert model.result.intervals == "calibrated"
+    assert is_around(model, frame, 0.1)
+    assert held(model, frame[1:700:2]).mean() > 0.88
+    assert held(model, frame[700:730]).mean() > 0.7
+
+
+def test_a_series_that_drifted_one_way_may_drift_the_other(random):
+    def table(steps):
+        x = random.normal(size=len(steps))
+        return pd.DataFrame({"t": np.arange(len(x)), "x": x, "y": 5 * x + steps + random.normal(size=len(x))})
+
+    model = fitline.fit(table(np.linspace(0, 10, 500)), "y ~ x", time="t")
+    for drift in (-3, 3):
+        assert held(model, table(np.full(500, 5 + drift))).mean() > 0.9
+
+
+def test_a_wide_fit_whose_split_holds_out_later_rows_keeps_its_prediction_inside(random):
+    frame = pd.DataFrame(random.normal(size=(200, 30))).add_prefix("x").assign(t=np.arange(200))
+    frame["y"] = frame.x0 + 20 * (frame.t >= 160)
+    model = fitline.fit(frame, "y", time="t", exclude="t", penalty="ridge", alpha=1.0, split="80:20", checks=False)
+    assert is_around(model, frame, 0.5)
+
+
+def test_new_groups_are_held_at_the_level_and_no_wider(random):
+    def table(groups):
+        g, x = np.arange(5 * groups) // 5, random.normal(size=5 * groups)
+        return {"x": x, "g": g, "y": 3 * x + random.laplace(size=groups)[g] + random.normal(size=len(g))}
+
+    assert held(fitline.fit(table(600), "y", group="g"), table(3000), method="calibrated").mean() == pytest.approx(
+        0.9, abs=0.025
+    )
+
+
 def test_units_row_order_and_parts_change_no_interval(random, tmp_path):
     frame = pd.DataFrame(uneven(random, 1000))
     right = np.array(fitline.fit(frame).predict_interval(frame))

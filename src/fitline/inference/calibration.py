@@ -5,11 +5,12 @@ table of quantiles at a few predictions, since quantiles need more rows than tho
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.inference.held_out import HeldOut
+from fitline.inference.held_out import HeldOut, joined_held_out
 from fitline.support.devices import Array
 from fitline.terms.splits import FOLDS
 
@@ -34,32 +35,38 @@ class Calibration:
     shapes: Array  # a row for each of those, and a column for each of `LOG_ODDS`
 
     @staticmethod
-    def of(held_out: HeldOut, *, dependent: bool = False) -> "Calibration":
-        """Of at least `LEAST_ROWS` rows.
+    def of(alike: Sequence[HeldOut], strangers: Sequence[HeldOut] = ()) -> "Calibration":
+        """Of kinds of rows, with at least `LEAST_ROWS` each: those like the fitted ones, and later ones or new groups.
 
-        Where they are `dependent`, a bias among them is that of a few periods or groups, and will not come again. So
-        it counts as spread, and not as a centre.
+        A bias among `strangers` is that of a few periods or groups, and will not come again. So with them no centre is
+        learned, and an interval is wide enough for each kind.
         """
+        kinds = [*alike, *strangers]
+        held_out = joined_held_out(kinds)
         predicted, residuals = held_out.predicted, held_out.residuals
         precision = np.sqrt(held_out.weights * (1 - held_out.leverage))
         knots = _knots(held_out)
         lines = _BrokenLines(knots, predicted)
 
-        middle = 0.0 if dependent else _quantile(residuals, 0.5)
+        middle = 0.0 if strangers else _quantile(residuals, 0.5)
         sizes = np.abs(residuals - middle) * precision
         most = _WILD * (_quantile(sizes, 0.8) or sizes.mean())
         if not most:
             return Calibration(knots[:1], np.array([middle]), np.ones(1), knots[:1], np.zeros((1, len(LOG_ODDS))))
         rough = lines.at_rows(lines.positive_fit(np.sqrt(sizes.clip(max=most)))) ** 2 / precision
         tamed = (residuals - middle).clip(-4 * rough, 4 * rough)
-        centres = np.zeros(len(knots)) if dependent else middle + lines.fit(tamed, (rough.min() / rough) ** 2)
+        centres = np.zeros(len(knots)) if strangers else middle + lines.fit(tamed, (rough.min() / rough) ** 2)
         errors = (residuals - lines.at_rows(centres)) * precision
         root_spreads = lines.positive_fit(np.sqrt(np.abs(errors).clip(1e-9 * most, most)))
 
         # The two lines were fitted to these errors, which makes them a little smaller than new ones.
         optimism = 1 + len(knots) / len(errors)
         shape = optimism * errors / lines.at_rows(root_spreads) ** 2
-        count = 1 if dependent else min(len(knots), len(shape) // _SHAPE_ROWS, _MOST_SHAPES)
+        if strangers:
+            by_kind = np.split(shape, np.cumsum([len(each) for each in kinds])[:-1])
+            table = _widest(by_kind[: len(alike)], by_kind[len(alike) :])
+            return Calibration(knots, centres, root_spreads, knots[:1], table[None])
+        count = min(len(knots), len(shape) // _SHAPE_ROWS, _MOST_SHAPES)
         shape_knots = knots[np.linspace(0, len(knots) - 1, max(count, 1)).round().astype(int)]
         return Calibration(knots, centres, root_spreads, shape_knots, _tables(shape, predicted, shape_knots))
 
@@ -148,6 +155,14 @@ class _BrokenLines:
         sums = np.bincount(self.left, values, self.count) - onward
         sums[1:] += onward[:-1]
         return sums
+
+
+def _widest(alike: Sequence[Array], strangers: Sequence[Array]) -> Array:
+    """The outermost quantiles of any kind. The next strangers may err the other way, so both signs count."""
+    mirrored = [np.concatenate([shape, -shape]) for shape in strangers]
+    tables = [_pooled(np.sort(shape)) for shape in (*alike, *mirrored)]
+    lowest, highest = np.min(tables, axis=0), np.max(tables, axis=0)
+    return np.asarray(np.select([LOG_ODDS < 0, LOG_ODDS > 0], [lowest, highest], 0.0))
 
 
 def _tables(shape: Array, predicted: Array, knots: Array) -> Array:

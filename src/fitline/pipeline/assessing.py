@@ -1,6 +1,6 @@
 """Going over the rows again with a solution: its errors, its robust covariance, and what the checks find."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from fitline.checks.large_categories import large_columns, terms_of
 from fitline.checks.refits import FEW_TERMS
 from fitline.inference import residuals
 from fitline.inference.averaging import AVERAGES, Averaging
+from fitline.inference.calibration import Calibration
 from fitline.inference.covariances.heteroscedastic import Heteroscedastic
 from fitline.inference.covariances.kinds import sandwich_of
 from fitline.inference.covariances.sandwich import Sandwich
@@ -37,6 +38,7 @@ from fitline.support.deferred import Deferred
 from fitline.terms.basis import Basis
 from fitline.terms.dataset import Dataset
 from fitline.terms.design import Design
+from fitline.terms.kinds.date_part import DatePart
 from fitline.terms.splits import PART_NAMES
 from fitline.validation import leave_one_out
 
@@ -107,11 +109,11 @@ def _by_sample(fit: _Fit, predictor: Predictor) -> Fitted:
         watched = residuals.watch(design.data, predictor, fit.averaging.watchers(), leverage=False)
     fitted = replace(_described(fit, replace(predictor, extent=extent), watched), sample=sample)
     if not calibrating.has_closed_form(solution):
-        calibration = calibrating.of_residuals(solution, calibrating.by_choice(design, fit.choice))
+        calibration = _of_choice(fit, calibrating.by_choice(design, fit.choice))
     elif rows:
         calibration = calibrating.of_sample(solution, predictor, rows)
     else:
-        calibration = calibrating.of_residuals(solution, fit.choice.residuals)
+        calibration = _of_choice(fit, fit.choice.residuals)
     return calibrating.calibrated(fitted, solution, calibration)
 
 
@@ -205,20 +207,33 @@ def _checked(fit: _Fit, fitted: Fitted, sample: Scored, watched: dict[str, Any],
 
 
 def _calibrated(fit: _Fit, fitted: Fitted, keyed: Mapping[str, Validated], held_out: list[HeldOut]) -> Fitted:
-    if not (keyed and _predicts_strangers(fit.design)):
-        return calibrating.calibrated(fitted, fit.solution, calibrating.of_residuals(fit.solution, held_out))
-    leading = next(iter(keyed.values()))
-    is_wider = (leading.metrics.rmse or 0.0) > _WIDER * (fitted.result.metrics["train"].rmse or 0.0)
-    is_needed = is_wider and not fit.design.dependence.was_found
-    calibration = calibrating.of_residuals(fit.solution, leading.residuals, dependent=True)
-    return calibrating.calibrated(fitted, fit.solution, calibration, is_needed=is_needed)
+    """For rows like the fitted ones, and for strangers: later rows, and those of new groups."""
+    design, solution = fit.design, fit.solution
+    strangers = [each for metric, each in keyed.items() if _predicts_strangers(design, metric)]
+    usual = fitted.result.metrics["train"].rmse or 0.0
+    is_needed = any((each.metrics.rmse or 0.0) > _WIDER * usual for each in strangers)
+    residuals_of_strangers = [each.residuals for each in strangers]
+    if calibrating.has_closed_form(solution) or "cross_validated" in fitted.result.metrics:
+        calibration = calibrating.of_residuals(solution, held_out, *residuals_of_strangers)
+    else:
+        calibration = _of_choice(fit, held_out, *residuals_of_strangers)
+    return calibrating.calibrated(fitted, solution, calibration, is_needed=is_needed)
 
 
-def _predicts_strangers(design: Design) -> bool:
-    """Whether a new row can be later or in a new group: no level of the model stands for either."""
-    categories = {each.name for each in design.encoding.columns if each.kind == "text"}
-    keyed = design.encoding.sources(tuple(categories))
-    return set(design.dependence.columns).isdisjoint([*categories, *keyed])
+def _of_choice(fit: _Fit, held_out: Sequence[HeldOut], *strangers: Sequence[HeldOut]) -> Deferred[Calibration] | None:
+    """From the rows that a choice or a split held out. Under a time or groups, these are strangers too."""
+    if fit.design.dependence.columns:
+        return calibrating.of_residuals(fit.solution, [], held_out, *strangers)
+    return calibrating.of_residuals(fit.solution, held_out)
+
+
+def _predicts_strangers(design: Design, metric: str) -> bool:
+    """Whether a new row can be later, or in a new group: no level stands for it. A date's parts come round again."""
+    encoding, dependence = design.encoding, design.dependence
+    categories = [each.name for each in encoding.columns if each.kind == "text"]
+    levelled = tuple(name for name in categories if not isinstance(encoding.derived.get(name), DatePart))
+    column = dependence.time if metric == "later" else dependence.groups[0]
+    return column not in {*levelled, *encoding.sources(levelled)}
 
 
 def _described(fit: _Fit, predictor: Predictor, watched: Mapping[str, Any]) -> Fitted:

@@ -74,16 +74,20 @@ def of_sample(solution: Solution, predictor: Predictor, rows: Rows) -> Deferred[
     # No more rows than the rank can fit themselves. Where that leaves it open whether enough do not, a few tell.
     if len(rows) - solution.rank < LEAST_ROWS and len(held_out(rows.take(spread(len(rows))))) < LEAST_ROWS:
         return None
-    return later(solution, lambda: Calibration.of(held_out(rows)))
+    return later(solution, lambda: Calibration.of([held_out(rows)]))
 
 
 def of_residuals(
-    solution: Solution, pieces: Sequence[HeldOut], *, dependent: bool = False
+    solution: Solution, alike: Sequence[HeldOut], *strangers: Sequence[HeldOut]
 ) -> Deferred[Calibration] | None:
-    """Whichever scheme held their rows out. None if they are too few."""
-    if not pieces or len(held_out := _usable(solution, joined_held_out(pieces))) < LEAST_ROWS:
-        return None
-    return Deferred(partial(Calibration.of, held_out, dependent=dependent))
+    """From the pieces of each kind of row, whichever scheme held them out. None if every kind has too few."""
+
+    def enough(*kinds: Sequence[HeldOut]) -> list[HeldOut]:
+        usable = (_usable(solution, joined_held_out(pieces)) for pieces in kinds if pieces)
+        return [each for each in usable if len(each) >= LEAST_ROWS]
+
+    own, others = enough(alike), enough(*strangers)
+    return Deferred(partial(Calibration.of, own, others)) if own or others else None
 
 
 def _usable(solution: Solution, held_out: HeldOut) -> HeldOut:
