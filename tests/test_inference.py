@@ -50,7 +50,7 @@ def test_everything_agrees_with_statsmodels(request, random, tmp_path, parts, in
         expected,
         rtol=1e-9,
     )
-    predicted = right.get_prediction(design[:9] * 1.0, weights=1.0)
+    predicted = right.get_prediction(design[:9] * 1.0, weights=np.median(right.model.weights))
     for kind in ("prediction", "confidence"):
         assert_allclose(
             np.transpose(model.predict_interval(X[:9], kind, 0.9)),

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
 from support import ROOT, linear_data, run, write_table
@@ -108,10 +109,48 @@ def test_a_wide_penalised_fit_is_calibrated_on_rows_that_it_did_not_see(random):
         fitline.fit(X[:120], y[:120], penalty="ridge", alpha=1.0, checks=False).predict_interval(X)
 
 
-def test_with_weights_the_interval_is_for_a_row_of_weight_one(random):
-    x, weights = random.uniform(0, 1, 8000), random.uniform(1, 25, 8000)
-    model = fitline.fit(x, x + random.laplace(size=8000) / np.sqrt(weights), weights=weights)
-    assert_allclose(np.ravel(model.predict_interval([0.5], level=0.9)) - 0.5, stats.laplace.ppf([0.05, 0.95]), rtol=0.1)
+def weighted(random, rows):
+    x, w = random.uniform(0, 1, rows), random.uniform(1, 25, rows)
+    return pd.DataFrame({"x": x, "w": w, "y": x + random.laplace(size=rows) / np.sqrt(w)})
+
+
+def test_a_calibrated_interval_is_for_the_rows_own_weight_or_else_the_median(random):
+    frame = weighted(random, 8000)
+    model, right = fitline.fit(frame, "y", weights="w"), stats.laplace.ppf([0.05, 0.95])
+    for given, weight in (({"w": 1}, 1), ({"w": 100}, 100), ({}, frame.w.median())):
+        ends = np.ravel(model.predict_interval({"x": 0.5} | given, level=0.9, method="calibrated"))
+        assert_allclose((ends - 0.5) * np.sqrt(weight), right, rtol=0.12)
+
+
+@pytest.mark.parametrize(("weights", "checks"), [("w", True), ("sqrt(w)", False)])
+def test_a_classical_interval_with_weights_is_that_of_statsmodels(random, tmp_path, weights, checks):
+    frame, new = weighted(random, 40), weighted(random, 6).assign(w=[2, 30, np.nan, 0, 5, 5])
+    new.loc[4, "x"] = np.nan
+    fitted, own = (each.w ** (1 if weights == "w" else 0.5) for each in (frame, new))
+    peer = smf.wls("y ~ x", frame, weights=fitted).fit()
+    fitline.fit(frame, "y ~ x", weights=weights, checks=checks).save(tmp_path / "m.json")
+    model, known = fitline.load(tmp_path / "m.json"), new.x.notna()
+    for rows, used in ((new, own.where(own > 0, fitted.median())), (new[["x"]], 0 * new.y + fitted.median())):
+        right = peer.get_prediction(new[known], weights=used[known].to_numpy()).conf_int(obs=True)
+        assert_allclose(np.transpose(model.predict_interval(rows, method="classical"))[known], right)
+    assert np.isfinite(model.predict({"x": [0.5], "w": ["heavy"]})).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"log_target": True}, {"penalty": "ridge"}, {"group": "g"}], ids=str)
+def test_the_unit_of_the_weights_changes_no_interval(random, options):
+    frame = weighted(random, 300).assign(g=np.arange(300) // 10).eval("y = y + 20")
+    found = []
+    for each in (frame, frame.assign(w=frame.w * 1000)):
+        model = fitline.fit(each, "y ~ x", weights="w", **options)
+        found.append([model.predict_interval(rows, method="calibrated") for rows in (each, each[["x"]])])
+    assert_allclose(*found, rtol=1e-6)
+
+
+def test_under_hubers_loss_a_new_row_is_one_copy_whatever_its_weight(random):
+    frame = weighted(random, 60).round({"w": 0})
+    model = fitline.fit(frame, "y", weights="w", loss="huber")
+    copied = fitline.fit(frame.loc[frame.index.repeat(frame.w.astype(int)), ["x", "y"]], "y", loss="huber")
+    assert_allclose(*(each.predict_interval(frame, method="classical") for each in (model, copied)), atol=1e-4)
 
 
 def test_a_new_level_gets_the_spread_among_the_levels(random):

@@ -70,13 +70,13 @@ class Calibration:
         shape_knots = knots[np.linspace(0, len(knots) - 1, max(count, 1)).round().astype(int)]
         return Calibration(knots, centres, root_spreads, shape_knots, _tables(shape, predicted, shape_knots))
 
-    def reach(self, predicted: Array, level: float) -> tuple[Array, Array, Array]:
-        """The median error at each prediction, and how far below and above it the interval ends."""
+    def reach(self, predicted: Array, weights: Array, level: float) -> tuple[Array, Array, Array]:
+        """The median error at each prediction and weight, and how far below and above it the interval ends."""
         log_odds = math.log((1 + level) / (1 - level))
         low, middle, high = (
             np.interp(predicted, self.shape_knots, self._shapes_at(each)) for each in (-log_odds, 0.0, log_odds)
         )
-        spread = self._spread(predicted)
+        spread = self._spread(predicted) / np.sqrt(weights)
         centre = np.interp(predicted, self.knots, self.centres)
         return centre + spread * middle, spread * (middle - low), spread * (high - middle)
 

@@ -43,19 +43,36 @@ class Predictor:
     penalty: Penalty | None = None
     ridges: Array | None = None
     moments: Moments | None = None
+    # Stands in for a new row's. None where a weight says nothing of a row's error: under Huber's loss it counts copies.
+    typical_weight: float | None = None
 
     @staticmethod
     def of(encoding: Encoding, solution: Solution) -> "Predictor":
         equation = Equation.of(solution).laid_out(encoding.layout)
+        summary = solution.summary
+        typical_weight = None if solution.is_huber else float(summary.weight / summary.rows)
         if solution.inference == "none":
-            return Predictor(encoding, equation, None, penalty=solution.penalty, ridges=solution.ridges)
-        uncertainty, summary = _COVARIANCES[solution.inference](solution), solution.summary
+            return Predictor(
+                encoding,
+                equation,
+                None,
+                penalty=solution.penalty,
+                ridges=solution.ridges,
+                typical_weight=typical_weight,
+            )
+        uncertainty = _COVARIANCES[solution.inference](solution)
         amplified = np.abs(rounded(uncertainty.whitener)).max(axis=1, initial=0.0) * summary.norms[: summary.size]
         if amplified.max() > 1e6:
             equation = replace(equation, arithmetic="extended")
         elif equation.arithmetic != "extended":
             uncertainty = replace(uncertainty, whitener=rounded(uncertainty.whitener))
-        return Predictor(encoding, equation, uncertainty)
+        return Predictor(encoding, equation, uncertainty, typical_weight=typical_weight)
+
+    def with_median_weight(self, sample: Rows | None) -> "Predictor":
+        """In place of the mean, which is all that a summary tells, and is far above most of a set of populations."""
+        if self.typical_weight is None or not sample or sample.weights is None:
+            return self
+        return replace(self, typical_weight=float(np.median(to_host(sample.weights))))
 
     def predict(self, rows: Rows) -> AnyArray:
         fitted = self.equation.predict(rows)[:, 0]
@@ -107,14 +124,14 @@ class Predictor:
         return method
 
     def interval(self, rows: Rows, kind: str, level: float, method: str = "auto") -> tuple[AnyArray, AnyArray]:
-        """A prediction interval is for a row of weight 1."""
+        """A prediction interval is for a row of its own weight, or of the typical one if the rows have none."""
         if self.interval_method(kind, method) == "calibrated":
             return self._calibrated_interval(rows, level)
         uncertainty, xp = self.require_uncertainty("intervals"), namespace(rows.target)
         variances = xp.concat([self._variances(block) for block in self.equation.blocks(rows)])
         variances = variances + beside(variances, self._between_levels(rows))
         if kind == "prediction":
-            variances = variances + uncertainty.variance
+            variances = variances + uncertainty.variance / beside(variances, self._weights_of(rows))
         margin = uncertainty.quantile(level, of_new_row=kind == "prediction") * xp.sqrt(variances)
         fitted = self.equation.predict(rows)[:, 0]
         # Quantiles pass through the exponential as they are. Only a mean needs the correction.
@@ -128,12 +145,19 @@ class Predictor:
         assert self.calibration is not None
         fitted = self.equation.predict(rows)[:, 0]
         predicted = to_host(fitted).astype(np.float64, copy=False)
-        middle, below, above = self.calibration.value.reach(predicted, level)
-        inflation = 1 + self.distances(rows) if self.uncertainty else 1.0
+        weights = self._weights_of(rows)
+        middle, below, above = self.calibration.value.reach(predicted, weights, level)
+        inflation = 1 + weights * self.distances(rows) if self.uncertainty else 1.0
         between = ndtri((1 - level) / 2) ** 2 * self._between_levels(rows)
         low = predicted + middle - np.sqrt(below**2 * inflation + between)
         high = predicted + middle + np.sqrt(above**2 * inflation + between)
         return self._in_own_units(beside(fitted, low), 1.0), self._in_own_units(beside(fitted, high), 1.0)
+
+    def _weights_of(self, rows: Rows) -> Array:
+        """Those that divide the variance of new rows' errors."""
+        if self.typical_weight is None:
+            return np.ones(1)
+        return np.array([self.typical_weight]) if rows.weights is None else to_host(rows.weights)
 
     def distances(self, rows: Rows) -> Array:
         """The leverage that each new row would have at weight 1. It has no upper limit."""

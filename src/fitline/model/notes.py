@@ -18,6 +18,7 @@ from fitline.terms.rows import Rows
 EMPTY, AVERAGED = "The prediction is empty", "The prediction is that of the average level"
 FILLED = "The prediction takes the training mean"
 UNDETERMINED = "The prediction is arbitrary and has no interval"
+UNWEIGHED = "The interval is that of a row of typical weight"
 _NAMED_ROWS, _NAMED_CAUSES = 5, 10
 
 

@@ -13,12 +13,12 @@ from fitline.inference.residuals import Sampler, Watcher, errors_of, watch
 from fitline.inference.scored import joined_scores
 from fitline.model import outside
 from fitline.model.matching import Matched, Scorer, open_new
-from fitline.model.notes import UNDETERMINED, Digest, Note, on_cells
+from fitline.model.notes import UNDETERMINED, UNWEIGHED, Cause, Digest, Note, on_cells
 from fitline.model.result import Fitted
 from fitline.options import ReadOptions
 from fitline.support.deferred import Deferred
-from fitline.support.devices import AnyArray, beside, is_a, namespace
-from fitline.support.errors import FitlineError, counted, tallied
+from fitline.support.devices import AnyArray, beside, is_a, namespace, to_host
+from fitline.support.errors import FitlineError, counted, quoted, tallied
 from fitline.support.extended import rounded
 from fitline.tables.names import Names
 from fitline.tables.table import Block, Reader
@@ -69,12 +69,30 @@ class NewRows(Matched):
         matched = Matched.of(table, encoding, with_target, options.threads)
         return NewRows(**vars(matched), fitted=fitted, optional=optional)
 
+    def with_weights(self) -> "NewRows":
+        """Reading each row's weight too, for its interval, if the table has them and they bear on a row's error."""
+        predictor, names = self.fitted.predictor, Names(self.table.names)
+        weights = predictor.encoding.weights
+        if weights is None or predictor.typical_weight is None:
+            return self
+        sources = self.encoding.sources((weights,))
+        if not all(map(names.find, sources)):
+            return self
+        spellings = self.spellings | names.require_all(sources, "the model's weights")
+        return replace(self, encoding=replace(self.encoding, weights=weights), spellings=spellings)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        weights = self.encoding.weights
+        return super().names if weights is None or weights in super().names else (*super().names, weights)
+
     def scorer(self, compute: Compute, ends: Compute | None = None) -> Scorer:
         """Gives a block's arrays and notes. Those of `ends` come last, and are NaN for a row that has no interval."""
         return partial(_for_block, self.fitted.predictor, self.encoding, self.optional, self.with_target, compute, ends)
 
     def each_row(self, compute: Compute, ends: Compute | None = None) -> tuple[list[AnyArray], Digest]:
-        return self.scored(self.scorer(compute, ends))
+        new = self.with_weights() if ends else self
+        return new.scored(new.scorer(compute, ends))
 
     def notes(self) -> list[str]:
         return self.row_notes(self.scorer(lambda _: []))
@@ -126,11 +144,23 @@ def _for_block(
         if not with_target:
             notes += outside.on_rows(predictor, encoding, rows, block)
         values = _for_all(block, rows, list(compute(rows)))
+        if ends and encoding.weights and predictor.typical_weight:
+            rows, lacking = _weighed(rows, block, encoding.weights, predictor.typical_weight)
+            notes += [lacking] if len(lacking.places) else []
         limits = _for_all(block, rows, list(ends(rows))) if ends else []
     for note in (each for each in notes if each.cause.outcome == UNDETERMINED):
         for array in limits:
             array[beside(array, note.places)] = np.nan
     return values + limits, notes
+
+
+def _weighed(rows: Rows, block: Block, name: str, typical: float) -> tuple[Rows, Note]:
+    """The rows with their weights, and a note on those for which the `typical` one stands in."""
+    places = np.asarray(rows.places, dtype=np.int64)
+    weights = to_host(block.column(name))[places].astype(np.float64)
+    is_sound = np.isfinite(weights) & (weights > 0)
+    note = Note(Cause(UNWEIGHED, f"{quoted(name)} is missing or not a number above 0", True), places[~is_sound])
+    return replace(rows, weights=beside(rows.target, np.where(is_sound, weights, typical))), note
 
 
 def _for_all(block: Block, rows: Rows, found: list[AnyArray]) -> list[AnyArray]:

@@ -97,6 +97,7 @@ def _written(predictor: Predictor) -> dict[str, Any]:
     return {
         **written_encoding(encoding),
         "smearing": predictor.smearing,
+        "typical_weight": predictor.typical_weight,
         **_written_basis(basis),
         "coefficients": _parts(predictor.equation.coefficients),
         "arithmetic": predictor.equation.arithmetic,
@@ -151,6 +152,7 @@ def _read(saved: dict[str, Any]) -> Predictor:
         Penalty(**saved["penalty"]) if saved.get("penalty") else None,
         None if saved.get("ridges") is None else _floats(saved["ridges"]),
         saved["moments"] and _read_moments(saved["moments"]),
+        saved.get("typical_weight"),
     )
 
 

@@ -103,6 +103,7 @@ def _by_sample(fit: _Fit, predictor: Predictor) -> Fitted:
     design, solution = fit.design, fit.solution
     predictor = standard_errors.in_one_pass(design, predictor, fit.sandwich)
     rows = None if design.data.table.distant else design.data.sample(checked_rows(solution.basis) // 4)
+    predictor = predictor.with_median_weight(rows)
     sample = None if rows is None else Deferred(partial(Scored.of, predictor, rows))
     extent, watched = Extent.of_fit(design.encoding, solution, rows, None), {}
     if fit.averaging.needs_rows:
@@ -126,7 +127,7 @@ def _by_residuals(fit: _Fit, predictor: Predictor) -> Fitted:
     watched = residuals.watch(data, predictor, _watchers(fit, data, predictor, smearing), leverage=True)
 
     sample = _own(watched.pop("sample"))
-    predictor = standard_errors.applied(fit.design, predictor, fit.sandwich, watched)
+    predictor = standard_errors.applied(fit.design, predictor, fit.sandwich, watched).with_median_weight(sample.rows)
     predictor = replace(predictor, extent=Extent.of_fit(fit.design.encoding, solution, sample.rows, watched["ranges"]))
     fit = replace(fit, design=dependence.adopting(fit.design, solution, watched))
     fitted = _described(fit, predictor, watched)
