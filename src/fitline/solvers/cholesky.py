@@ -1,5 +1,7 @@
 """Least squares from a summary by LAPACK's Cholesky factorisation: quick, and for terms of full rank."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fitline.passes import blas
@@ -12,17 +14,40 @@ from fitline.terms.basis import Basis
 _LARGE = 64  # terms, from which SciPy's routines for a triangle repay the time that importing them takes
 
 
-def whitener_of(gram: Array) -> Array:
-    """The upper triangular W with W' gram W = I. Raises `LinAlgError` unless `gram` is positive definite."""
-    if len(gram) < _LARGE:
-        return np.asarray(np.linalg.inv(np.linalg.cholesky(gram).T))
-    from scipy.linalg.lapack import dpotrf, dtrtri
+class Factor:
+    """Of cross-products. Raises `LinAlgError` unless they are positive definite."""
 
-    with blas.single_threaded_for(len(gram)):  # SciPy has a BLAS of its own, which may only now be loaded
-        lower, failure = dpotrf(gram.T, lower=True)
+    def __init__(self, gram: Array) -> None:
+        if len(gram) < _LARGE:
+            self.lower = np.linalg.cholesky(gram)
+            return
+        from scipy.linalg.lapack import dpotrf
+
+        with blas.single_threaded_for(len(gram)):  # SciPy has a BLAS of its own, which may only now be loaded
+            self.lower, failure = dpotrf(gram.T, lower=True)
         if failure:
             raise np.linalg.LinAlgError("The cross-products are not positive definite.")
-        return np.asarray(dtrtri(lower, lower=True, overwrite_c=True)[0].T)
+
+    @cached_property
+    def whitener(self) -> Array:
+        """The upper triangular W with W' gram W = I. It costs as much as the factor."""
+        if len(self.lower) < _LARGE:
+            return np.asarray(np.linalg.inv(self.lower.T))
+        from scipy.linalg.lapack import dtrtri
+
+        with blas.single_threaded_for(len(self.lower)):
+            return np.asarray(dtrtri(self.lower, lower=True)[0].T)
+
+    def solve(self, products: Array) -> Array:
+        if len(self.lower) < _LARGE:
+            return np.asarray(self.whitener @ (products @ self.whitener))
+        from scipy.linalg.lapack import dpotrs
+
+        return np.asarray(dpotrs(self.lower, products, lower=True)[0])
+
+
+def whitener_of(gram: Array) -> Array:
+    return Factor(gram).whitener
 
 
 def solve(basis: Basis, summary: Summary, candidates: Array) -> Solution | None:

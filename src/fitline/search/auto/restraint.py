@@ -47,7 +47,7 @@ def restrain(candidate: Candidate, folds: Sequence[Fold]) -> set[ColumnAxis]:
 
     factors = np.ones(len(penalties))
     least = loss(factors)
-    for family in (each for each in _families(candidate) if each.any()):
+    for family in (each for each in _families(candidate) if np.isfinite(factors[each]).any()):
         trials = [np.where(family, factors * factor, factors) for factor in _FACTORS]
         losses = list(map(loss, trials))
         if min(losses) < (1 - _GAIN) * least:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.search.auto.blocks import LISTED_LEVELS, TermBlock, spans_of
-from fitline.solvers.cholesky import whitener_of
+from fitline.solvers.cholesky import Factor
 from fitline.support.devices import Array
 
 _UNSHRUNK = 1e-9  # for each row: a penalty that only settles terms which depend on others
@@ -112,13 +112,17 @@ class Trial:
         self.level_shares = 1 / (self.level_weights + self.wide_penalty)
         gram = self.within_levels()
         gram.flat[:: len(gram) + 1] += np.append(0.0, np.repeat(self.penalties, sizes))
-        self.whitener = whitener_of(gram)
+        self.factor = Factor(gram)
         self._fit()
+
+    @property
+    def whitener(self) -> Array:
+        return self.factor.whitener
 
     def _fit(self) -> None:
         totals = self._by_level(self.target[None])[0]
         products = self.products - self.level_sums @ (totals * self.level_shares)
-        self.coefficients = self.whitener @ (products @ self.whitener)
+        self.coefficients = self.factor.solve(products)
         self.level_effects = (totals - self.coefficients @ self.level_sums) * self.level_shares
         fitted = self.coefficients.astype(self.terms.dtype) @ self.terms
         self.residuals = self.target - fitted - np.append(self.level_effects, 0.0)[self.codes] * self.roots
