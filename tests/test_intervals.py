@@ -146,6 +146,15 @@ def test_the_unit_of_the_weights_changes_no_interval(random, options):
     assert_allclose(*found, rtol=1e-6)
 
 
+def test_the_command_line_reads_the_weights_and_names_a_row_that_has_none(random, tmp_path):
+    model, path = fitline.fit(weighted(random, 40), "y", weights="w"), tmp_path / "new.csv"
+    model.save(tmp_path / "m.json")
+    path.write_text("x,w\n0.5,1\n0.5,100\n0.5,0\n")
+    done = run("predict", tmp_path / "m.json", path, "--interval", "prediction")
+    assert_allclose(np.loadtxt(done.out.splitlines()[1:], delimiter=",")[:, -2:].T, model.predict_interval(path))
+    assert "typical weight in 1 row (row 3)" in done.err
+
+
 def test_under_hubers_loss_a_new_row_is_one_copy_whatever_its_weight(random):
     frame = weighted(random, 60).round({"w": 0})
     model = fitline.fit(frame, "y", weights="w", loss="huber")

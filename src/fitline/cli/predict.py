@@ -101,6 +101,7 @@ def _of_model(
 
     parts = [explainer.names[0], *(f"from {name}" for name in explainer.names[1:])] if explainer else []
     new = NewRows.open(fitted, files, options, missing=missing)
+    new = new.with_weights() if interval == "prediction" else new
     return new, new.scorer(values, ends), ["prediction", *parts, *(["low", "high"] if interval else [])]
 
 

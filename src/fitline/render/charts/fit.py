@@ -59,7 +59,7 @@ def fit(fitted: Fitted, detail: Detail) -> Chart:
     if not method:
         notes.append("This fit has no intervals, so there are no bands.")
     if has_band and predictor.encoding.weights:
-        notes.append("The prediction band is for a row of weight 1.")
+        notes.append(f"The prediction band is for a row of weight {predictor.typical_weight or 1:.3g}.")
     if has_band and method == "calibrated":
         notes.append("The prediction band comes from the errors on held-out rows.")
     band = ", 95% inside the pale band" if has_band else ""
