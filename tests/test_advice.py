@@ -1,9 +1,11 @@
 """What the checks say beside each other, and the held-out errors that they rest on."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
-from support import finding, linear_data, warnings_of
+from support import finding, linear_data, run, warnings_of, write_table
 
 import fitline
 
@@ -132,6 +134,105 @@ def test_a_model_that_is_worse_than_the_mean_says_so(random):
     assert "worse than the mean" in str(fitline.fit(X, y, split="50:50", checks=False))
     assert "worse than the mean" not in str(fitline.fit(X, y + X[:, 0]))
     assert "worse than the mean" not in str(fitline.fit(X, y, penalty="lasso", alpha=9))
+
+
+def promised(advice):
+    """The first pair of errors, before and after."""
+    return [float(each.replace(",", "")) for each in re.search(r"from (\S+) to (?:about )?(\S+\d)", advice).groups()]
+
+
+def assert_kept(table, given, check, option, metric):
+    before = fitline.fit(table, "y", **given)
+    found = finding(before, check)
+    assert option in found["fix"]
+    after = fitline.fit(table, "y", **given | {option: found["fix"][option]})
+    real = [each.result.metrics[metric].rmse for each in (before, after)]
+    assert promised(found["advice"]) == pytest.approx(real, rel=6e-4)
+    return found
+
+
+def firms(random, count=24, each=8):
+    """Two firms to a town, and a size that is constant within each firm."""
+    firm = np.repeat(np.arange(count), each)
+    x, size = random.normal(size=len(firm)), random.normal(size=count)[firm]
+    signal = x + size + random.normal(0, 0.2, count)[firm]
+    return {"firm": firm, "x": x, "size": size, "y": signal + random.normal(0, 0.3, len(firm))}
+
+
+def test_the_promise_of_logarithms_is_kept_where_a_new_group_has_a_new_level(random):
+    table = firms(random)
+    table |= {"town": [f"t{each // 2 if each > 5 else 99 - each}" for each in table["firm"]], "y": np.exp(table["y"])}
+    assert_kept(table, {"group": "firm"}, "variance", "log_target", "new_groups")
+
+
+@pytest.mark.parametrize("given", [{}, {"absorb": "kind"}], ids=str)
+def test_the_promise_of_logarithms_is_kept_where_levels_have_one_row(random, given):
+    x, kind = random.normal(size=120), np.append(np.arange(105) % 3, 3 + np.arange(15))
+    table = {"x": x, "kind": [f"k{each}" for each in kind], "y": np.exp(x + random.normal(0, 0.3, 120))}
+    assert_kept(table, given, "variance", "log_target", "cross_validated")
+
+
+def test_the_promise_of_a_category_is_kept_where_codes_have_one_row(random):
+    code = np.append(np.arange(144) % 12, 12 + np.arange(6))
+    y = 3 * (code * 7 % 5) + code / 4 + random.normal(0, 0.3, 150)
+    assert_kept({"code": code, "y": y}, {}, "linearity", "categorical", "cross_validated")
+
+
+def test_the_promise_of_a_lower_degree_is_kept(random):
+    X = random.normal(size=(50, 3))
+    table = dict(zip("abc", X.T, strict=True)) | {"y": X.sum(axis=1) + random.normal(size=50)}
+    assert_kept(table, {"degree": 3}, "overfit", "degree", "cross_validated")
+
+
+def test_a_category_that_repeats_the_group_is_to_be_excluded_unless_it_was_asked_for(random):
+    table = firms(random)
+    table["name"] = [f"firm {each}" for each in table["firm"]]
+    found = assert_kept(table, {"group": "firm"}, "independence", "exclude", "new_groups")
+    assert found["fix"] == {"exclude": ["name"]}
+    assert '"name" only repeats the group' in found["message"]
+    absorbed = finding(fitline.fit(table, "y", group="firm", absorb="name"), "independence")
+    assert (absorbed["status"], "only repeats the group" in absorbed["message"]) == ("ok", True)
+    table["name"][0] = table["name"][-1]
+    assert "nothing about a new group" not in str(fitline.fit(table, "y", group="firm"))
+
+
+def test_descent_in_batches_is_advised_by_least_squares_and_says_so(random):
+    table = wages(random, 120)
+    table |= {
+        "y": table["y"] ** 2 * np.exp(table["a"]),
+        "kind": [f"k{each % 2 if each > 5 else 9 + each}" for each in range(120)],
+    }
+    exact, batches = (fitline.fit(table, "y", **each) for each in ({}, {"solver": "gd", "batch_size": 30}))
+    assert "cross_validated" not in batches.result.metrics
+    assert "RMSE of least squares" in (advice := finding(batches, "normality")["advice"])
+    assert promised(advice) == promised(finding(exact, "normality")["advice"])
+
+
+def test_a_fit_with_no_standard_errors_is_told_nothing_of_them(random):
+    x = np.linspace(3, 0, 100)
+    y = 2 * x + np.append(random.normal(size=35), np.zeros(65))
+    model = fitline.fit({"x": x, "twin": x + random.normal(0, 0.1, 100), "y": y}, loss="huber")
+    assert {"variance", "collinearity"} <= warnings_of(model)
+    assert "standard error" not in " ".join(each.message + each.advice for each in model.result.checks)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_worse_than_the_mean_is_what_compare_shows(tmp_path, grouped):
+    verdicts = set()
+    for seed in (0, 4):
+        random, g = np.random.default_rng(seed), np.arange(24) // 4
+        x = random.normal(size=24)
+        table = {"x": x, "y": 0.2 * x + random.normal(size=24)} | ({"g": g} if grouped else {})
+        write_table(tmp_path / "a.csv", table)
+        given = ["--target", "y", *(["--group", "g"] if grouped else [])]
+        shown = run("compare", tmp_path / "a.csv", *given, "--json").json()
+        errors = {each["name"]: each["rmse"] for each in shown["models"]}
+        model = fitline.fit(table, "y", group="g" if grouped else None)
+        ratio = errors["straight line"] / errors["mean alone"]
+        assert finding(model, "overfit")["evidence"]["rmse_over_mean"] == pytest.approx(ratio)
+        assert ("worse than the mean" in str(model)) == (ratio > 1)
+        verdicts.add(ratio > 1)
+    assert verdicts == {False, True}
 
 
 def test_an_all_clear_names_what_few_rows_could_not_settle():

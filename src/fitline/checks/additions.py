@@ -12,6 +12,7 @@ import numpy as np
 from fitline.checks.case import Case
 from fitline.checks.refits import FEW_TERMS
 from fitline.checks.shortlist import likely_curved
+from fitline.checks.vectors import Vectors
 from fitline.search.auto import blocks, folds, screening, stages
 from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis
 from fitline.search.auto.building import Search
@@ -38,10 +39,15 @@ class Addition:
     columns: tuple[str, ...]
     value: str  # of its option
     vectors: Array
+    tested: Array | None = None  # where that differs: as each row is scored when it is held out
 
     @property
     def option(self) -> str:
         return "categorical" if self.kind == "category" else "add"
+
+    @property
+    def terms(self) -> Vectors:
+        return Vectors(self.vectors, self.vectors if self.tested is None else self.tested)
 
     @property
     def description(self) -> str:
@@ -51,6 +57,10 @@ class Addition:
         if self.kind == "category":
             return f"{first} acts as a category"
         return f"the effect of {first} {'has a step' if self.kind == 'step' else 'is curved'}"
+
+
+def _products(left: Array, right: Array) -> Array:
+    return np.asarray(left[:, None] * right).reshape(-1, left.shape[1])
 
 
 class Additions:
@@ -150,7 +160,7 @@ class Additions:
         name = category.expression.sources()[0]
         if category.size <= _MOST_LEVELS:
             vectors = category.take(np.arange(category.size), np.arange(len(category.codes)))
-            yield Addition("category", (name,), name, vectors)
+            yield Addition("category", (name,), name, vectors, self._as_tested(category, vectors))
         elif screening.of_levels(trial, category.codes)[0] > stages.STEP_EVIDENCE:
             self.crowded[name] = None
 
@@ -158,8 +168,11 @@ class Additions:
         left, right = map(self._standardised, pair)
         if len(left) * len(right) <= _MOST_VECTORS:
             names = tuple(axis.name for axis in pair)
-            vectors = (left[:, None] * right).reshape(-1, left.shape[1])
-            yield Addition("interaction", names, "*".join(names), vectors)
+            tested = _products(*map(self._as_tested, pair, (left, right))) if self.case.refits.keyed_scheme else None
+            yield Addition("interaction", names, "*".join(names), _products(left, right), tested)
+
+    def _as_tested(self, axis: ColumnAxis, vectors: Array) -> Array:
+        return self.case.refits.as_tested(vectors, axis.codes) if isinstance(axis, LevelAxis) else vectors
 
     def _standardised(self, axis: ColumnAxis) -> Array:
         """With an intercept and the lower terms in the model, centring changes nothing that a product can fit."""

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from fitline.checks import linearity
-from fitline.checks.case import Case
+from fitline.checks.case import NO_WORSE, Case
 from fitline.checks.finding import LEVEL, TOO_FEW_ROWS, Finding, Fix, NotApplicableError, evidence
 from fitline.checks.overlap import Overlap
 from fitline.checks.removal import without
@@ -44,7 +44,8 @@ def check(case: Case) -> Finding:
     partners = _partners(overlap, worst)
     advice, fix = _advice(case, list(dict.fromkeys([*high[:3], *partners[:2]])))
     columns = tuple(dict.fromkeys([*high, *partners]))
-    return Finding(NAME, "warn", _message(high, factors[worst], partners), advice, columns, evidence=found, fix=fix)
+    message = _message(high, factors[worst], partners, has_errors=case.predictor.uncertainty is not None)
+    return Finding(NAME, "warn", message, advice, columns, evidence=found, fix=fix)
 
 
 def _inflation_factors(overlap: Overlap) -> dict[str, float]:
@@ -70,14 +71,15 @@ def _partners(overlap: Overlap, column: str) -> list[str]:
     return [name for name in sorted(ties, key=lambda name: -ties[name]) if ties[name] >= least]
 
 
-def _message(high: list[str], factor: float, partners: list[str]) -> str:
+def _message(high: list[str], factor: float, partners: list[str], *, has_errors: bool) -> str:
     """The factor and the partners are those of the first of the `high` columns."""
     also = [quoted(name) for name in high[1:] if name not in partners]
     likewise = f"; {listed(also, 4)} {'overlap' if len(also) > 1 else 'overlaps'} with others too" if also else ""
     times = "over 1,000" if factor > 1000**2 else f"{np.sqrt(factor):.1f}"
+    cost = f"standard error {times} times larger" if has_errors else f"coefficient {times} times more open to noise"
     return (
-        f"{quoted(high[0])} overlaps with {listed(map(quoted, partners), 4)}, which makes its standard error "
-        f"{times} times larger (VIF {factor:.3g}){likewise}. "
+        f"{quoted(high[0])} overlaps with {listed(map(quoted, partners), 4)}, which makes its {cost} "
+        f"(VIF {factor:.3g}){likewise}. "
         "Such coefficients cannot be read one by one; predictions do not suffer."
     )
 
@@ -101,7 +103,7 @@ def _advice(case: Case, suspects: list[str]) -> tuple[str, Fix]:
         if solution.null is not None and solution.null[places][:, stays[1:][~solution.kept[1:]]].any():
             continue
         after, tried = case.refits.on(stays).held_out_rmse, " (Leaving one out was tried: held-out error got worse.)"
-        if after <= 1.001 * before + 1e-9 * case.target.std():
+        if after <= NO_WORSE * before + 1e-9 * case.target.std():
             action, fix = without(case, [name])
-            return f"{action[0].upper()}{action[1:]}: held-out error is no worse without it.", fix
+            return f"{action[0].upper()}{action[1:]}: held-out error{case.of_refit} is no worse without it.", fix
     return f"Keep them for prediction, and read their coefficients together.{tried}", {}

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
+from fitline.checks import nested
 from fitline.checks.case import Case
-from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
+from fitline.checks.finding import LEVEL, Evidence, Finding, Fix, NotApplicableError, evidence
 from fitline.inference.scored import Scored
 from fitline.inference.walks import autocorrelation, wanders
 from fitline.support.devices import Array, namespace, to_host
@@ -137,7 +138,7 @@ def _of_neighbours(case: Case) -> Finding:
     p = 2 * ndtr(-max(np.sign(correlation) * (correlation + allowance), 0.0) * np.sqrt(seen.rows))
     found = evidence("Durbin-Watson, with the normal approximation's p", durbin_watson, p, autocorrelation=correlation)
     if case.dependence.columns:
-        return Finding(NAME, "ok", _allowed_for(case, correlation), evidence=found)
+        return _of_named(case, correlation, found)
     if p >= LEVEL or abs(correlation) < _CORRELATION:
         return Finding(NAME, "ok", _not_shown(case, correlation, p), evidence=found)
     cause = f"Neighbouring rows' errors are correlated ({correlation:.2f})"
@@ -146,6 +147,16 @@ def _of_neighbours(case: Case) -> Finding:
         return Finding(NAME, "ok", f"{cause}, {allowed}", evidence=found)
     cost, advice = _cost_and_advice(case, correlation)
     return Finding(NAME, "warn", f"{cause}{cost}.", advice, evidence=found)
+
+
+def _of_named(case: Case, correlation: float, found: Evidence) -> Finding:
+    within = nested.categories(case)
+    if unasked := {name: repeats for name, repeats in within.items() if nested.came_unasked(case, name)}:
+        advice, fix = nested.advice(case, list(unasked))
+        found = evidence("the most groups in which a level of the category occurs", 1, None)
+        return Finding(NAME, "warn", nested.described(case, unasked), advice, tuple(unasked), evidence=found, fix=fix)
+    also = f" {nested.described(case, within)}" if within else ""
+    return Finding(NAME, "ok", _allowed_for(case, correlation) + also, evidence=found)
 
 
 def _cost_and_advice(case: Case, correlation: float) -> tuple[str, str]:

@@ -9,14 +9,14 @@ import numpy as np
 from scipy.special import fdtrc
 
 from fitline.checks.large_categories import Levels
+from fitline.checks.vectors import Vectors, solved
 from fitline.inference.metrics import in_own_units
 from fitline.support.devices import Array
 from fitline.terms.dependence import Dependence
 from fitline.terms.rows import Rows, weights_of
 from fitline.validation.scheme import Scheme
 
-# A combination of the vectors with less than this share of its squares in a round's training rows is not fitted.
-_UNSEEN = 1e-9
+_LEAST_SLACK = 1e-9
 _VECTORS_SEEN = 4  # of a candidate with many, about so many stand for all
 
 
@@ -55,21 +55,29 @@ class KeyedFolds:
         for vector in new[:: len(new) // _VECTORS_SEEN + 1, order]:
             fitted = np.sum(np.add.reduceat(larger * vector, starts, axis=1) ** 2, axis=0)
             slack = 1 - fitted / np.maximum(np.add.reduceat(vector**2, starts), 1e-300)
-            squares.append(np.sum((np.add.reduceat(vector * residuals, starts) / np.maximum(slack, _UNSEEN)) ** 2))
+            squares.append(np.sum((np.add.reduceat(vector * residuals, starts) / np.maximum(slack, _LEAST_SLACK)) ** 2))
         inflation = np.mean(squares) / max(residuals @ residuals / df, 1e-300)
         return float(fdtrc(len(new), min((len(starts) - 1) * len(new), df), f / max(inflation, 1.0)))
 
-    def rmse(self, vectors: Array, rows: Rows, log_target: bool) -> float:
+    def averaged(self, vectors: Array, codes: Array, weights: Array) -> Array:
+        """Vectors that follow a category's codes, at the average level for a row whose round lacks its own."""
+        tested = np.array(vectors)
+        for train, test in self.rounds:
+            if len(unseen := test[~np.isin(codes[test], codes[train])]):
+                tested[:, unseen] = np.average(vectors[:, train], axis=1, weights=weights[train])[:, None]
+        return tested
+
+    def rmse(self, terms: Vectors, rows: Rows, log_target: bool) -> float:
         """In the target's own units. Nothing of a test row's target has a part in its prediction."""
         weights, target = weights_of(rows), rows.target[:, 0].astype(np.float64)
-        norms = np.sqrt(vectors**2 @ weights)
-        joint = np.vstack([vectors[norms > 0] / norms[norms > 0, None], target])
+        joint = np.vstack([terms.fitted, target])
+        joint = joint - (joint @ weights / weights.sum())[:, None] if self.intercept else joint
+        norms, moves = np.sqrt(joint[:-1] ** 2 @ weights), terms.tested - terms.fitted
         squares, weight = 0.0, 0.0
         for (train, test), (centred, gram) in zip(self.rounds, self._fits(joint, weights), strict=True):
-            values, directions = np.linalg.eigh(gram[:-1, :-1])
-            values, directions = values[values > _UNSEEN], directions[:, values > _UNSEEN]
-            residuals = centred(np.append(-directions @ (gram[-1, :-1] @ directions / values), 1.0) @ joint)
-            errors = residuals[test]
+            coefficients = solved(gram, norms)
+            residuals = centred(np.append(-coefficients, 1.0) @ joint)
+            errors = residuals[test] - coefficients @ moves[:, test]
             if log_target:
                 smearing = np.average(np.exp(residuals[train]), weights=weights[train])
                 errors = in_own_units(target[test], errors, smearing)
@@ -78,7 +86,6 @@ class KeyedFolds:
 
     def _fits(self, joint: Array, weights: Array) -> Iterator[tuple[Callable[[Array], Array], Array]]:
         """For each round, what centres a vector as its model does, and the centred cross-products of its rows."""
-        joint = joint - (joint @ weights / weights.sum())[:, None] if self.intercept else joint
         weighted = joint * weights
         grams = [weighted.take(own, axis=1) @ joint.take(own, axis=1).T for own in self.segments]
         codes = self.levels.codes if self.levels else np.zeros(len(weights), dtype=np.intp)

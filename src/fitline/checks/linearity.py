@@ -87,8 +87,7 @@ def _steps(case: Case, search: Additions) -> tuple[list[_Step], _Step | None]:
         step = min(near, key=lambda step: (len(step.addition.vectors), step.rmse))
         steps.append(step)
         search.taken.append(step.addition)
-        vectors = step.addition.vectors
-        refit, error = refit.extended_by(refit.new_parts([vectors])[0], vectors), step.rmse
+        refit, error = _with(refit, step.addition, refit.new_parts([step.addition.vectors])[0]), step.rmse
     return steps, strongest
 
 
@@ -104,7 +103,7 @@ def _advice(case: Case, taken: list[Addition], before: float, after: float, auto
     if share >= 1 - after / before:
         advice, fix = f"{on_logs} Or use {words}: {case.gain(before, after)}.", {"log_target": True}
     if auto is not None:
-        advice += f" With --auto, which chooses all such terms, it is about {figure(auto)}."
+        advice += f" With --auto, which chooses all such terms, it is about {figure(auto * case.reported_scale)}."
     elif len(taken) > 1 and case.allows(auto=True):
         advice += " Or use --auto, which chooses all such terms."
     return advice, fix
@@ -116,7 +115,7 @@ def _crowded(case: Case, names: list[str], before: float, after: float) -> Findi
         NAME,
         "warn",
         f"The model misses structure: {listed(map(quoted, names))} {acts}, with too many levels to fit unshrunk.",
-        f"Use --auto: {case.gain(before, after)}.",
+        f"Use --auto: {case.gain(before, after, is_estimate=True)}.",
         tuple(names),
         evidence=evidence(
             "held-out RMSE of --auto over the model's", after / before, None, rmse_before=before, rmse_after=after
@@ -137,6 +136,10 @@ def _with_new_parts(refit: Refit, additions: Iterable[Addition], vectors: int) -
         yield from zip(batch, refit.new_parts([each.vectors for each in batch]), strict=True)
 
 
+def _with(refit: Refit, addition: Addition, new: Array) -> Refit:
+    return refit.extended_by(new, addition.terms, are_levels=addition.kind == "category")
+
+
 def _try(refit: Refit, addition: Addition, new: Array, tests: int) -> _Step | None:
     df = refit.df - len(new)
     if not len(new) or df < 3:
@@ -147,7 +150,7 @@ def _try(refit: Refit, addition: Addition, new: Array, tests: int) -> _Step | No
     p = float(fdtrc(len(new), df, f)) * tests
     if p >= LEVEL:
         return _Step(addition, f, p, np.inf)
-    larger = refit.extended_by(new, addition.vectors)
+    larger = _with(refit, addition, new)
     if refit.keyed:
         p = refit.keyed.allowing_for_clusters(f, np.asarray(larger.orthonormal), new, larger.residuals, df) * tests
     # A term that merely lets one row fit itself has learned nothing. A category may well have a rare level.

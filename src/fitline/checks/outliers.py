@@ -7,7 +7,6 @@ from scipy.special import stdtr
 
 from fitline.checks.case import WORTHWHILE, Case
 from fitline.checks.finding import LEVEL, Finding, Fix, evidence
-from fitline.checks.phrases import gain
 from fitline.inference.scored import SELF_FITTED, Scored, joined_scores
 from fitline.solvers.solution import Solution
 from fitline.support.devices import AnyArray, Array, namespace, where_true
@@ -15,7 +14,7 @@ from fitline.support.errors import FitlineError, listed
 from fitline.terms.absorbed import Absorbed
 from fitline.terms.rows import weights_of
 from fitline.terms.splits import FOLDS
-from fitline.validation.scoring import score_huber, score_least_squares
+from fitline.validation.scoring import score_huber
 
 NAME = "outliers"
 MOST_ROWS = 1000
@@ -115,7 +114,7 @@ def check(case: Case) -> Finding:
         return Finding(NAME, "ok", clear, evidence=found)
 
     size = "over 100" if t > 100 else f"{t:.1f}"
-    far_off = f"far from the fit ({size} SDs{' at most' if far.sum() > 1 else ''}), which widens the intervals"
+    far_off = f"far from the fit ({'the furthest by ' if far.sum() > 1 else ''}{size} SDs), which widens the intervals"
     sentences = [
         _about(numbers[far], f"lies {far_off} and can tilt the fit", f"lie {far_off} and can tilt the fit"),
         _about(numbers[influential], "moves the coefficients on its own", "each move the coefficients on their own"),
@@ -152,11 +151,14 @@ def _huber_trial(case: Case) -> tuple[str, Fix]:
     ):
         return "", {}
     try:
-        before = case.refits.held_out(score_least_squares(case.refits.folds, case.solution.basis)).mae
+        before = case.refits.by_least_squares(case.solution.basis).mae
         after = case.refits.held_out(score_huber(case.refits.folds, case.solution.basis)).mae
     except FitlineError:
         return "", {}
-    if before and after and after < (1 - WORTHWHILE / 2) * before:
-        measure = "MAE" + case.judged_on
-        return f" If the data are right, use --loss huber: {gain(before, after, measure)}.", {"loss": "huber"}
+    # The gain is not clear if leave-one-out, which the summary shows, does as well without it.
+    shown = case.reported.mae if case.reported and case.refits.has_every_row else None
+    if before and after and after < min((1 - WORTHWHILE / 2) * before, shown or np.inf):
+        return f" If the data are right, use --loss huber: {case.gain_by_folds(before, after, 'MAE')}.", {
+            "loss": "huber"
+        }
     return " (--loss huber was tried: held-out error was not clearly better.)", {}

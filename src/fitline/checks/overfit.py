@@ -7,22 +7,19 @@ from functools import partial
 import numpy as np
 from scipy.special import fdtrc
 
+from fitline.checks import mean_alone
 from fitline.checks.case import WORTHWHILE, Case
 from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
-from fitline.checks.phrases import gain
 from fitline.inference.held_out import CALIBRATION_ROWS, HeldOut, joined_held_out, thinned
-from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Watcher, error_watchers
 from fitline.inference.scored import Scored
 from fitline.search.alpha import choose_alpha, summaries_unless_wide
 from fitline.solvers.problem import Penalty
 from fitline.solvers.solution import raw_basis
-from fitline.support.extended import rounded
 from fitline.terms.dataset import Dataset
 from fitline.terms.rows import weights_of
 from fitline.terms.splits import FOLDS, PART_NAMES, TEST, VALIDATION
-from fitline.validation.scoring import score_least_squares
 
 NAME = "overfit"
 _RATIO = 1.25  # of the two RMSEs
@@ -64,6 +61,10 @@ def check(case: Case) -> Finding:
                 "Use more rows or fewer terms.",
                 evidence=evidence("residual degrees of freedom", 0, None),
             )
+        if case.solution.shortfall and not case.predictor.uncertainty:
+            raise NotApplicableError(
+                "Descent stopped short of the optimum, so it has no held-out error of its own. For one, use --split."
+            )
         raise NotApplicableError("No row could be held out. Use --split.")
     train, held = case.metrics["train"], case.metrics[part]
     size = abs(case.target).max()
@@ -81,9 +82,10 @@ def check(case: Case) -> Finding:
     gap = f"The error on {_HELD_OUT[part]} is {times} times that in training ({figures})"
     has_gap = min(ratio, tested) >= _RATIO**2
     is_overfit = has_gap and p < LEVEL and _has_gap_without_worst(case, part)
-    is_useless = is_worse_than_mean(held, case.predictor) and is_worse_than_mean(as_fitted, case.predictor)
-    useless = f"On {_HELD_OUT[part]} the model does worse than the mean alone: its R² there is below 0."
-    also = f" {useless}" if is_useless else ""
+    against_mean = mean_alone.evidence(case)
+    found, useless = found | against_mean, mean_alone.verdict(case.metrics, against_mean)
+    is_useless = bool(useless) and all(mean_alone.is_below_zero(each, case.predictor) for each in (held, as_fitted))
+    also = f" {useless}" if useless else ""
     if is_overfit:
         message = f"{gap}: the model has learned noise, and R² flatters it." + also
     elif has_gap and p < LEVEL:
@@ -91,22 +93,20 @@ def check(case: Case) -> Finding:
         return Finding(NAME, "ok", message, evidence=found)
     elif is_useless and held.rows >= _ROWS_TO_BEAT_MEAN:
         message = useless
-        found = evidence(f"R² on {_HELD_OUT[part]}", held.r2 or 0.0, None)
+        found = evidence(f"R² on {_HELD_OUT[part]}", held.r2 or 0.0, None, **against_mean)
     elif has_gap:
         return Finding(NAME, "ok", f"{gap}, but so few rows can show that by chance.{also}", evidence=found)
     else:
         message = f"The error on {_HELD_OUT[part]} is not clearly worse than in training.{also}"
         return Finding(NAME, "ok", message, evidence=found)
     trust = "Trust the held-out figure. More rows would narrow the gap."
-    advice, fix = _advice(case, trust if is_overfit else "Predict the mean, or find columns that tell more.")
+    remedy = "Predict the mean, or find columns that tell more."
+    if case.solution.is_huber:
+        remedy = (
+            "Huber's loss gives up the outliers, which sway RMSE, so go by MAE too: `fitline compare` has the mean's."
+        )
+    advice, fix = _advice(case, trust if is_overfit else remedy)
     return Finding(NAME, "warn", message, advice, evidence=found, fix=fix)
-
-
-def is_worse_than_mean(held: Metrics, predictor: Predictor) -> bool:
-    """A model with no slope and no absorbed level is the mean itself."""
-    equation = predictor.equation
-    has_effects = equation.basis.absorbed is not None or bool(rounded(equation.coefficients)[1:].any())
-    return has_effects and held.r2 is not None and held.r2 < 0
 
 
 def _has_gap_without_worst(case: Case, part: str) -> bool:
@@ -142,8 +142,7 @@ def _advice(case: Case, fallback: str) -> tuple[str, Fix]:
     def error(degree: int) -> float:
         if not by_folds:
             return case.refits.on(degrees <= degree).held_out_rmse
-        smaller = basis.subset((degrees <= degree)[1:])
-        return case.refits.held_out(score_least_squares(case.refits.folds, smaller)).rmse or np.inf
+        return case.refits.by_least_squares(basis.subset((degrees <= degree)[1:])).rmse or np.inf
 
     for degree in range(1, degrees[case.refits.small_terms].max(initial=0) if is_polynomial else 0):
         errors["degree", degree] = error(degree)
@@ -155,12 +154,19 @@ def _advice(case: Case, fallback: str) -> tuple[str, Fix]:
         errors[ridge] = case.refits.held_out(scores).rmse or np.inf
     if not errors:
         return fallback, {}
-    before, measure = error(degrees.max()), "RMSE" + (case.judged_on or (f" over {FOLDS} folds" if by_folds else ""))
+    before = error(degrees.max())
     better = sorted((each for each in errors if errors[each] < (1 - WORTHWHILE) * before), key=errors.__getitem__)
     if not better:
         return fallback + (" (--penalty ridge was tried: held-out error was no better.)" if ridge in errors else ""), {}
     option, value = better[0]
-    advice = f"Use --{option} {value}: {gain(before, errors[better[0]], measure)}."
+    promise = case.gain_by_folds(before, errors[better[0]])
+    if option == "degree":
+        # Its fit will show leave-one-out error, so that is the figure to give, unless only the folds see a gain.
+        keep = case.solution.kept & (degrees <= int(value))
+        lower = case.refits.with_lone_rows(case.refits.on(keep), keep).held_out_rmse
+        if not by_folds or lower < (1 - WORTHWHILE) * case.refits.whole.held_out_rmse:
+            promise = case.gain(case.refits.whole.held_out_rmse, lower)
+    advice = f"Use --{option} {value}: {promise}."
     if ridge in better[1:]:
-        advice += f" Or use --penalty ridge: {gain(before, errors[ridge], measure)}."
+        advice += f" Or use --penalty ridge: {case.gain_by_folds(before, errors[ridge])}."
     return advice, {option: value}

@@ -11,25 +11,31 @@ from fitline.checks.keyed_folds import KeyedFolds
 from fitline.checks.large_categories import Levels
 from fitline.checks.refit import Refit
 from fitline.checks.span import Span
+from fitline.checks.vectors import Vectors
 from fitline.inference.metrics import Metrics, in_own_units
 from fitline.inference.predictor import Predictor
-from fitline.inference.scored import Scored
+from fitline.inference.scored import SELF_FITTED, Scored
 from fitline.options import Options
 from fitline.solvers import cholesky
+from fitline.solvers.least_squares import solve_roughly
 from fitline.solvers.solution import Solution
+from fitline.summary.absorbing import absorbed_within
 from fitline.summary.summarise import summarise
 from fitline.summary.summary import Precision, Summary
 from fitline.support.devices import Array
 from fitline.support.extended import rounded
+from fitline.terms.basis import Basis, round_means
 from fitline.terms.dataset import resident
 from fitline.terms.dependence import Dependence
+from fitline.terms.rows import Coded, Rows, dense, weights_of
 from fitline.validation import leave_one_out
 from fitline.validation.empty_cells import without_empty_cells
 from fitline.validation.folds import by_folds
 from fitline.validation.later import by_time
+from fitline.validation.lone_rows import errors_as_new
 from fitline.validation.new_groups import by_groups
 from fitline.validation.scheme import Scheme
-from fitline.validation.scoring import Scores, held_out_metrics
+from fitline.validation.scoring import Scores, held_out_metrics, score_least_squares
 
 FEW_TERMS = 400  # past these, a copy of the sample's terms, or their eigenvectors, would cost more than the fit
 
@@ -71,6 +77,10 @@ class Refits:
         return Levels.of(self.sample.rows, columns[0]) if columns else None
 
     @property
+    def has_every_row(self) -> bool:
+        return len(self.sample) == self.solution.summary.rows
+
+    @property
     def are_possible(self) -> bool:
         levels = len(self.levels.weights) + len(self.large_effects) if self.levels else 0
         return len(self.sample) >= int(self.small_terms.sum()) + levels + 3
@@ -90,7 +100,7 @@ class Refits:
     @cached_property
     def summary(self) -> Summary:
         solution = self.solution
-        if len(self.sample) == self.solution.summary.rows and solution.summarised and not solution.is_huber:
+        if self.has_every_row and solution.summarised and not solution.is_huber:
             return solution.summary
         return summarise(resident(self.sample.rows, self.labels), solution.basis, Precision.DOUBLE)
 
@@ -108,17 +118,20 @@ class Refits:
         """Whether least squares on the sample with these coefficients is the model itself."""
         solution = self.solution
         is_plain = solution.inference == "classical" and solution.whitener is not None
-        return is_plain and len(self.sample) == self.solution.summary.rows and np.array_equal(keep, solution.kept)
+        return is_plain and self.has_every_row and np.array_equal(keep, solution.kept)
 
     @cached_property
     def whole(self) -> Refit:
         if not self.are_possible:
             raise NotApplicableError(TOO_FEW_ROWS)
-        if span := self.span_on(self.small_terms):
-            return self._refit(span, is_own=self._is_own(self.small_terms))
-        if self.predictor.uncertainty and not self.levels:
-            return self._refit(np.hstack([each for _, each in self.predictor.whitened(self.sample.rows)]))
-        return self._refit(np.vstack([self.expanded, *self.large_effects.values()]))
+        vectors: Array | Span | None = self.span_on(self.small_terms)
+        is_own = vectors is not None and self._is_own(self.small_terms)
+        if vectors is None and self.predictor.uncertainty and not self.levels:
+            vectors = np.hstack([each for _, each in self.predictor.whitened(self.sample.rows)])
+        elif vectors is None:
+            vectors = np.vstack([self.expanded, *self.large_effects.values()])
+        refit = self._refit(vectors, self.small_terms, self._held_out_errors, is_own=is_own)
+        return refit if self.solution.inference == "classical" else self.with_lone_rows(refit, self.solution.kept)
 
     def on(self, keep: Array) -> Refit:
         """With only those of the `small_terms` that are in this mask of the coefficients."""
@@ -126,11 +139,75 @@ class Refits:
             return self.whole
         span = self.span_on(keep & self.small_terms)
         vectors = span or np.vstack([self.expanded[keep[self.small_terms]], *self.large_effects.values()])
-        return self._refit(vectors, shift=self.solution.basis.target_shifts[0])
+        return self._refit(vectors, keep, self.whole.fallback, shift=self.solution.basis.target_shifts[0])
 
-    def _refit(self, vectors: Array | Span, shift: float | None = None, is_own: bool = False) -> Refit:
-        log_target, fallback = self.predictor.encoding.log_target, self._held_out_errors
-        return Refit.of(self.sample, vectors, log_target, self.levels, fallback, self._keyed_folds, shift, is_own)
+    def _refit(
+        self, vectors: Array | Span, keep: Array, fallback: Array, shift: float | None = None, is_own: bool = False
+    ) -> Refit:
+        log_target, keyed = self.predictor.encoding.log_target, self._keyed_folds
+        terms = (self._terms(keep),) if keyed or not isinstance(vectors, Span) else ()
+        return Refit.of(self.sample, vectors, log_target, self.levels, fallback, keyed, terms, shift, is_own)
+
+    @cached_property
+    def on_logarithms(self) -> Refit:
+        """The whole model, with a log target."""
+        return self.with_lone_rows(self.whole.on_logarithms(), self.solution.kept)
+
+    def with_lone_rows(self, refit: Refit, keep: Array) -> Refit:
+        """With its rows of leverage 1 scored by a real fit of the coefficients in this mask, and not by the model."""
+        leverage = refit.leverage if self.has_every_row else self.sample.leverage
+        lone = np.flatnonzero(leverage >= SELF_FITTED)
+        if refit.keyed or not len(lone) or (predictor := self._fitted_to(refit.rows, keep)) is None:
+            return refit
+        errors = errors_as_new(predictor, refit.rows.take(lone), self.solution.summary.weight)
+        if refit.log_target:
+            weights = weights_of(refit.rows)
+            total = weights @ np.exp(refit.residuals / refit.roots)
+            smearing = (total - weights[lone]) / (weights.sum() - weights[lone])
+            errors = in_own_units(refit.rows.target[lone, 0], errors, smearing)
+        fallback = refit.fallback.copy()
+        fallback[lone] = errors
+        return replace(refit, fallback=fallback)
+
+    def _fitted_to(self, rows: Rows, keep: Array) -> Predictor | None:
+        """Least squares on the sample with these rows' target. None where many terms depend on each other there."""
+        data = resident(rows, self.labels)
+        basis = replace(self.solution.basis, target_shifts=round_means(rows.target.T), absorbed=None)
+        if self.solution.basis.absorbed:
+            absorbed, summary = next(absorbed_within(data, basis, lambda some: np.zeros(len(some), np.int64), [(0,)]))
+            basis = replace(basis, absorbed=absorbed)
+        else:
+            summary = summarise(data, basis, Precision.DOUBLE)
+        is_wide = len(basis.terms) > FEW_TERMS
+        solution = cholesky.solve(basis, summary, keep) if is_wide else solve_roughly(basis, summary, keep[1:])
+        return Predictor.of(self.predictor.encoding, solution) if solution else None
+
+    def as_tested(self, vectors: Array, codes: Array) -> Array:
+        """Vectors that follow a category's codes, as each row is scored when it is held out."""
+        weights = weights_of(self.sample.rows)
+        if self._keyed_folds:
+            return self._keyed_folds.averaged(vectors, codes, weights)
+        if not len(lone := np.flatnonzero(np.bincount(codes)[codes] == 1)):
+            return vectors
+        tested = vectors.copy()
+        others = (vectors @ weights)[:, None] - vectors[:, lone] * weights[lone]
+        tested[:, lone] = others / (weights.sum() - weights[lone])
+        return tested
+
+    def _terms(self, keep: Array) -> Vectors:
+        """The `small_terms` that are in this mask of the coefficients, after the effects of the large categories."""
+        basis, values, keep = self.solution.basis, self.sample.rows.values, keep & self.small_terms
+        order = np.argsort(np.argsort(basis.precedence)[keep])
+        fitted = np.vstack([*self.large_effects.values(), self.expanded[np.flatnonzero(keep[self.small_terms])[order]]])
+        if not (self._keyed_folds and isinstance(values, Coded)):
+            return Vectors(fitted, fitted)  # a refit's fallback scores the only rows of these levels
+        part = replace(basis, absorbed=None).part(keep[1:])
+        view, places = part.view(values), self.predictor.encoding.places
+        variables = np.array(dense(view).T, np.float64)
+        for column, own in view.layout.indicators.items():
+            variables[own] = self.as_tested(variables[own], values.codes(column))
+        effects = [self.as_tested(each[None], values.codes(places[name])) for name, each in self.large_effects.items()]
+        return Vectors(fitted, np.vstack([*effects, part.expand(variables.T)[int(not basis.intercept) :][order]]))
 
     @cached_property
     def folds(self) -> Scheme:
@@ -161,3 +238,7 @@ class Refits:
     def held_out(self, scores: Scores) -> Metrics:
         """Of a candidate that was fitted on those folds."""
         return held_out_metrics(self.folds, scores, self.predictor.encoding.log_target)
+
+    def by_least_squares(self, basis: Basis) -> Metrics:
+        """On those folds."""
+        return self.held_out(score_least_squares(self.folds, basis))

@@ -63,13 +63,15 @@ def check(case: Case) -> Finding:
     worst = min(faults, key=lambda each: (each.p, -each.statistic))
     more = {"breusch_pagan": overall[0], "breusch_pagan_p": overall[1]} if overall else {}
     is_classical = case.options.kind_of_errors == "classical"
-    misleading = "standard errors and classical intervals" if is_classical else "classical intervals"
+    cost = "standard errors and classical intervals mislead" if is_classical else "classical intervals mislead"
+    if case.predictor.uncertainty is None:
+        cost = "some predictions are much less sure than others"
     advice, fix = _advice(case)
     of_columns = sorted((each for each in faults if each.column), key=lambda each: -each.statistic)
     return Finding(
         NAME,
         "warn",
-        f"{_sentence(worst)}, so {misleading} mislead.",
+        f"{_sentence(worst)}, so {cost}.",
         advice,
         tuple(dict.fromkeys(str(each.column) for each in of_columns[:3])),
         evidence=evidence(_test(worst), worst.statistic, chance[worst], ratio=worst.ratio, **more),
@@ -157,7 +159,8 @@ def _advice(case: Case) -> tuple[str, Fix]:
         which = f" of {dependence.as_options()}" if dependence.was_found else ""
         covered = f"The standard errors{which} allow for this too."
         return (f"{on_logs} {covered}", {"log_target": True}) if share else (f"{covered} {on_logs}".strip(), {})
-    if case.options.kind_of_errors == "classical" and case.allows(robust_errors=True) and case.refits.are_possible:
+    is_classical = uncertainty is not None and case.options.kind_of_errors == "classical"
+    if is_classical and case.allows(robust_errors=True) and case.refits.are_possible:
         robust = f"Use --robust-errors: it corrects the standard errors by up to {_robust_change(case):.0%}."
     fix = {"robust_errors": True} if robust else {}
     if share:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from fitline.checks.overfit import is_worse_than_mean
+from fitline.checks import mean_alone, overfit
 from fitline.inference.averaging import Averaging, Sums
 from fitline.inference.covariances.heteroscedastic import POWERS
 from fitline.inference.effects import effects
@@ -133,13 +133,9 @@ def notes(design: Design, fitted: Fitted, options: Options) -> Iterator[str]:
     yield from _on_dependence(fitted.result, options)
     if (options.select or options.degree == "auto") and not options.penalty:
         yield "The terms were chosen on these rows, so their p-values are optimistic."
-    poor = {name for name, each in fitted.result.metrics.items() if is_worse_than_mean(each, fitted.predictor)}
-    if poor - {"train", "later", "new_groups"}:
-        yield "On unseen rows the model does worse than the mean alone: its R² there is below 0."
-    elif "new_groups" in poor:
-        yield "On new groups the model does worse than the mean alone: its R² there is below 0."
-    elif "later" in poor:
-        yield "On later rows the model does worse than the mean of those rows would: its R² there is below 0."
+    found = next((each.evidence for each in fitted.result.checks if each.name == overfit.NAME), {})
+    if against_mean := mean_alone.note(fitted.result.metrics, fitted.predictor, found):
+        yield against_mean
     for name, each in fitted.result.metrics.items():
         if each.left_out:
             error, rows = name.replace("_", " "), counted(each.left_out, "row")

@@ -42,7 +42,7 @@ def accuracy(result: Result) -> Accuracy:
     if metrics.r2 is not None and metrics.r2 >= 0:
         figures.append(Headline(_percent(metrics.r2), "of the variation is explained (R²)"))
     elif metrics.r2 is not None:
-        figures.append(Headline(share(metrics.r2), "R²: worse than the mean alone"))
+        figures.append(Headline(share(metrics.r2), "R²: none of the variation is explained"))
     if metrics.mae is not None:
         figures.append(Headline(grouped(metrics.mae, 3), "is the average miss (MAE)"))
     if metrics.rmse is not None:
