@@ -139,6 +139,22 @@ def test_many_levels_are_shrunk_and_a_new_one_is_the_average(random, as_text):
     assert model.predict({"postcode": label(np.array([9999]))})[0] == pytest.approx(y.mean(), abs=1e-6)
 
 
+def test_a_count_of_many_values_is_no_category(random):
+    likes = np.round(random.lognormal(5, 2, 4000))
+    model = auto({"likes": likes, "y": np.sqrt(likes) * random.normal(1, 0.5, 4000) - 1})
+    assert "category" not in kinds(model).values()
+    assert_allclose(model.predict({"likes": [100.5, 900.5, 2500.5]}), [9, 29, 49], rtol=0.15)
+
+
+@pytest.mark.parametrize("differing", [5, 500])
+def test_codes_that_are_spread_like_a_count_stay_a_category(random, differing):
+    effects, shares = np.zeros(500), 1 / np.arange(20, 520)
+    effects[:: 500 // differing] = random.choice([-5, 5], differing)
+    codes = random.choice(500, 8000, p=shares / shares.sum())
+    model = auto({"shop": codes, "y": effects[codes] + random.normal(size=8000)})
+    assert list(kinds(model).values()) == ["category"]
+
+
 def test_missing_values_are_marked_and_dates_are_split_but_never_curved(random):
     when = pd.Timestamp("2021-01-01") + pd.to_timedelta(random.integers(0, 700, 700), unit="D")
     x, gone = random.normal(size=700), random.random(700) < 0.2
@@ -205,6 +221,36 @@ def test_the_error_on_later_rows_is_that_of_a_model_that_stops_where_its_rows_di
     errors = [auto(frame[:end], "y", **options).evaluate(frame[end : end + 20])["mse"] for end in (120, 140, 160, 180)]
     reported = auto(frame[:200], "y", checks=True, **options).result.metrics["later"].mse
     assert reported == pytest.approx(np.mean(errors), rel=0.3)
+
+
+@pytest.mark.parametrize("part", [0, 5])
+def test_skewed_counts_that_sum_to_a_total_give_the_straight_line(random, part):
+    counts = np.round(random.lognormal(8, 1.5, (90, 1)) * random.lognormal(-np.arange(6), 0.4, (90, 6))) + 1
+    X, y = np.column_stack([np.delete(counts, part, axis=1), counts.sum(axis=1)]), counts[:, part]
+    model = auto(X[:45], y[:45])
+    assert set(kinds(model).values()) == {"line"} and model.evaluate(X[45:], y[45:])["rmse"] < 1e-3 * y.std()
+
+
+@pytest.mark.parametrize("rows", [12, 200])
+def test_an_exact_fit_lists_no_idle_column(random, rows):
+    frame = pd.DataFrame(random.normal(size=(rows, 5)), columns=list("abcde")).assign(g=random.choice(["p", "q"], rows))
+    model = auto(frame.assign(y=1 + 2 * frame.a - 1e-4 * frame.b))
+    slopes = {each.term: each.estimate for each in model.result.coefficients[1:]}
+    assert slopes == pytest.approx({"a": 2, "b": -1e-4}) and len(model.result.auto.effects) == 2
+
+
+def test_a_line_runs_on_beneath_a_slight_curve(random):
+    x = random.uniform(0, 10, 500)
+    model = auto({"x": x, "y": 10 * x + np.sin(x) + random.normal(0, 0.1, 500)})
+    assert any("curve" in each.term for each in model.result.coefficients)
+    assert model.predict({"x": [30.0]})[0] == pytest.approx(300, rel=0.05)
+
+
+def test_a_line_that_has_a_term_for_each_rare_level_is_not_flattered(random):
+    y, rows = random.normal(size=60), np.arange(60)
+    trial = Trial(y, np.ones(60), rows)
+    trial.add([blocks.levels(LevelAxis(ColumnName("g"), rows.clip(29) - 29, tuple(map(str, range(31)))))], [6e-6])
+    assert np.std((trial.left_out()[1] - y)[30:]) == pytest.approx(y[30:].std(), rel=0.1)
 
 
 def test_a_log_target_predicts_the_mean_where_the_noise_is_uneven(random):

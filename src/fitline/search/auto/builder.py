@@ -144,5 +144,8 @@ def _line_errors(sample: Sample, outer: Outer) -> dict[str, Metrics]:
     if parts.any() or not wanted:
         last = int(parts.max())
         wanted[PART_NAMES[last]] = [(sample.training, np.flatnonzero(parts == last))]
-    found = {metric: nesting.predictions(partial(straight_line, sample), own) for metric, own in wanted.items()}
+    found = {
+        metric: nesting.predictions(partial(straight_line, replace(sample, given=None)), own)
+        for metric, own in wanted.items()
+    }
     return {metric: nesting.metrics(sample, *each) for metric, each in found.items() if each}

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitline.search.auto import blocks, stages, weak_pairs
 from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis
-from fitline.search.auto.candidate import Candidate, Fold
+from fitline.search.auto.candidate import Candidate, Fold, straight_line
 from fitline.search.auto.restraint import restrain
 from fitline.search.auto.sample import Sample
 from fitline.search.auto.tuning import tune
@@ -17,6 +17,9 @@ from fitline.support.devices import Array
 _FEW_ROWS, _POWER = 4000, 0.75
 _SURE = 2.3  # standard errors by which the logarithm must beat a plain straight line
 _HEAD_START = 0.5  # and by which it may trail any other model, since the step of the log link is still to come
+# The straight line takes the place of the search's model if it leaves under this share of the squared error, and if the
+# rows times the logarithm of the errors' ratio reach this evidence, which an unshrunk line rarely has by chance.
+_LINE_SHARE, _LINE_EVIDENCE = 0.96, 8.0
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,13 @@ class Search:
         best = _best(candidates, folds) if len(candidates) > 1 else candidates[0]
         if not self.lines_only:
             self._with_pairs(best, folds)
-        return best.finished()
+        stages.drop_rounding(best.trial)
+        best = best.finished()
+        line = straight_line(self.sample, rows) if False in self.scales else None
+        if line and _is_clearly_better(line, best, folds):
+            stages.drop_rounding(line.trial)
+            return line
+        return best
 
     def _additive(self, rows: Array, log_target: bool, folds: Sequence[Fold]) -> Candidate:
         candidate = self._with_lines(rows, log_target)
@@ -101,3 +110,9 @@ def _best(candidates: Sequence[Candidate], folds: Sequence[Fold]) -> Candidate:
     is_plain = all(block.kind in ("line", "levels") for block in own.trial.blocks)
     margin = (_SURE if is_plain else -_HEAD_START) * gains.std() / np.sqrt(len(gains))
     return logarithm if logarithm.trial.every_block and gains.mean() > margin else own
+
+
+def _is_clearly_better(line: Candidate, found: Candidate, folds: Sequence[Fold]) -> bool:
+    """The search discounts outlying rows, and shrinks columns that tell only together. Either can cost it dearly."""
+    own, other = line.losses(folds), found.losses(folds)
+    return bool(own.sum() < min(_LINE_SHARE, np.exp(-_LINE_EVIDENCE / len(own))) * other.sum())

@@ -1,13 +1,14 @@
 """A trial on one scale of the target, and its errors on rows that it was not fitted on."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fitline.search.auto import blocks
-from fitline.search.auto.axes import NumberAxis, is_time
+from fitline.search.auto.axes import ColumnAxis, NumberAxis, is_time
 from fitline.search.auto.blocks import TermBlock
 from fitline.search.auto.sample import Sample
 from fitline.search.auto.trial import Trial
@@ -16,8 +17,10 @@ from fitline.support.devices import Array
 
 Fold = tuple[Array, Array]  # the places in the sample of the rows that train, and of those that test
 _SETTLING = 1e-7  # for each row: a penalty that only settles terms which depend on others
+_FAINT = 1e-12  # the same for the straight line, whose target may be a small difference of large columns
 _HEADROOM = 3.0  # times the greatest target
 _GROWTH = 10.0  # the greatest factor by which a trend in time adds to that
+_SLIGHT = 0.1  # the size of a curve over that of its line, up to which the effect is all but straight
 _FOLLOWED = 0.1  # the share of the tails' squared errors that a line may leave if it is to run on through them
 
 
@@ -53,13 +56,19 @@ class Candidate:
         ]
 
     def unbounded(self) -> set[TermBlock]:
-        """The lines that never stop. One could run the wrong way beneath a curve, and its exponential could explode."""
-        bent = {block.axes[0] for block in self.trial.blocks if block.kind == "curve"}
+        """The lines that never stop.
+
+        One could run the wrong way beneath a curve, unless that is slight, and its exponential could explode.
+        """
+        sizes = dict(zip(self.trial.every_block, self.trial.sizes(), strict=True))
+        bends: dict[ColumnAxis, float] = defaultdict(float)
+        for block in (each for each in sizes if each.kind == "curve"):
+            bends[block.axes[0]] += sizes[block]
         return {
             block
-            for block in self.trial.blocks
+            for block, size in sizes.items()
             if block.kind == "line"
-            and (axis := block.axes[0]) not in bent
+            and bends[axis := block.axes[0]] <= _SLIGHT * size
             and (not self.log_target or is_time(axis) or (axis.is_derived and axis.expression.reads_cells))
         }
 
@@ -155,11 +164,12 @@ class Candidate:
 
 
 def straight_line(sample: Sample, rows: Array) -> Candidate | None:
-    """Least squares on the columns as they are, for comparison. None where the rows are too few for it."""
-    line = Candidate(sample, False, Trial(sample.target, sample.weights, rows))
+    """Least squares on the columns as they are, and any added terms. None where the rows are too few for it."""
+    line = Candidate.of(sample, rows, False)
     own = [axis for axis in sample.axes if not axis.is_derived]
     plain = [blocks.line(axis) if isinstance(axis, NumberAxis) else blocks.levels(axis) for axis in own]
-    if sum(map(len, plain)) + 2 > len(rows):
+    if sum(map(len, plain)) >= line.trial.df:
         return None
-    line.trial.add(plain, [_SETTLING * len(rows)] * len(plain))
+    line.trial.least = _FAINT * len(rows)
+    line.trial.add(plain, [line.trial.least] * len(plain))
     return line

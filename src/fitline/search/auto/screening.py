@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fitline.search.auto.axes import ColumnAxis, LevelAxis, NumberAxis
+from fitline.search.auto.blocks import LISTED_LEVELS
 from fitline.search.auto.evidence import best_penalty
 from fitline.search.auto.trial import Trial
 from fitline.support.devices import Array
@@ -12,6 +13,9 @@ from fitline.support.devices import Array
 _LEAST_SIDE = 5  # rows on each side of a step
 _WAVES, _LEVELS = 3, 12  # of an axis, in the look at pairs
 _PENALTIES = (0.003, 0.03, 0.3)  # for each row
+_NEARBY, _MARGIN = 0.003, 1.1  # over this share of the rows, the finest curve changes by about this factor
+_SURE = 3.0  # standard errors
+_PLAIN, _FEW_VALUES = 20.0, 3  # a squared t, and the values that must reach it; an amount may have one or two, as at 0
 
 
 def of_levels(trial: Trial, codes: Array) -> tuple[float, float]:
@@ -24,7 +28,25 @@ def of_levels(trial: Trial, codes: Array) -> tuple[float, float]:
 def likely_codes(trial: Trial, numbers: Sequence[NumberAxis], least: float) -> list[LevelAxis]:
     """The whole numbers that have at least this evidence as categories, the likeliest first."""
     looks = {axis: of_levels(trial, axis.codes)[0] for axis in numbers if axis.codes is not None}
-    return [axis.as_levels for axis in sorted(looks, key=lambda axis: -looks[axis]) if looks[axis] >= least]
+    likely = (axis for axis in sorted(looks, key=lambda axis: -looks[axis]) if looks[axis] >= least)
+    return [axis.as_levels for axis in likely if len(axis.distinct) <= LISTED_LEVELS or _are_codes(trial, axis)]
+
+
+def _are_codes(trial: Trial, axis: NumberAxis) -> bool:
+    """Whether rows of the same value agree more than rows of nearby values do: all along, or plainly at a few values.
+
+    Evidence alone takes a count for codes: its rare values are its large ones, where the noise is often larger.
+    """
+    _, codes, counts = np.unique(axis.values[trial.rows], return_inverse=True, return_counts=True)
+    means, squares = (np.bincount(codes, each) / counts for each in (trial.residuals, trial.residuals**2))
+    ends, gap = np.cumsum(counts), _NEARBY * len(codes)
+    nearby = np.searchsorted(ends, [ends - counts - gap, ends + gap]).clip(max=len(counts) - 1)
+    # A row's products with the others of its value, and what those would be along a curve.
+    products, along_curve = counts * means**2 - squares, (counts - 1) * means * means[nearby].mean(axis=0)
+    noise = (squares + squares[nearby].mean(axis=0)) / 2
+    excess = (products - _MARGIN * along_curve) / np.maximum(noise, 1e-300)  # by chance, about a squared t less 1
+    error = np.sqrt(2 * np.sum(1 - 1 / counts))
+    return bool(excess.clip(-_PLAIN, _PLAIN).sum() > _SURE * error or np.sum(excess > _PLAIN) >= _FEW_VALUES)
 
 
 def likely_curves(trial: Trial, numbers: Sequence[NumberAxis], most: int) -> Sequence[NumberAxis]:

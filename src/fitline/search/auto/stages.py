@@ -32,6 +32,7 @@ _PAIR_TERMS = 1000  # in all, which bounds the search's time
 _ORDINARY, _FINE, _CODES, STEP_EVIDENCE = -2.0, 3.0, 8.0, 25.0
 _PER_CODE = 0.1  # further evidence for each level, since many levels are hard to read
 _OVER_CHANCE = 1.5  # between what a useless block explains on average, and what AIC asks
+_ROUNDING = 1e-7  # a share of the largest effect
 _TO_REFINE = 15.0  # the evidence of a curve or a pair from which a finer one is tried
 # Evidence grows with the rows. This much more is needed for each, which is the share of the squared error that a block
 # must remove to be worth reading about. A curve asks most, since it takes the place of a plain slope.
@@ -99,6 +100,15 @@ def _margins(trial: Trial, is_last: bool) -> Array:
         if is_last and uses[block.axes[0]] == 1:
             margins[place] = min(margins[place], trial.over_chance(place) - _OVER_CHANCE)
     return margins
+
+
+def drop_rounding(trial: Trial) -> None:
+    """Drop the blocks that add only rounding, as the idle columns of an exact fit do."""
+    sizes = trial.sizes()
+    least = _ROUNDING * max(sizes, default=0.0)
+    kept = [block.kind == "given" or size >= least for block, size in zip(trial.blocks, sizes, strict=False)]
+    if not all(kept):
+        trial.keep(np.array(kept))
 
 
 def add_lines(trial: Trial, lines: Sequence[TermBlock], axes: Sequence[ColumnAxis]) -> None:

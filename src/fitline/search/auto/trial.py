@@ -266,7 +266,7 @@ class Trial:
             terms = terms - self.level_sums.take(self.codes[some], axis=1, mode="clip") * (shares * roots)
         whitened = self.whitener.T.astype(terms.dtype) @ terms
         slack = 1 - np.einsum("ij,ij->j", whitened, whitened) - shares * roots**2
-        return np.asarray(np.maximum(slack, 1e-4))
+        return np.asarray(np.maximum(slack, min(self.least, 1e-4)))
 
 
 def _codes(block: TermBlock, rows: Array) -> Array:
