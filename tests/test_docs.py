@@ -41,7 +41,9 @@ def test_the_examples_run(clone, page):
 def test_the_readme_shows_real_output(clone):
     shown = dict(blocks(ROOT / "README.md"))
     printed = run(*shlex.split(shown["console"].splitlines()[-1])[1:]).out
-    assert all(piece in printed for piece in shown["text"].split("...\n"))
+    # The search runs in float32, so the last digits of a long number depend on the processor.
+    long_number = re.compile(r"(?<=\d{5})\d")
+    assert all(long_number.sub("0", piece) in long_number.sub("0", printed) for piece in shown["text"].split("...\n"))
 
 
 def test_the_example_is_what_its_script_writes(clone):
