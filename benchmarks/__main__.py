@@ -4,6 +4,7 @@ import importlib
 import os
 import platform
 import sys
+from unittest.mock import patch
 
 from threadpoolctl import threadpool_info
 
@@ -33,4 +34,6 @@ if __name__ == "__main__":
         module = importlib.import_module(f"benchmarks.{name}")
         kernels = sorted({each["architecture"] for each in threadpool_info() if each.get("architecture")})
         print(f"\n## {name}: {os.cpu_count()} cores, {platform.machine()}, BLAS kernels {', '.join(kernels)}\n")
-        module.main()
+        # Dask leaves OMP_NUM_THREADS=1 behind, which would hold the next benchmark to one thread.
+        with patch.dict(os.environ):
+            module.main()

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fitline.passes import blas
 from fitline.solvers.equation import Equation
 from fitline.solvers.least_squares import LeastSquares
 from fitline.solvers.solution import Clipping, Solution, Solver
@@ -76,8 +77,9 @@ class Huber(Solver):
         given = 1.0 if rows.weights is None else rows.weights
         solution, previous, scale, floor = start, None, 0.0, _ROUNDING * typical
         for done in range(1, self.most_rounds + 1):
-            # Residuals are taken to about 10 digits of their last scale.
-            fitted = Equation.of(solution, 100 * scale).predict(rows)[:, 0]
+            with blas.single_threaded():  # its threads would go on spinning through the pass that follows
+                # Residuals are taken to about 10 digits of their last scale.
+                fitted = Equation.of(solution, 100 * scale).predict(rows)[:, 0]
             residuals = np.asarray(rows.target[:, 0] - fitted, dtype=np.float64)
             sizes = np.abs(residuals)
             last_scale, scale = scale, _median(sizes, rows.weights) / _NORMAL_MAD
