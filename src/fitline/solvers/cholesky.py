@@ -14,29 +14,41 @@ from fitline.terms.basis import Basis
 _LARGE = 64  # terms, from which SciPy's routines for a triangle repay the time that importing them takes
 
 
+def whitener_of(gram: Array) -> Array:
+    """The upper triangular W with W' gram W = I. Raises `LinAlgError` unless `gram` is positive definite."""
+    return _whitener(_lower(gram))
+
+
+def _lower(gram: Array) -> Array:
+    if len(gram) < _LARGE:
+        return np.linalg.cholesky(gram)
+    from scipy.linalg.lapack import dpotrf
+
+    with blas.single_threaded_for(len(gram)):  # SciPy has a BLAS of its own, which may only now be loaded
+        lower, failure = dpotrf(gram.T, lower=True)
+    if failure:
+        raise np.linalg.LinAlgError("The cross-products are not positive definite.")
+    return np.asarray(lower)
+
+
+def _whitener(lower: Array, *, overwrite: bool = True) -> Array:
+    if len(lower) < _LARGE:
+        return np.asarray(np.linalg.inv(lower.T))
+    from scipy.linalg.lapack import dtrtri
+
+    with blas.single_threaded_for(len(lower)):
+        return np.asarray(dtrtri(lower, lower=True, overwrite_c=overwrite)[0].T)
+
+
 class Factor:
-    """Of cross-products. Raises `LinAlgError` unless they are positive definite."""
+    """Of cross-products whose whitener may never be read. That costs as much again."""
 
     def __init__(self, gram: Array) -> None:
-        if len(gram) < _LARGE:
-            self.lower = np.linalg.cholesky(gram)
-            return
-        from scipy.linalg.lapack import dpotrf
-
-        with blas.single_threaded_for(len(gram)):  # SciPy has a BLAS of its own, which may only now be loaded
-            self.lower, failure = dpotrf(gram.T, lower=True)
-        if failure:
-            raise np.linalg.LinAlgError("The cross-products are not positive definite.")
+        self.lower = _lower(gram)
 
     @cached_property
     def whitener(self) -> Array:
-        """The upper triangular W with W' gram W = I. It costs as much as the factor."""
-        if len(self.lower) < _LARGE:
-            return np.asarray(np.linalg.inv(self.lower.T))
-        from scipy.linalg.lapack import dtrtri
-
-        with blas.single_threaded_for(len(self.lower)):
-            return np.asarray(dtrtri(self.lower, lower=True)[0].T)
+        return _whitener(self.lower, overwrite=False)
 
     def solve(self, products: Array) -> Array:
         if len(self.lower) < _LARGE:
@@ -44,10 +56,6 @@ class Factor:
         from scipy.linalg.lapack import dpotrs
 
         return np.asarray(dpotrs(self.lower, products, lower=True)[0])
-
-
-def whitener_of(gram: Array) -> Array:
-    return Factor(gram).whitener
 
 
 def solve(basis: Basis, summary: Summary, candidates: Array) -> Solution | None:
