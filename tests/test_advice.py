@@ -192,6 +192,9 @@ def test_a_category_that_repeats_the_group_is_to_be_excluded_unless_it_was_asked
     assert '"name" only repeats the group' in found["message"]
     absorbed = finding(fitline.fit(table, "y", group="firm", absorb="name"), "independence")
     assert (absorbed["status"], "only repeats the group" in absorbed["message"]) == ("ok", True)
+    for options in ({"formula": "y ~ C(name)"}, {"reference": "name=firm 1"}, {"penalty": "ridge", "alpha": 1}):
+        asked = fitline.fit(table, group="firm", **({} if "formula" in options else {"target": "y"}), **options)
+        assert finding(asked, "independence")["status"] == "ok"
     table["name"][0] = table["name"][-1]
     assert "nothing about a new group" not in str(fitline.fit(table, "y", group="firm"))
 
@@ -233,6 +236,13 @@ def test_worse_than_the_mean_is_what_compare_shows(tmp_path, grouped):
         assert ("worse than the mean" in str(model)) == (ratio > 1)
         verdicts.add(ratio > 1)
     assert verdicts == {False, True}
+
+
+def test_on_a_sampled_table_the_mean_is_that_of_every_row(random):
+    X, y = random.normal(size=(30_000, 12)), random.normal(size=30_000)
+    model = fitline.fit(X, y)
+    ratio = model.result.metrics["cross_validated"].rmse / (y.std() * len(y) / (len(y) - 1))
+    assert finding(model, "overfit")["evidence"]["rmse_over_mean"] == pytest.approx(ratio, rel=1e-9)
 
 
 def test_an_all_clear_names_what_few_rows_could_not_settle():

@@ -214,6 +214,15 @@ def test_a_trend_in_time_runs_on_under_a_log_target_and_cannot_explode(random, t
     assert model.predict({"when": ["2200-01-01"]})[0] < 30 * means[80]
 
 
+@pytest.mark.parametrize(("placeholder", "rows"), [("1970-01-01", 800), ("2099-12-31", 800), ("9999-12-31", 40_000)])
+def test_a_placeholder_date_does_not_spoil_a_trend_under_a_log_target(random, placeholder, rows):
+    days, a = random.integers(0, 1500, rows), random.normal(size=rows)
+    means, dates = np.exp(3 + a - days / 700), np.datetime64("2018-01-01") + days
+    dates[1] = placeholder
+    table = {"when": dates, "a": a, "y": means * random.lognormal(0, 0.2, rows)}
+    assert np.median(np.abs(auto(table).predict(table) / means - 1)) < 0.06
+
+
 def test_the_error_on_later_rows_is_that_of_a_model_that_stops_where_its_rows_did(random):
     x = np.arange(220) / 50 + random.normal(0, 0.1, 220)
     frame = pd.DataFrame({"t": np.arange(220), "x": x, "y": x**2 + random.normal(0, 0.05, 220)})

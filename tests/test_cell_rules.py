@@ -242,3 +242,8 @@ def test_na_in_an_identifier_stops_nothing(tmp_path):
     codes = [f"N{letter}" for letter in "ABCDEFGHIJ"]
     pd.DataFrame({"land": codes, "x": range(10), "y": [1, 3] * 5}).to_csv(tmp_path / "rows.csv", index=False)
     assert terms(fitline.fit(tmp_path / "rows.csv")) == ["(intercept)", "x"]
+
+
+def test_a_leap_day_that_the_chosen_century_lacks_is_named():
+    with pytest.raises(FitlineError, match=r'row 2 holds "29/02/00", and that year had no such day'):
+        column(["28/02/00", "29/02/00", "13/03/00"], dates="dmy", earliest_year=1900)

@@ -155,6 +155,11 @@ def test_the_command_line_reads_the_weights_and_names_a_row_that_has_none(random
     assert "typical weight in 1 row (row 3)" in done.err
 
 
+def test_a_confidence_interval_reads_no_weights(random):
+    model = fitline.fit(weighted(random, 40), "y", weights="w")
+    assert_allclose(*(model.predict_interval(row, "confidence") for row in ({"x": 1, "w": "heavy"}, {"x": 1})))
+
+
 def test_under_hubers_loss_a_new_row_is_one_copy_whatever_its_weight(random):
     frame = weighted(random, 60).round({"w": 0})
     model = fitline.fit(frame, "y", weights="w", loss="huber")

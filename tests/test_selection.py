@@ -307,6 +307,11 @@ def test_huber_with_a_target_that_is_mostly_one_value_has_no_errors_and_says_why
     assert "scale is then 0" in str(model).replace("\n ", "")
 
 
+def test_huber_finds_an_exact_line_whose_residuals_are_only_rounding():
+    model = fitline.fit({"x": [6.2, 7.1, 2.2, 6.1, 5.6], "y": [13.8, 15.6, 5.8, 13.6, 12.6]}, loss="huber")
+    assert [each.estimate for each in model.result.coefficients] == pytest.approx([1.4, 2])
+
+
 def test_huber_keeps_its_errors_for_small_noise_on_a_large_target(random):
     X, y = linear_data(random, 200)
     near, far = (column(fitline.fit(X, y + offset, loss="huber"), "std_error") for offset in (0, 1e12))

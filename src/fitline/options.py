@@ -61,7 +61,7 @@ class ReadOptions:
     separator: str | None = _option(None, TEXT, READING, "C", "The character between cells, or tab or space.")
     decimal: str | None = _choice(None, ".|,", READING, "The decimal mark.")
     dates: str | None = _choice(None, "dmy|mdy|ymd", READING, "The order of day, month and year.")
-    earliest_year: int | None = _option(None, whole(1, 9900), READING, "N", "The first year that two digits can mean.")
+    earliest_year: int | None = _option(None, whole(1000, 9900), READING, "N", "The first year that two digits mean.")
     encoding: str | None = _option(None, TEXT, READING, "NAME", "The text's encoding, such as cp1252.")
     sheet: str | None = _option(None, TEXT, READING, "NAME", "The sheet of a workbook.")
     threads: int | None = _option(None, whole(1, 4096), READING, "N", "The most threads to use. Default: one a core.")

@@ -1,6 +1,7 @@
 """The public face of a fitted model."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,9 +89,8 @@ class Model:
         check_value("method", method, "method")
         predictor = self._fitted.predictor
         method = predictor.interval_method(kind, method)
-        low, high = self._outputs(
-            rows, missing, reading, lambda _: [], lambda each: predictor.interval(each, kind, level, method), 2
-        )
+        ends = partial(predictor.interval, kind=kind, level=level, method=method)
+        low, high = self._outputs(rows, missing, reading, lambda _: [], ends, 2, weighed=kind == "prediction")
         return low, high
 
     def explain(self, rows: Any, *, missing: str | None = None, **reading: Any) -> dict[str, Any]:
@@ -192,6 +192,8 @@ class Model:
         compute: Compute,
         ends: Compute | None,
         count: int,
+        *,
+        weighed: bool = False,
     ) -> list[Any]:
         """`count` arrays for the rows, of their own kind: lazy for Dask, and on the device for a device."""
         options, missing = ReadOptions.of(reading), _checked(missing)
@@ -199,14 +201,15 @@ class Model:
             from fitline.tables.sources.distributed import lazily
 
             def of_partition(partition: Any) -> Any:
-                found = self._outputs(partition, missing, reading, compute, ends, count)
+                found = self._outputs(partition, missing, reading, compute, ends, count, weighed=weighed)
                 return found[0] if count == 1 else np.column_stack(found)
 
             if count == 1:
                 return [lazily(of_partition, rows, None)]
             lazy = lazily(of_partition, rows, count)
             return [lazy[place] if hasattr(lazy, "columns") else lazy[:, place] for place in range(count)]
-        found, digest = NewRows.open(self._fitted, rows, options, missing=missing).each_row(compute, ends)
+        new = NewRows.open(self._fitted, rows, options, missing=missing)
+        found, digest = (new.with_weights() if weighed else new).each_row(compute, ends)
         digest.warn(_remedy(missing), stacklevel=5)
         return list(map(as_mlx, found)) if is_mlx(rows) else found
 

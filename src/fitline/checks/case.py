@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from fitline.checks.finding import TOO_FEW_ROWS, Finding, NotApplicableError
-from fitline.checks.phrases import gain
 from fitline.checks.refits import FEW_TERMS, Refits
 from fitline.inference.metrics import Metrics
 from fitline.inference.predictor import Predictor
@@ -21,11 +20,10 @@ from fitline.support.errors import FitlineError
 from fitline.terms.dependence import Dependence
 from fitline.terms.encoding import Encoding
 from fitline.terms.rows import Coded, columns_of, dense
-from fitline.terms.splits import FOLDS, PART_NAMES
+from fitline.terms.splits import PART_NAMES
 
 _BLOCK_CELLS, _LINE_CELLS = 2**16, 8  # a block of columns stays in the cache, and takes whole cache lines of each row
 _SHRUNK = 1e-12  # a share of the target's variance that the weakest penalties leave of an exact fit
-_SAME = 1e-4  # errors that differ by a smaller share print alike
 NO_WORSE = 1.001  # times the held-out error, up to which a simpler model does as well
 WORTHWHILE = 0.03  # the least share of held-out error that a fix must remove to be called clearly better
 
@@ -149,49 +147,6 @@ class Case:
         """The result's error on the rows that judge advice. Under --split it may have none."""
         return self.metrics.get(next(iter(self.dependence.metrics), "cross_validated"))
 
-    @property
-    def of_refit(self) -> str:
-        """Follows the name of a refit's error, which is by least squares whatever the model's own method."""
-        return "" if self.solution.inference == "classical" else " of least squares"
-
-    def gain(self, before: float, after: float, *, is_estimate: bool = False) -> str:
-        """Of a refit."""
-        scale, measure = self.reported_scale, f"RMSE{self.of_refit}{self._held_out_from}"
-        is_estimate = is_estimate or abs(scale - 1) > _SAME or not self.refits.has_every_row
-        return gain(before * scale, after * scale, measure, is_estimate=is_estimate)
-
-    def gain_by_folds(self, before: float, after: float, error: str = "RMSE") -> str:
-        """Of a fix that has no leave-one-out error."""
-        folds = "" if self.judged_on else f" over {FOLDS} folds"
-        return gain(before, after, error + folds + self._held_out_from, is_estimate=not self.refits.has_every_row)
-
-    @property
-    def _held_out_from(self) -> str:
-        return self.judged_on or (" within the training rows" if self.options.split else "")
-
-    @cached_property
-    def reported_scale(self) -> float:
-        """What takes a refit's RMSE to the result's, from which a sample, or numbers filled anew, set it apart."""
-        is_other = self.options.penalty or self.options.auto or self.solution.is_huber
-        if is_other or not (self.reported and self.reported.rmse and self.refits.whole.held_out_rmse):
-            return 1.0
-        return self.reported.rmse / self.refits.whole.held_out_rmse
-
     def is_positive(self, column: int) -> bool:
         """On every used row, so that advice to take a logarithm cannot fail. Column -1 is the target."""
         return bool(self.watched.get("used ranges", self.watched["ranges"]).low[column] > 0)
-
-    @cached_property
-    def log_trial(self) -> tuple[float, str]:
-        """The share of held-out error that --log-target removes, and a sentence on it if it can be tried."""
-        if (
-            self.options.auto
-            or not self.allows(log_target=True)
-            or not self.is_positive(-1)
-            or not self.refits.are_possible
-        ):
-            return 0.0, ""
-        before, after = self.refits.whole.held_out_rmse, self.refits.on_logarithms.held_out_rmse
-        if after < (1 - WORTHWHILE / 3) * before:
-            return 1 - after / before, f"Use --log-target: {self.gain(before, after)}."
-        return 0.0, f"(--log-target was tried: held-out error {'got worse' if after > before else 'barely changed'}.)"

@@ -7,6 +7,7 @@ from fitline.checks import linearity
 from fitline.checks.case import NO_WORSE, Case
 from fitline.checks.finding import LEVEL, TOO_FEW_ROWS, Finding, Fix, NotApplicableError, evidence
 from fitline.checks.overlap import Overlap
+from fitline.checks.promises import of_refit
 from fitline.checks.removal import without
 from fitline.support.errors import listed, quoted
 
@@ -105,5 +106,5 @@ def _advice(case: Case, suspects: list[str]) -> tuple[str, Fix]:
         after, tried = case.refits.on(stays).held_out_rmse, " (Leaving one out was tried: held-out error got worse.)"
         if after <= NO_WORSE * before + 1e-9 * case.target.std():
             action, fix = without(case, [name])
-            return f"{action[0].upper()}{action[1:]}: held-out error{case.of_refit} is no worse without it.", fix
+            return f"{action[0].upper()}{action[1:]}: held-out error{of_refit(case)} is no worse without it.", fix
     return f"Keep them for prediction, and read their coefficients together.{tried}", {}

@@ -10,6 +10,7 @@ from fitline.checks.additions import Addition, Additions
 from fitline.checks.case import WORTHWHILE, Case
 from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
 from fitline.checks.phrases import figure, typed
+from fitline.checks.promises import gain, log_trial, reported_scale
 from fitline.checks.refit import Refit
 from fitline.support.devices import Array
 from fitline.support.errors import listed, quoted
@@ -98,12 +99,12 @@ def _advice(case: Case, taken: list[Addition], before: float, after: float, auto
     for each in taken:
         fix.setdefault(each.option, list(given[each.option])).append(each.value)
     words = " ".join(typed(f"--{each.option}", each.value) for each in taken)
-    advice = f"Use {words}: {case.gain(before, after)}."
-    share, on_logs = case.log_trial
+    advice = f"Use {words}: {gain(case, before, after)}."
+    share, on_logs = log_trial(case)
     if share >= 1 - after / before:
-        advice, fix = f"{on_logs} Or use {words}: {case.gain(before, after)}.", {"log_target": True}
+        advice, fix = f"{on_logs} Or use {words}: {gain(case, before, after)}.", {"log_target": True}
     if auto is not None:
-        advice += f" With --auto, which chooses all such terms, it is about {figure(auto * case.reported_scale)}."
+        advice += f" With --auto, which chooses all such terms, it is about {figure(auto * reported_scale(case))}."
     elif len(taken) > 1 and case.allows(auto=True):
         advice += " Or use --auto, which chooses all such terms."
     return advice, fix
@@ -115,7 +116,7 @@ def _crowded(case: Case, names: list[str], before: float, after: float) -> Findi
         NAME,
         "warn",
         f"The model misses structure: {listed(map(quoted, names))} {acts}, with too many levels to fit unshrunk.",
-        f"Use --auto: {case.gain(before, after, is_estimate=True)}.",
+        f"Use --auto: {gain(case, before, after, is_estimate=True)}.",
         tuple(names),
         evidence=evidence(
             "held-out RMSE of --auto over the model's", after / before, None, rmse_before=before, rmse_after=after

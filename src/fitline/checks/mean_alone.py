@@ -72,10 +72,11 @@ def _ratio(case: Case, metric: str) -> float:
     own = case.metrics[metric]
     if metric in PART_NAMES:
         return math.sqrt(case.watched[metric].squared / _squares(case.watched[metric], case.watched["train"]))
-    if own.method == "leave-one-out" and case.rows < FOLDS:
+    # A sample's mean would be worse than that of all the rows, whose error by folds is all but that by leave-one-out.
+    if metric == "cross_validated" and (case.rows < FOLDS or not case.refits.has_every_row):
         return math.sqrt(1 - (own.r2 or 0.0)) * (own.rows - 1) / own.rows
     # With very many terms the folds take long, and could only agree.
-    if own.method == "leave-one-out" and case.refits.has_every_row and not case.is_wide:
+    if own.method == "leave-one-out" and not case.is_wide:
         own = case.refits.by_least_squares(case.solution.basis)
     return math.sqrt((1 - (own.r2 or 0.0)) / _unexplained_by_mean(case))
 

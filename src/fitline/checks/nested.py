@@ -5,8 +5,10 @@ import numpy as np
 from fitline.checks.case import NO_WORSE, WORTHWHILE, Case
 from fitline.checks.finding import Fix
 from fitline.checks.large_categories import terms_of
+from fitline.checks.promises import gain, of_refit
 from fitline.checks.removal import without
 from fitline.support.errors import listed, quoted
+from fitline.terms.formula import words_in
 
 
 def categories(case: Case) -> dict[str, bool]:
@@ -34,21 +36,22 @@ def described(case: Case, nested: dict[str, bool]) -> str:
 
 
 def came_unasked(case: Case, name: str) -> bool:
-    """One that an option names is there on purpose, as fixed effects are."""
-    return without(case, [name])[1].keys() == {"exclude"}
+    """One that an option names is there on purpose, as fixed effects are. A penalty decides on it for itself."""
+    is_in_formula = not set(words_in(case.options.formula or "")).isdisjoint(case.encoding.sources((name,)))
+    return not (case.options.penalty or is_in_formula) and without(case, [name])[1].keys() == {"exclude"}
 
 
 def advice(case: Case, names: list[str]) -> tuple[str, Fix]:
     """The trial has the columns back that were left out for being constant within the levels."""
     basis, places = case.solution.basis, [case.encoding.places[name] for name in names]
     action, fix = without(case, names)
-    if not case.refits.are_possible:
+    if case.options.select or not case.refits.are_possible:  # a selection would be made anew
         return f"To predict new groups, {action}.", fix
     before = case.refits.whole.held_out_rmse
     after = case.refits.by_least_squares(basis.subset(~terms_of(basis, places))).rmse or np.inf
     if after > NO_WORSE * before:
         return "Go by the error on new groups. (--exclude was tried: that error got worse.)", {}
-    result = f"held-out error{case.of_refit} is no worse"
+    result = f"held-out error{of_refit(case)} is no worse"
     if after < (1 - WORTHWHILE / 3) * before:
-        result = case.gain(before, after)
+        result = gain(case, before, after)
     return f"To predict new groups, {action}: {result}.", fix

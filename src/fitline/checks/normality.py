@@ -10,6 +10,7 @@ from scipy.special import ndtr
 from fitline.checks import outliers
 from fitline.checks.case import Case
 from fitline.checks.finding import LEVEL, Finding, evidence
+from fitline.checks.promises import log_trial
 
 NAME = "normality"
 _SKEW, _KURTOSIS = 0.6, 1.5
@@ -51,7 +52,7 @@ def check(case: Case) -> Finding:
         shape = f"heavy-tailed (excess kurtosis {kurtosis:.1f})"
         missed = np.mean(squares > 2.576**2)
         cost = f"classical intervals are too wide for most rows, yet a 99% one misses {missed:.1%}"
-    share, on_logs = case.log_trial
+    share, on_logs = log_trial(case)
     fallback = f"Keep the default, calibrated intervals; the coefficients suffer little. {on_logs}".strip()
     advice, fix = (on_logs, {"log_target": True}) if share else (fallback, {})
     return Finding(NAME, "warn", f"The residuals are {shape}, so {cost}.", advice, evidence=found, fix=fix)

@@ -7,6 +7,7 @@ from scipy.special import stdtr
 
 from fitline.checks.case import WORTHWHILE, Case
 from fitline.checks.finding import LEVEL, Finding, Fix, evidence
+from fitline.checks.promises import gain_by_folds
 from fitline.inference.scored import SELF_FITTED, Scored, joined_scores
 from fitline.solvers.solution import Solution
 from fitline.support.devices import AnyArray, Array, namespace, where_true
@@ -158,7 +159,7 @@ def _huber_trial(case: Case) -> tuple[str, Fix]:
     # The gain is not clear if leave-one-out, which the summary shows, does as well without it.
     shown = case.reported.mae if case.reported and case.refits.has_every_row else None
     if before and after and after < min((1 - WORTHWHILE / 2) * before, shown or np.inf):
-        return f" If the data are right, use --loss huber: {case.gain_by_folds(before, after, 'MAE')}.", {
+        return f" If the data are right, use --loss huber: {gain_by_folds(case, before, after, 'MAE')}.", {
             "loss": "huber"
         }
     return " (--loss huber was tried: held-out error was not clearly better.)", {}

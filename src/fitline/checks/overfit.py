@@ -10,6 +10,7 @@ from scipy.special import fdtrc
 from fitline.checks import mean_alone
 from fitline.checks.case import WORTHWHILE, Case
 from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
+from fitline.checks.promises import gain, gain_by_folds
 from fitline.inference.held_out import CALIBRATION_ROWS, HeldOut, joined_held_out, thinned
 from fitline.inference.predictor import Predictor
 from fitline.inference.residuals import Watcher, error_watchers
@@ -159,14 +160,14 @@ def _advice(case: Case, fallback: str) -> tuple[str, Fix]:
     if not better:
         return fallback + (" (--penalty ridge was tried: held-out error was no better.)" if ridge in errors else ""), {}
     option, value = better[0]
-    promise = case.gain_by_folds(before, errors[better[0]])
+    promise = gain_by_folds(case, before, errors[better[0]])
     if option == "degree":
         # Its fit will show leave-one-out error, so that is the figure to give, unless only the folds see a gain.
         keep = case.solution.kept & (degrees <= int(value))
         lower = case.refits.with_lone_rows(case.refits.on(keep), keep).held_out_rmse
         if not by_folds or lower < (1 - WORTHWHILE) * case.refits.whole.held_out_rmse:
-            promise = case.gain(case.refits.whole.held_out_rmse, lower)
+            promise = gain(case, case.refits.whole.held_out_rmse, lower)
     advice = f"Use --{option} {value}: {promise}."
     if ridge in better[1:]:
-        advice += f" Or use --penalty ridge: {case.gain_by_folds(before, errors[ridge])}."
+        advice += f" Or use --penalty ridge: {gain_by_folds(case, before, errors[ridge])}."
     return advice, {option: value}

@@ -23,6 +23,9 @@ def without(case: Case, columns: Sequence[str]) -> tuple[str, Fix]:
         given = getattr(options, option) or ()
         if (kept := list(_kept(given, gone, names, option))) != list(given):
             fix[option] = kept
+    references = [each for each in options.reference if names.find(each.partition("=")[0]) not in gone]
+    if len(references) < len(options.reference):
+        fix["reference"] = references
     steps = [f"take {them} out of {listed(f'--{option}' for option in fix)}"] if fix else []
     if options.features is None:
         fix["exclude"] = [*options.exclude, *gone]

@@ -7,6 +7,7 @@ from scipy.special import chdtrc
 
 from fitline.checks.case import Case
 from fitline.checks.finding import LEVEL, Finding, Fix, NotApplicableError, evidence
+from fitline.checks.promises import log_trial
 from fitline.checks.span import Span
 from fitline.support.devices import Array
 from fitline.support.errors import quoted
@@ -152,7 +153,7 @@ def _sentence(trend: _Trend) -> str:
 
 
 def _advice(case: Case) -> tuple[str, Fix]:
-    share, on_logs = case.log_trial
+    share, on_logs = log_trial(case)
     robust = ""
     uncertainty, dependence = case.predictor.uncertainty, case.dependence
     if uncertainty and (dependence.was_found or uncertainty.test_df is not None):

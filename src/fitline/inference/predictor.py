@@ -251,7 +251,8 @@ class Predictor:
         if self.uncertainty is None:
             raise FitlineError(
                 f"This model has no {wanted}: the classical formulas do not hold for a fit that is penalised, "
-                "constrained or stopped short of the optimum. Fit it without --penalty or --auto, and to convergence."
+                "constrained or stopped short of the optimum, nor where Huber's scale is 0. Fit it without --penalty, "
+                "--auto or --loss huber, and to convergence."
             )
         if self.uncertainty.df < 1:
             raise FitlineError(

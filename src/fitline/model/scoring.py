@@ -91,8 +91,7 @@ class NewRows(Matched):
         return partial(_for_block, self.fitted.predictor, self.encoding, self.optional, self.with_target, compute, ends)
 
     def each_row(self, compute: Compute, ends: Compute | None = None) -> tuple[list[AnyArray], Digest]:
-        new = self.with_weights() if ends else self
-        return new.scored(new.scorer(compute, ends))
+        return self.scored(self.scorer(compute, ends))
 
     def notes(self) -> list[str]:
         return self.row_notes(self.scorer(lambda _: []))

@@ -50,7 +50,7 @@ class Huber(Solver):
         typical = _typical_size(rows.target[:, 0], plain.basis.target_shifts[0])
         weighted, residuals, scale, rounds = self._reweighted(rows, data.labels, plain, typical)
         weights, limit = weights_of(rows), self.threshold * scale
-        inside = np.average(np.abs(residuals) <= limit, weights=weights)
+        inside = 1.0 if plain.is_exact else np.average(np.abs(residuals) <= limit, weights=weights)
         solution = replace(
             plain,
             coefficients=weighted.coefficients,

@@ -12,7 +12,7 @@ import numpy as np
 from fitline.options import ReadOptions
 from fitline.passes.outcome import Outcome, Part, T
 from fitline.passes.threads import Threads
-from fitline.support.errors import FitlineError, SurpriseError, quoted, row_of
+from fitline.support.errors import FitlineError, RowError, SurpriseError, quoted, row_of
 from fitline.tables.cells.buffers import matching, to_strings
 from fitline.tables.cells.evidence import Cell, Clues, examine
 from fitline.tables.cells.numerals import units
@@ -90,6 +90,9 @@ class CellReader(Reader):
             is_alike = all(fits.all() and np.array_equal(each, values, equal_nan=True) for each, fits in results)
             if is_alike and kind == "date" and (reading.earliest_year or not cells.in_either_century(ways[0]).any()):
                 return cells.by_row(values)
+            if kind == "date" and reading.earliest_year and (leap := cells.first(~fitting & cells.read(ways[0])[1])):
+                after = f" holds {quoted(leap[1])}, and that year had no such day. Fix the cell, or --earliest-year."
+                raise RowError(f"Column {quoted(name)} holds dates, but ", leap[0], after)
             if is_alike and kind == "number" and units(cells.retyped, fitting).keys() <= reading.units:
                 return cells.by_row(markers.blanked(values))
         if name in self.guessed:

@@ -32,7 +32,7 @@ class Candidate:
     # Of a finished fit of the logarithm: the step that reweighted the trial, and the trial as it was before.
     link: LogLink | None = None
     pilot: Trial | None = None
-    # Under a log target a line is level over its column's tails, unless it is a time's or has limits here.
+    # Under a log target a line is level over its column's tails, unless it has limits here.
     limits: Mapping[NumberAxis, tuple[float, float]] = field(default_factory=dict)
 
     @staticmethod
@@ -51,8 +51,7 @@ class Candidate:
     def lines(self) -> list[TermBlock]:
         numbers = (axis for axis in self.sample.axes if isinstance(axis, NumberAxis))
         return [
-            blocks.line(axis, self.limits.get(axis, axis.bounds(without_tails=self.log_target and not axis.is_time)))
-            for axis in numbers
+            blocks.line(axis, self.limits.get(axis, axis.bounds(without_tails=self.log_target))) for axis in numbers
         ]
 
     def unbounded(self) -> set[TermBlock]:
@@ -69,7 +68,7 @@ class Candidate:
             for block, size in sizes.items()
             if block.kind == "line"
             and bends[axis := block.axes[0]] <= _SLIGHT * size
-            and (not self.log_target or is_time(axis) or (axis.is_derived and axis.expression.reads_cells))
+            and (not self.log_target or (axis.is_derived and axis.expression.reads_cells))
         }
 
     @property
@@ -88,10 +87,10 @@ class Candidate:
         return math.log(_HEADROOM * self.sample.target[trial.rows].max()) + min(float(np.ptp(trend)), math.log(_GROWTH))
 
     def longer_lines(self) -> dict[NumberAxis, tuple[float, float]]:
-        """New limits for the lines that stop short of tails whose rows plainly follow them.
+        """New limits for a time's line, and for those that stop short of tails whose rows plainly follow them.
 
-        They reach a little past the sample, since the table's own ends may: until the prediction has changed by the
-        headroom, or for half the column's range.
+        The latter reach a little past the sample, since the table's own ends may: until the prediction has changed by
+        the headroom, or for half the column's range.
         """
         trial, found = self.trial, {}
         errors = trial.observed_residuals
@@ -101,7 +100,9 @@ class Candidate:
             slope, values = float(trial.coefficients[trial.starts[place]] * block.scales[0]), axis.values[trial.rows]
             missed = slope * (values - values.clip(block.limits[0], block.limits[1])) * trial.roots
             tails = np.flatnonzero(missed)
-            if np.sum((errors - missed)[tails] ** 2) < _FOLLOWED * np.sum(errors[tails] ** 2):
+            if axis.is_time and axis not in self.limits:
+                found[axis] = _for_forecasts(axis, slope)
+            elif not axis.is_time and np.sum((errors - missed)[tails] ** 2) < _FOLLOWED * np.sum(errors[tails] ** 2):
                 low, high = axis.bounds(without_tails=False)
                 margin = min(math.log(_HEADROOM) / abs(slope), (high - low) / 2)
                 found[axis] = (low - margin, high + margin)
@@ -161,6 +162,13 @@ class Candidate:
         released.trial.release()
         rows, predicted = released.held_out(folds)
         return np.asarray(self.sample.weights[rows] * (self.sample.target[rows] - predicted) ** 2)
+
+
+def _for_forecasts(time: NumberAxis, slope: float) -> tuple[float, float]:
+    """The limits of a time's line under a log target. It does not run towards a placeholder such as 9999-12-31."""
+    (low, high), (first, last) = time.bounds(without_tails=True), time.bounds(without_tails=False)
+    reach = min(math.log(_GROWTH) / max(abs(slope), 1e-300), high - low)
+    return first - reach if low - first <= reach else low, last + reach if last - high <= reach else high
 
 
 def straight_line(sample: Sample, rows: Array) -> Candidate | None:

@@ -20,7 +20,7 @@ def tune(trial: Trial, steps: int) -> None:
         if trial.wide:
             spill = trial.whitener.T @ (trial.level_sums * trial.level_shares)
             freedom = len(trial.wide) - trial.wide_penalty * (trial.level_shares.sum() + np.vdot(spill, spill))
-            penalty = noise * max(freedom, 1e-9) / (trial.level_effects @ trial.level_effects + 1e-30 * noise)
+            penalty = max(freedom, 1e-9) / (trial.level_effects @ trial.level_effects / noise + 1e-30)
             trial.wide_penalty = float(np.clip(penalty, 1e-4, STRONGEST * count))
         if trial.blocks:
             updated = _updated(trial, noise).clip(np.minimum(trial.penalties, trial.least), STRONGEST * count)
