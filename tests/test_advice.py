@@ -245,6 +245,21 @@ def test_on_a_sampled_table_the_mean_is_that_of_every_row(random):
     assert finding(model, "overfit")["evidence"]["rmse_over_mean"] == pytest.approx(ratio, rel=1e-9)
 
 
+def test_a_model_that_is_worse_than_the_mean_on_later_rows_alone_draws_a_warning(random):
+    t = np.arange(300.0)
+    x = random.normal(size=300)
+    model = fitline.fit({"t": t, "x": x, "y": np.where(t < 220, x, -x) + random.normal(0, 0.1, 300)}, "y", time="t")
+    assert model.result.metrics["cross_validated"].r2 > 0 > model.result.metrics["later"].r2
+    assert finding(model, "overfit")["status"] == "warn"
+
+
+def test_huber_is_not_advised_where_it_would_take_weights_for_counts(random):
+    x = random.normal(size=200)
+    table = {"x": x, "y": x + random.normal(0, 0.1, 200) + 30 * (np.arange(200) < 5), "w": np.full(200, 1000)}
+    assert finding(fitline.fit(table, "y", exclude="w"), "outliers")["fix"] == {"loss": "huber"}
+    assert not finding(fitline.fit(table, "y", weights="w"), "outliers").get("fix")
+
+
 def test_an_all_clear_names_what_few_rows_could_not_settle():
     x = np.arange(1.0, 21)
     found = finding(

@@ -248,6 +248,15 @@ def test_an_exact_fit_lists_no_idle_column(random, rows):
     assert slopes == pytest.approx({"a": 2, "b": -1e-4}) and len(model.result.auto.effects) == 2
 
 
+def test_the_errors_of_a_straight_line_that_wins_are_its_own(random):
+    counts = np.round(random.lognormal(8, 1.5, (60, 1)) * random.lognormal(-np.arange(6), 0.4, (60, 6))) + 1
+    model = auto(
+        np.column_stack([counts[:, 1:], counts.sum(axis=1)]), counts[:, 0] + random.normal(size=60), checks=True
+    )
+    assert "the straight line predicts best" in model.result.method
+    assert model.result.metrics["cross_validated"].rmse == model.result.auto.straight_line["cross_validated"].rmse
+
+
 def test_a_line_runs_on_beneath_a_slight_curve(random):
     x = random.uniform(0, 10, 500)
     model = auto({"x": x, "y": 10 * x + np.sin(x) + random.normal(0, 0.1, 500)})

@@ -298,3 +298,13 @@ def test_memory_follows_the_keys_and_not_the_rows(random):
         peak(1000)
         # The first call of a size may import or compile something.
         assert min(peak(160_000), peak(160_000)) < 1.3 * peak(40_000)
+
+
+def test_a_split_holds_out_the_same_numbered_groups_when_they_are_absorbed(random):
+    firm = np.repeat(np.arange(20), np.arange(3, 23))
+    table = {"firm": firm, "x": random.normal(size=len(firm)), "y": random.normal(size=len(firm))}
+    tests = [
+        fitline.fit(table, "y", group="firm", split="70:30", **options).result.metrics["test"]
+        for options in ({}, {"absorb": "firm"})
+    ]
+    assert len({(each.rows, round(each.mse / (1 - each.r2), 9)) for each in tests}) == 1

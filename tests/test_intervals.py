@@ -155,6 +155,17 @@ def test_the_command_line_reads_the_weights_and_names_a_row_that_has_none(random
     assert "typical weight in 1 row (row 3)" in done.err
 
 
+@pytest.mark.parametrize("power", [0, 0.25])
+def test_weights_that_are_no_precisions_are_named_and_their_intervals_hold(random, tmp_path, power):
+    x, w = random.uniform(0, 1, 8000), random.lognormal(5, 1.5, 8000)
+    model = fitline.fit({"x": x, "w": w, "y": x + random.normal(size=8000) / w**power}, "y", weights="w")
+    assert "not the rows' precisions" in next(each.message for each in model.result.checks if each.name == "variance")
+    model.save(tmp_path / "m.json")
+    weights = np.array([10.0, 2000.0])
+    low, high = fitline.load(tmp_path / "m.json").predict_interval({"x": 0.5, "w": weights}, level=0.9)
+    assert_allclose(high - low, 2 * stats.norm.ppf(0.95) / weights**power, rtol=0.12)
+
+
 def test_a_confidence_interval_reads_no_weights(random):
     model = fitline.fit(weighted(random, 40), "y", weights="w")
     assert_allclose(*(model.predict_interval(row, "confidence") for row in ({"x": 1, "w": "heavy"}, {"x": 1})))

@@ -17,7 +17,9 @@ _PARTNER = 0.6  # of the greatest partial correlation, from which a column is na
 
 
 def check(case: Case) -> Finding:
-    if case.options.auto or (case.options.penalty and case.options.alpha != 0):
+    if case.options.auto:
+        raise NotApplicableError("--auto gives no standard errors for overlapping columns to inflate.")
+    if case.options.penalty and case.options.alpha != 0:
         raise NotApplicableError("A penalty shares an effect among overlapping columns by design.")
     if len(case.linear_terms) + len(case.refits.large_effects) < 2:
         found = evidence("variance inflation factor", 1, None)

@@ -149,6 +149,7 @@ def _huber_trial(case: Case) -> tuple[str, Fix]:
         or len(case.sample) < max(FOLDS, 1.3 * rank + 3)
         or rank > 200
         or case.refits.levels
+        or case.encoding.weights  # which would turn from precisions into counts of rows
     ):
         return "", {}
     try:

@@ -82,26 +82,31 @@ def check(case: Case) -> Finding:
     figures = f"RMSE {held.rmse:.4g} against {train.rmse:.4g}"
     gap = f"The error on {_HELD_OUT[part]} is {times} times that in training ({figures})"
     has_gap = min(ratio, tested) >= _RATIO**2
-    is_overfit = has_gap and p < LEVEL and _has_gap_without_worst(case, part)
+    has_clear_gap = has_gap and p < LEVEL
+    is_overfit = has_clear_gap and _has_gap_without_worst(case, part)
     against_mean = mean_alone.evidence(case)
     found, useless = found | against_mean, mean_alone.verdict(case.metrics, against_mean)
-    is_useless = bool(useless) and all(mean_alone.is_below_zero(each, case.predictor) for each in (held, as_fitted))
+    is_below_zero = all(mean_alone.is_below_zero(each, case.predictor) for each in (held, as_fitted))
+    is_useless = bool(useless) and is_below_zero and not has_clear_gap
+    judged, name = held, _HELD_OUT[part]
+    if case.judged_on and case.reported:  # the verdict is on later rows or new groups
+        is_useless, judged, name = bool(useless), case.reported, case.judged_on.removeprefix(" on ")
     also = f" {useless}" if useless else ""
     if is_overfit:
         message = f"{gap}: the model has learned noise, and R² flatters it." + also
-    elif has_gap and p < LEVEL:
+    elif is_useless and judged.rows >= _ROWS_TO_BEAT_MEAN:
+        message = useless
+        found = evidence(f"R² on {name}", judged.r2 or 0.0, None, **against_mean)
+    elif has_clear_gap:
         message = f"{gap}, but it rests on a few rows, so it is not put down to overfitting.{also}"
         return Finding(NAME, "ok", message, evidence=found)
-    elif is_useless and held.rows >= _ROWS_TO_BEAT_MEAN:
-        message = useless
-        found = evidence(f"R² on {_HELD_OUT[part]}", held.r2 or 0.0, None, **against_mean)
     elif has_gap:
         return Finding(NAME, "ok", f"{gap}, but so few rows can show that by chance.{also}", evidence=found)
     else:
         message = f"The error on {_HELD_OUT[part]} is not clearly worse than in training.{also}"
         return Finding(NAME, "ok", message, evidence=found)
     trust = "Trust the held-out figure. More rows would narrow the gap."
-    remedy = "Predict the mean, or find columns that tell more."
+    remedy = f"Predict the mean{case.judged_on}, or find columns that tell more."
     if case.solution.is_huber:
         remedy = (
             "Huber's loss gives up the outliers, which sway RMSE, so go by MAE too: `fitline compare` has the mean's."

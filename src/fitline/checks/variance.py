@@ -1,6 +1,6 @@
 """Does the errors' spread change with the prediction or with a feature?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc
@@ -21,7 +21,7 @@ _SUGGESTIVE = 0.05  # an all-clear names a trend whose own p is lower
 @dataclass(frozen=True)
 class _Trend:
     column: str | None  # None is the prediction
-    shape: str  # "along", "from the middle" or "by level"
+    shape: str  # "along", "from the middle", "by level" or "by weight"
     statistic: float
     p: float
     ratio: float  # of the spread at the high end to that at the low end
@@ -42,6 +42,9 @@ def check(case: Case) -> Finding:
     for places, block in case.column_blocks(numeric):
         trends += _trends(block, [case.encoding.names[place] for place in places], sizes, centred)
     trends += [_by_level(case, place, sizes) for place in sorted(set(case.used_columns) - set(numeric))]
+    if sample.rows.weights is not None and not case.solution.is_huber and np.ptp(sample.rows.weights):
+        along = _trends(np.log(sample.rows.weights)[None], [case.encoding.weights], sizes, centred)[:1]
+        trends += (replace(each, shape="by weight") for each in along)
     if not trends:
         raise NotApplicableError("No column varies, or the residuals are all of one size.")
     # A plain trend is the usual fault, so it gets most of the budget.
@@ -68,7 +71,9 @@ def check(case: Case) -> Finding:
     if case.predictor.uncertainty is None:
         cost = "some predictions are much less sure than others"
     advice, fix = _advice(case)
-    of_columns = sorted((each for each in faults if each.column), key=lambda each: -each.statistic)
+    of_columns = sorted(
+        (each for each in faults if each.column and each.shape != "by weight"), key=lambda each: -each.statistic
+    )
     return Finding(
         NAME,
         "warn",
@@ -139,7 +144,12 @@ def _subject(trend: _Trend) -> str:
 
 
 def _test(trend: _Trend) -> str:
-    regressor = {"along": "", "from the middle": "the distance from the median of ", "by level": "the levels of "}
+    regressor = {
+        "along": "",
+        "from the middle": "the distance from the median of ",
+        "by level": "the levels of ",
+        "by weight": "the logarithm of ",
+    }
     return f"Glejser's test of the residuals' size on {regressor[trend.shape]}{_subject(trend)}, with Bonferroni's p"
 
 
@@ -147,6 +157,9 @@ def _sentence(trend: _Trend) -> str:
     times, grows = f"{max(trend.ratio, 1 / trend.ratio):.1f} times wider", trend.ratio > 1
     if trend.shape == "by level":
         return f"Errors differ between the levels of {_subject(trend)} (up to {times})"
+    if trend.shape == "by weight":
+        heavy = "heaviest" if grows else "lightest"
+        return f"The weights {_subject(trend)} are not the rows' precisions: weighted errors are {times} in the {heavy}"
     if trend.shape == "along":
         return f"Errors {'grow' if grows else 'shrink'} with {_subject(trend)} ({times} at one end than the other)"
     return f"Errors are {times} {'at the ends' if grows else 'in the middle'} of the range of {_subject(trend)}"
@@ -167,7 +180,8 @@ def _advice(case: Case) -> tuple[str, Fix]:
     if share:
         return f"{on_logs} {robust}".strip(), {"log_target": True} | fix
     weights = "Check that the weights are" if case.encoding.weights else "If you know it, give as --weights"
-    first = robust or f"{weights} each row's precision."
+    first = robust or ("" if case.solution.is_huber else f"{weights} each row's precision.")
+    first = first or "Keep the default, calibrated intervals."
     return f"{first} {on_logs}".strip(), fix
 
 

@@ -1,7 +1,8 @@
 """The distribution of a new row's error given its prediction, learned from held-out residuals.
 
 An error is centre + spread × shape. The centre and the spread are broken lines along the prediction. The shape is a
-table of quantiles at a few predictions, since quantiles need more rows than those two do.
+table of quantiles at a few predictions, since quantiles need more rows than those two do. The spread also falls with a
+power of the row's weight.
 """
 
 import math
@@ -24,6 +25,8 @@ _TAIL_ROWS = 5  # with fewer beyond a quantile, a table follows the tail of all 
 # the lines cannot trace that.
 _RESOLUTION = 5
 _WILD = 10  # times the usual residual: no row counts for more in the centre and the spread
+_PRECISE = 0.5  # the power for weights that are precisions; it is 0 for those that say nothing of a row's error
+_SURE = 2.0  # standard errors, from which another power is taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,7 @@ class Calibration:
     root_spreads: Array  # likewise; roots are averaged, since a few large errors sway them little
     shape_knots: Array
     shapes: Array  # a row for each of those, and a column for each of `LOG_ODDS`
+    weight_power: float = _PRECISE
 
     @staticmethod
     def of(alike: Sequence[HeldOut], strangers: Sequence[HeldOut] = ()) -> "Calibration":
@@ -44,11 +48,13 @@ class Calibration:
         kinds = [*alike, *strangers]
         held_out = joined_held_out(kinds)
         predicted, residuals = held_out.predicted, held_out.residuals
-        precision = np.sqrt(held_out.weights * (1 - held_out.leverage))
         knots = _knots(held_out)
         lines = _BrokenLines(knots, predicted)
 
         middle = 0.0 if strangers else _quantile(residuals, 0.5)
+        sizes = np.abs(residuals - middle) * np.sqrt(1 - held_out.leverage)
+        power = _weight_power(sizes, held_out.weights, lines)
+        precision = held_out.weights**power * np.sqrt(1 - held_out.leverage)
         sizes = np.abs(residuals - middle) * precision
         most = _WILD * (_quantile(sizes, 0.8) or sizes.mean())
         if not most:
@@ -65,10 +71,10 @@ class Calibration:
         if strangers:
             by_kind = np.split(shape, np.cumsum([len(each) for each in kinds])[:-1])
             table = _widest(by_kind[: len(alike)], by_kind[len(alike) :])
-            return Calibration(knots, centres, root_spreads, knots[:1], table[None])
+            return Calibration(knots, centres, root_spreads, knots[:1], table[None], power)
         count = min(len(knots), len(shape) // _SHAPE_ROWS, _MOST_SHAPES)
         shape_knots = knots[np.linspace(0, len(knots) - 1, max(count, 1)).round().astype(int)]
-        return Calibration(knots, centres, root_spreads, shape_knots, _tables(shape, predicted, shape_knots))
+        return Calibration(knots, centres, root_spreads, shape_knots, _tables(shape, predicted, shape_knots), power)
 
     def reach(self, predicted: Array, weights: Array, level: float) -> tuple[Array, Array, Array]:
         """The median error at each prediction and weight, and how far below and above it the interval ends."""
@@ -76,7 +82,7 @@ class Calibration:
         low, middle, high = (
             np.interp(predicted, self.shape_knots, self._shapes_at(each)) for each in (-log_odds, 0.0, log_odds)
         )
-        spread = self._spread(predicted) / np.sqrt(weights)
+        spread = self._spread(predicted) / weights**self.weight_power
         centre = np.interp(predicted, self.knots, self.centres)
         return centre + spread * middle, spread * (middle - low), spread * (high - middle)
 
@@ -155,6 +161,20 @@ class _BrokenLines:
         sums = np.bincount(self.left, values, self.count) - onward
         sums[1:] += onward[:-1]
         return sums
+
+
+def _weight_power(sizes: Array, weights: Array, lines: _BrokenLines) -> float:
+    """By a regression of logarithms at a like prediction. It leaves that of precisions as far as the rows show."""
+    weighted = sizes * np.sqrt(weights)
+    if not np.ptp(weights) or not (usual := _quantile(weighted, 0.8)):
+        return _PRECISE
+    ones, logarithms = np.ones(len(sizes)), np.log(weights)
+    logs_of_sizes = np.log(np.maximum(weighted, 0.01 * usual))
+    x, y = (each - lines.at_rows(lines.fit(each, ones)) for each in (logarithms, logs_of_sizes))
+    explained, by_chance = (x @ y) ** 2 / (x @ x + 1e-300), _SURE**2 * (y @ y) / len(y)
+    if explained <= by_chance:
+        return _PRECISE
+    return float(np.clip(_PRECISE - (x @ y) / (x @ x) * (1 - by_chance / explained), -_PRECISE, 2 * _PRECISE))
 
 
 def _widest(alike: Sequence[Array], strangers: Sequence[Array]) -> Array:

@@ -203,10 +203,10 @@ def _read_extent(saved: dict[str, Any]) -> Extent:
 
 
 def _written_arrays(record: Any) -> dict[str, Any]:
-    return {each.name: getattr(record, each.name).tolist() for each in fields(record)}
+    return {each.name: np.asarray(getattr(record, each.name)).tolist() for each in fields(record)}
 
 
-def _read_arrays(saved: dict[str, Any]) -> dict[str, Array]:
+def _read_arrays(saved: dict[str, Any]) -> dict[str, Any]:
     return {name: np.array(values) for name, values in saved.items()}
 
 

@@ -121,6 +121,8 @@ def notes(design: Design, fitted: Fitted, options: Options) -> Iterator[str]:
         yield f"Missing numbers were filled with the training mean: {columns}."
     if encoding.weights:
         yield f"Rows are weighted by {quoted(encoding.weights)}, in the errors too."
+        if options.loss == "huber":
+            yield "Under Huber's loss a weight counts as so many rows. If it is no count, divide it by its mean."
     if options.log_target:
         yield (
             "Coefficients and statistics are for the target's logarithm. Errors and predictions are in its own "

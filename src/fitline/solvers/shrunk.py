@@ -19,7 +19,9 @@ from fitline.terms.dataset import Dataset, Load
 from fitline.terms.rows import Rows, weights_of
 from fitline.terms.terms import Terms
 
-_CAVEAT = "The terms were chosen and shrunk on these rows, so they have no classical standard errors or p-values."
+_CAVEAT = (
+    "The terms were chosen on these rows, and may be shrunk, so they have no classical standard errors or p-values."
+)
 _LEAST = 1e-11  # a share of a term's sum of squares: a penalty that outweighs the summary's rounding
 
 
@@ -28,6 +30,7 @@ class Shrunk(Solver):
     penalties: Array  # what is added to each term's sum of squares
     ceiling: float = np.inf  # of the fitted values
     link: LogLink | None = None  # for a log target; it takes a second pass
+    is_straight_line: bool = False  # whose penalties only settle terms that depend on others
 
     def basis(self, terms: Terms, preview: Rows, intercept: bool) -> Basis:
         return raw_basis(terms, preview, intercept)
@@ -44,6 +47,8 @@ class Shrunk(Solver):
             reweighted = replace(data, load=partial(_reweighted, data.load, pilot, self.link))
             coefficients = self.coefficients(summarise(reweighted, basis, Precision.DOUBLE))
         rss, method = summary.squared_errors(coefficients), "--auto, as least squares with a penalty for each effect"
+        if self.is_straight_line:
+            method = "--auto, which found that the straight line predicts best"
         return Solution(
             basis,
             summary,

@@ -1,5 +1,6 @@
 """Columns that say when a row was observed, or to which group it belongs. Each gives a row one number, its key."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
@@ -15,11 +16,19 @@ from fitline.terms.splits import scrambled
 
 Role = Literal["time", "group"]
 EXACT = 2**53  # the whole numbers that float64 holds
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
 
 
 def is_beyond_floats(values: Array) -> bool:
     """Whether some are so large that a float cannot tell neighbouring whole numbers apart."""
     return bool(len(values)) and bool(np.fmax.reduce(values) >= EXACT or np.fmin.reduce(values) <= -EXACT)
+
+
+def _of_label(label: str) -> int:
+    """A whole number is its own key, so that a group is held out alike whether or not it is also a category."""
+    if _WHOLE.fullmatch(label):
+        return int(label)
+    return int.from_bytes(blake2b(label.encode(errors="replace"), digest_size=8).digest(), "little") >> 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +73,7 @@ class KeyColumn:
             if self.order is not None:
                 keys = np.array([self.order.get(each, np.nan) for each in spelled], dtype=np.float64)
             else:
-                digests = b"".join(blake2b(each.encode(errors="replace"), digest_size=8).digest() for each in spelled)
-                keys = np.frombuffer(digests, dtype="<u8") >> 11
+                keys = np.array(list(map(_of_label, spelled)), dtype=np.float64)
             keys = np.append(keys, np.nan)
             self._last[0] = (labels, keys)
         return np.asarray(keys)

@@ -57,7 +57,7 @@ def build(design: Design) -> tuple[Design, Choice, Built]:
         added = ", ".join(design.options.add) or "the terms that were named"
         built = Built(Found(effects(winner, added), _line_errors(sample, outer), len(training)), importance(winner))
 
-    solver = Shrunk(penalties, winner.ceiling, winner.link)
+    solver = Shrunk(penalties, winner.ceiling, winner.link, winner.is_straight_line)
     used = set(final.encoding.sources(final.encoding.names))
     unused = [name for name in design.encoding.sources(design.encoding.names) if name not in used]
     dropped = tuple(LeftOut(name, "dropped by --auto: no evidence that it helps") for name in unused)
@@ -129,9 +129,12 @@ def _outer_folds(design: Design, sample: Sample) -> Outer:
 
 
 def _nested(search: Search, winner: Candidate, outer: Outer) -> dict[str, tuple[Metrics, list[HeldOut]]]:
+    """Where the straight line won, the errors are its own: other rows may lead the search to quite another model."""
     errors = {}
     for metric, (method, own) in outer.items():
-        if found := nesting.predictions(search.run, own):
+        of_line = winner.is_straight_line and nesting.predictions(partial(straight_line, search.sample), own)
+        if found := of_line or nesting.predictions(search.run, own):
+            method = method.removeprefix("nested ") if of_line else method
             metrics = replace(nesting.metrics(search.sample, *found), method=method)
             errors[metric] = (metrics, [nesting.residuals(winner, *found)])
     return errors

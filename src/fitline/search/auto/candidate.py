@@ -34,6 +34,7 @@ class Candidate:
     pilot: Trial | None = None
     # Under a log target a line is level over its column's tails, unless it has limits here.
     limits: Mapping[NumberAxis, tuple[float, float]] = field(default_factory=dict)
+    is_straight_line: bool = False
 
     @staticmethod
     def of(sample: Sample, rows: Array, log_target: bool) -> "Candidate":
@@ -180,4 +181,4 @@ def straight_line(sample: Sample, rows: Array) -> Candidate | None:
         return None
     line.trial.least = _FAINT * len(rows)
     line.trial.add(plain, [line.trial.least] * len(plain))
-    return line
+    return replace(line, is_straight_line=True)
