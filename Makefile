@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo lint test bench swap lowest
+.PHONY: demo lint pytest test bench swap lowest
 
 demo: $(VENV)/.base
 	$(BIN)/fitline fit examples/houses.csv --auto
@@ -14,8 +14,10 @@ lint: $(VENV)/.test
 
 # Many tests start processes, each of which would compile its libraries anew if no bytecode were kept.
 unexport PYTHONDONTWRITEBYTECODE
-test: lint
+pytest: $(VENV)/.test
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test: lint pytest
 
 # `make bench NAMES="files checks"` runs others, and NAMES=all runs every one.
 bench: $(VENV)/.bench
