@@ -19,7 +19,7 @@ from fitline.options import Options
 from fitline.solvers import cholesky
 from fitline.solvers.least_squares import solve_roughly
 from fitline.solvers.solution import Solution
-from fitline.summary.absorbing import absorbed_within
+from fitline.summary.absorbing import absorb
 from fitline.summary.summarise import summarise
 from fitline.summary.summary import Precision, Summary
 from fitline.support.devices import Array
@@ -173,11 +173,8 @@ class Refits:
         """Least squares on the sample with these rows' target. None where many terms depend on each other there."""
         data = resident(rows, self.labels)
         basis = replace(self.solution.basis, target_shifts=round_means(rows.target.T), absorbed=None)
-        if self.solution.basis.absorbed:
-            absorbed, summary = next(absorbed_within(data, basis, lambda some: np.zeros(len(some), np.int64), [(0,)]))
-            basis = replace(basis, absorbed=absorbed)
-        else:
-            summary = summarise(data, basis, Precision.DOUBLE)
+        basis, summary = absorb(data, basis)
+        summary = summary or summarise(data, basis, Precision.DOUBLE)
         is_wide = len(basis.terms) > FEW_TERMS
         solution = cholesky.solve(basis, summary, keep) if is_wide else solve_roughly(basis, summary, keep[1:])
         return Predictor.of(self.predictor.encoding, solution) if solution else None
