@@ -160,7 +160,6 @@ def _huber_trial(case: Case) -> tuple[str, Fix]:
     # The gain is not clear if leave-one-out, which the summary shows, does as well without it.
     shown = case.reported.mae if case.reported and case.refits.has_every_row else None
     if before and after and after < min((1 - WORTHWHILE / 2) * before, shown or np.inf):
-        return f" If the data are right, use --loss huber: {gain_by_folds(case, before, after, 'MAE')}.", {
-            "loss": "huber"
-        }
+        promise = gain_by_folds(case, before, after, "MAE")
+        return f" If the data are right, use --loss huber: {promise}.", {"loss": "huber"}
     return " (--loss huber was tried: held-out error was not clearly better.)", {}

@@ -180,9 +180,10 @@ def _advice(case: Case) -> tuple[str, Fix]:
     if share:
         return f"{on_logs} {robust}".strip(), {"log_target": True} | fix
     weights = "Check that the weights are" if case.encoding.weights else "If you know it, give as --weights"
-    first = robust or ("" if case.solution.is_huber else f"{weights} each row's precision.")
-    first = first or "Keep the default, calibrated intervals."
-    return f"{first} {on_logs}".strip(), fix
+    fallback = f"{weights} each row's precision."
+    if case.solution.is_huber:  # whose weights are counts
+        fallback = "Keep the default, calibrated intervals."
+    return f"{robust or fallback} {on_logs}".strip(), fix
 
 
 def _robust_change(case: Case) -> float:

@@ -52,10 +52,10 @@ class Calibration:
         lines = _BrokenLines(knots, predicted)
 
         middle = 0.0 if strangers else _quantile(residuals, 0.5)
-        sizes = np.abs(residuals - middle) * np.sqrt(1 - held_out.leverage)
-        power = _weight_power(sizes, held_out.weights, lines)
-        precision = held_out.weights**power * np.sqrt(1 - held_out.leverage)
-        sizes = np.abs(residuals - middle) * precision
+        distances, root_slack = np.abs(residuals - middle), np.sqrt(1 - held_out.leverage)
+        power = _weight_power(distances * root_slack, held_out.weights, lines)
+        precision = held_out.weights**power * root_slack
+        sizes = distances * precision
         most = _WILD * (_quantile(sizes, 0.8) or sizes.mean())
         if not most:
             return Calibration(knots[:1], np.array([middle]), np.ones(1), knots[:1], np.zeros((1, len(LOG_ODDS))))

@@ -99,11 +99,13 @@ class Candidate:
             if block.kind != "line" or not isinstance(axis := block.axes[0], NumberAxis):
                 continue
             slope, values = float(trial.coefficients[trial.starts[place]] * block.scales[0]), axis.values[trial.rows]
+            if axis.is_time:
+                if axis not in self.limits:
+                    found[axis] = _for_forecasts(axis, slope)
+                continue
             missed = slope * (values - values.clip(block.limits[0], block.limits[1])) * trial.roots
             tails = np.flatnonzero(missed)
-            if axis.is_time and axis not in self.limits:
-                found[axis] = _for_forecasts(axis, slope)
-            elif not axis.is_time and np.sum((errors - missed)[tails] ** 2) < _FOLLOWED * np.sum(errors[tails] ** 2):
+            if np.sum((errors - missed)[tails] ** 2) < _FOLLOWED * np.sum(errors[tails] ** 2):
                 low, high = axis.bounds(without_tails=False)
                 margin = min(math.log(_HEADROOM) / abs(slope), (high - low) / 2)
                 found[axis] = (low - margin, high + margin)
