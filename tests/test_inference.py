@@ -53,7 +53,7 @@ def test_everything_agrees_with_statsmodels(request, random, tmp_path, parts, in
     predicted = right.get_prediction(design[:9] * 1.0, weights=np.median(right.model.weights))
     for kind in ("prediction", "confidence"):
         assert_allclose(
-            np.transpose(model.predict_interval(X[:9], kind, 0.9, method="classical")),
+            np.transpose(model.predict_interval(X[:9], kind, 0.9, method="classical" if weighted else "auto")),
             predicted.conf_int(kind == "prediction", 0.1),
             rtol=1e-9,
         )
